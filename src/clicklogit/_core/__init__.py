@@ -1,0 +1,1 @@
+"""Checked rows, the objective, the model and threads."""

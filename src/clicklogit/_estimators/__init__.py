@@ -1,0 +1,1 @@
+"""The scikit-learn classes: thin translations to the layers below them."""

@@ -1,0 +1,1 @@
+"""The saved feature recipe, and the encoder that follows it."""

@@ -1,0 +1,1 @@
+"""Readers, the row cache and the model file."""

@@ -1,0 +1,1 @@
+"""Compiled loops. Each runs one block of rows without the GIL, and returns."""

@@ -1,0 +1,1 @@
+"""The solvers, the one training loop, and the choice of the penalty."""

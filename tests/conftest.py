@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of third parties' real data, which is not part of the project."""
+    folder = os.environ.get("CLICKLOGIT_DATA")
+    if not folder:
+        pytest.skip("CLICKLOGIT_DATA is not set")
+    return Path(folder)
