@@ -275,7 +275,7 @@ def _mix(values: NDArray[np.int64], salt: int) -> NDArray[np.uint64]:
 
 def _unit(values: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
     """A hash of each value, uniform on [0, 1)."""
-    return (_mix(values, salt) >> np.uint64(11)).astype(np.int64) * 2.0**-53
+    return (_mix(values, salt) >> np.uint64(11)).astype(np.float64) * 2.0**-53
 
 
 def _zipf(u: NDArray[np.float64], size: int, exponent: float) -> NDArray[np.int64]:
