@@ -1,0 +1,166 @@
+"""The CSR matrix that kernels read, and the one check that makes them safe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels import scan
+from .arrays import Ints, RowPick
+from .blocks import Blocks, on_shares, row_blocks
+
+MAX_WIDTH = MAX_ROWS = 2**31 - 2
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A CSR matrix of finite, non-zero values in which no row repeats a column.
+
+    The arrays are contiguous, `indptr` starts at 0, and `values` is None when all are 1.
+    Columns may come in any order. Make one with `checked_matrix` or `as_matrix`.
+    """
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.floating[Any]] | None
+    width: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def take(self, pick: RowPick) -> "Matrix":
+        """Some of the rows. Consecutive ones are not copied."""
+        starts, stops = self.indptr[:-1][pick], self.indptr[1:][pick]
+        indptr = np.concatenate([[0], np.cumsum(stops - starts)])
+        if len(starts) and np.array_equal(starts[1:], stops[:-1]):
+            span = slice(starts[0], stops[-1])
+            values = None if self.values is None else self.values[span]
+            return Matrix(indptr, self.indices[span], values, self.width)
+
+        def gather(items: NDArray[Any]) -> NDArray[Any]:
+            taken = np.empty(indptr[-1], items.dtype)
+            for a, b in row_blocks(indptr, 0, len(starts)):
+                shifts = np.repeat(starts[a:b] - indptr[a:b], np.diff(indptr[a : b + 1]))
+                taken[indptr[a] : indptr[b]] = items[shifts + np.arange(indptr[a], indptr[b])]
+            return taken
+
+        values = None if self.values is None else gather(self.values)
+        return Matrix(indptr, gather(self.indices), values, self.width)
+
+    def to_scipy(self) -> Any:
+        """The same rows as a `scipy.sparse.csr_matrix`, which may share memory with these."""
+        import scipy.sparse
+
+        values = np.ones(len(self.indices)) if self.values is None else self.values
+        shape = (self.n_rows, self.width)
+        return scipy.sparse.csr_matrix((values, self.indices, self.indptr), shape)
+
+
+def checked_indptr(indptr: Any, n_stored: int) -> NDArray[np.int64]:
+    """Check the offsets of a compressed matrix that stores `n_stored` entries."""
+    if np.ndim(indptr) != 1 or len(indptr) == 0 or np.asarray(indptr).dtype.kind not in "iu":
+        raise ValueError("indptr must be a non-empty vector of integers")
+    checked = np.require(indptr, np.int64, "CA")
+    if checked[0] != 0:
+        raise ValueError(f"indptr must start at 0, not at {checked[0]}")
+    falls = checked[1:] < checked[:-1]
+    if falls.any():
+        raise ValueError(f"indptr decreases after position {falls.argmax()}")
+    if checked[-1] > n_stored:
+        raise ValueError(f"indptr ends at {checked[-1]}, past the {n_stored} stored entries")
+    return checked
+
+
+def checked_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: int = 1) -> Matrix:
+    """Check CSR arrays, which are never changed, and copied only where they must be converted.
+
+    Repeated indices are summed and explicit zeros dropped, as in SciPy's arithmetic.
+    """
+    indices = np.asarray(indices)
+    if indices.ndim != 1 or indices.dtype.kind not in "iu":
+        raise ValueError("indices must be a vector of integers")
+    if values is not None and np.shape(values) != indices.shape:
+        raise ValueError(f"there are {len(indices)} indices but {np.size(values)} values")
+    indptr = checked_indptr(indptr, len(indices))
+    if not 0 <= width <= MAX_WIDTH or len(indptr) - 1 > MAX_ROWS:
+        raise ValueError(f"a matrix can have at most {MAX_WIDTH:,} rows and as many columns")
+    index_type = np.int32 if indices.dtype == np.int32 else np.int64
+    indices = np.require(indices[: indptr[-1]], index_type, "CA")
+    narrow = indices if index_type is np.int32 else np.empty(len(indices), np.int32)
+    if values is not None:
+        values = _as_floats(np.asarray(values)[: indptr[-1]])
+
+    def check(blocks: Blocks) -> tuple[bool, bool]:
+        all_ones = clean = True
+        for start, stop in blocks:
+            span = slice(indptr[start], indptr[stop])
+            low, high, rising = scan.scan_indices(indptr, indices, start, stop)
+            if low < 0 or high >= width:
+                at = span.start + np.argmax((indices[span] < 0) | (indices[span] >= width))
+                raise ValueError(
+                    f"row {_row_of(indptr, at)} has column index {indices[at]}, "
+                    f"which is out of range for {width} columns"
+                )
+            if narrow is not indices:
+                narrow[span] = indices[span]
+            clean = clean and (rising or not scan.may_repeat(indptr, narrow, start, stop))
+            if values is not None:
+                ones, no_zeros, finite = scan.scan_values(values[span])
+                if not finite:
+                    at = span.start + np.argmin(np.isfinite(values[span]))
+                    kind = "NaN" if np.isnan(values[at]) else "infinity"
+                    place = f"row {_row_of(indptr, at)}, column {indices[at]}"
+                    raise ValueError(f"X contains {kind} in {place}")
+                all_ones, clean = all_ones and ones, clean and no_zeros
+        return all_ones, clean
+
+    all_ones, clean = np.all(on_shares(check, indptr, 1, threads), axis=0)
+    matrix = Matrix(indptr, narrow, None if all_ones else values, int(width))
+    if clean:
+        return matrix
+    copy = matrix.to_scipy().copy()
+    copy.sum_duplicates()
+    copy.eliminate_zeros()
+    return checked_matrix(copy.indptr, copy.indices, copy.data, width, threads)
+
+
+def _as_floats(values: NDArray[Any]) -> NDArray[np.floating[Any]]:
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {values.dtype}")
+    return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+
+
+def _row_of(indptr: Ints, position: int) -> int:
+    return int(np.searchsorted(indptr, position, side="right")) - 1
+
+
+def as_matrix(X: Any, threads: int = 1) -> Matrix:
+    """Check a SciPy sparse matrix or array of any format, or a dense array."""
+    import scipy.sparse
+
+    if not scipy.sparse.issparse(X):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, not {X.ndim}")
+    n_rows, width = X.shape
+    if isinstance(X, np.ndarray):
+        values = _as_floats(X).ravel()
+        indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
+        return checked_matrix(np.arange(n_rows + 1) * width, indices, values, width, threads)
+    if X.format != "csr":
+        X = _converted(X)
+    if len(X.indptr) != n_rows + 1:
+        raise ValueError(f"indptr has {len(X.indptr)} entries, but X has {n_rows} rows")
+    return checked_matrix(X.indptr, X.indices, X.data, width, threads)
+
+
+def _converted(X: Any) -> Any:
+    """Convert to CSR. SciPy's converters trust the indices, so a copy is checked first."""
+    X = X.copy()
+    if X.format in ("csc", "bsr"):
+        checked_indptr(X.indptr, len(X.indices))
+        X.check_format(full_check=True)
+    # Building a COO matrix checks its coordinates.
+    return X.tocoo(copy=True).tocsr()

@@ -1,0 +1,152 @@
+"""Training rows: a checked matrix with its targets, weights and offsets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .arrays import Floats, RowPick
+from .matrix import Matrix
+
+MAX_CLASSES = 10_000
+
+
+def score_count(n_classes: int) -> int:
+    """Two classes share one score, through the sigmoid; more have one each."""
+    return 1 if n_classes == 2 else n_classes
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a solver fits. Make one with `checked_rows`.
+
+    With two classes a target is the row's share of clicks, from 0 to 1; with more it is the
+    class's number. `weights` (None when all are 1) includes class weights and impressions.
+    `offsets` has a column for each score.
+    """
+
+    matrix: Matrix
+    targets: Floats
+    weights: Floats | None
+    offsets: Floats | None
+    n_classes: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrix.n_rows
+
+    @property
+    def n_scores(self) -> int:
+        return score_count(self.n_classes)
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        """The summed weight of each class."""
+        return _class_totals(self.targets, self.weights, self.n_classes)
+
+    def take(self, pick: RowPick) -> "Rows":
+        """Some of the rows. A slice of consecutive ones is not copied."""
+        targets, weights, offsets = (
+            None if part is None else np.ascontiguousarray(part[pick])
+            for part in (self.targets, self.weights, self.offsets)
+        )
+        assert targets is not None
+        return Rows(self.matrix.take(pick), targets, weights, offsets, self.n_classes)
+
+
+def _class_totals(targets: Floats, weights: Floats | None, n_classes: int) -> Floats:
+    if n_classes > 2:
+        return np.bincount(targets.astype(np.intp), weights, n_classes).astype(np.float64)
+    if weights is None:
+        return np.array([len(targets) - targets.sum(), targets.sum()])
+    return np.array([((1 - targets) * weights).sum(), (targets * weights).sum()])
+
+
+def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Floats:
+    """Check one finite, non-negative number for each row, or each other `unit`."""
+    vector = np.asarray(given, np.float64)
+    if vector.ndim == 0:
+        vector = np.full(size, vector)
+    if vector.shape != (size,):
+        raise ValueError(
+            f"{name} must have shape ({size},), one number for each {unit}, not {vector.shape}"
+        )
+    if size and not 0 <= vector.min() <= vector.max() < np.inf:
+        at = np.argmin(np.isfinite(vector) & (vector >= 0))
+        kind = "negative" if vector[at] < 0 else "NaN" if np.isnan(vector[at]) else "infinity"
+        raise ValueError(f"{name} must be finite and not negative, but is {kind} at {unit} {at}")
+    return np.require(vector, requirements="CA")
+
+
+def checked_offsets(given: Any, n_rows: int, n_scores: int) -> Floats | None:
+    """Check a fixed term for each score of each row."""
+    if given is None:
+        return None
+    offsets = np.asarray(given, np.float64)
+    if n_scores == 1 and offsets.ndim < 2:
+        offsets = np.full((n_rows, 1), offsets) if offsets.ndim == 0 else offsets[:, None]
+    if offsets.shape != (n_rows, n_scores):
+        wanted = (n_rows,) if n_scores == 1 else (n_rows, n_scores)
+        raise ValueError(f"offset must have shape {wanted}, not {np.shape(given)}")
+    finite = np.isfinite(offsets).all(axis=1)
+    if not finite.all():
+        raise ValueError(f"offset is NaN or infinity at row {finite.argmin()}")
+    return np.require(offsets, requirements="CA")
+
+
+def balanced_weights(class_totals: Floats) -> Floats:
+    """The class weights that give every class the same total."""
+    share = class_totals.sum() / len(class_totals)
+    return np.divide(share, class_totals, np.ones_like(class_totals), where=class_totals > 0)
+
+
+def checked_rows(
+    matrix: Matrix,
+    labels: Any,
+    n_classes: int,
+    *,
+    weights: Any = None,
+    class_weights: Any = None,
+    impressions: Any = None,
+    offsets: Any = None,
+) -> Rows:
+    """Check what goes with a matrix.
+
+    `labels` are class numbers, or counts of clicks when `impressions` is given.
+    `class_weights` is one number for each class, or "balanced".
+    """
+    n_rows = matrix.n_rows
+    if not 2 <= n_classes <= MAX_CLASSES:
+        raise ValueError(f"there must be 2 to {MAX_CLASSES:,} classes, not {n_classes:,}")
+    targets = checked_vector("y", labels, n_rows)
+    if weights is not None:
+        weights = checked_vector("sample_weight", weights, n_rows)
+    if impressions is not None:
+        if n_classes != 2:
+            raise ValueError("impressions need two classes: clicks and the rest")
+        shown = checked_vector("impressions", impressions, n_rows)
+        if (targets > shown).any():
+            at = np.argmax(targets > shown)
+            raise ValueError(f"row {at} has {targets[at]:g} clicks but {shown[at]:g} impressions")
+        targets = np.divide(targets, shown, np.zeros(n_rows), where=shown > 0)
+        weights = shown if weights is None else weights * shown
+    elif n_rows and (targets.max() >= n_classes or (targets != np.floor(targets)).any()):
+        raise ValueError(f"labels must be class numbers from 0 to {n_classes - 1}")
+
+    if isinstance(class_weights, str) and class_weights == "balanced":
+        class_weights = balanced_weights(_class_totals(targets, weights, n_classes))
+    if class_weights is not None:
+        by_class = checked_vector("class_weight", class_weights, n_classes, "class")
+        if n_classes == 2:
+            clicked = by_class[1] * targets
+            factors = clicked + by_class[0] * (1 - targets)
+            targets = np.divide(clicked, factors, targets.copy(), where=factors > 0)
+        else:
+            factors = by_class[targets.astype(np.intp)]
+        weights = factors if weights is None else weights * factors
+
+    if weights is not None and (weights == 1).all():
+        weights = None
+    offsets = checked_offsets(offsets, n_rows, score_count(n_classes))
+    return Rows(matrix, targets, weights, offsets, n_classes)

@@ -1,0 +1,61 @@
+"""Counting, measuring and selecting the columns of a matrix."""
+
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
+
+from .rows cimport Csr, value, view_matrix
+
+
+def count(matrix, int32_t[::1] counts, Py_ssize_t start, Py_ssize_t stop):
+    """Add one to a column's count for each of the rows that has it."""
+    cdef Csr x = view_matrix(matrix)
+    cdef int64_t k
+    with nogil:
+        for k in range(x.indptr[start], x.indptr[stop]):
+            counts[x.indices[k]] += 1
+
+
+def moments(
+    matrix, const double[::1] factors, double[:, ::1] sums, Py_ssize_t start, Py_ssize_t stop
+):
+    """Add each row's `factor * (1, |x|, x, x^2)` to its columns' four sums."""
+    cdef Csr x = view_matrix(matrix)
+    cdef Py_ssize_t i
+    cdef int64_t k
+    cdef double factor, term
+    cdef double* column
+    with nogil:
+        for i in range(start, stop):
+            factor = 1.0 if factors is None else factors[i]
+            for k in range(x.indptr[i], x.indptr[i + 1]):
+                column = &sums[x.indices[k], 0]
+                term = factor * value(x, k)
+                column[0] += factor
+                column[1] += fabs(term)
+                column[2] += term
+                column[3] += term * value(x, k)
+
+
+def renumber(
+    matrix,
+    const int32_t[::1] numbers,
+    int64_t[::1] indptr,
+    int32_t[::1] indices,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Copy the rows with column `j` as `numbers[j]`, leaving it out where that is negative.
+
+    The copy starts at `indptr[start]`, and `indices` has room for one index past its end.
+    """
+    cdef Csr x = view_matrix(matrix)
+    cdef Py_ssize_t i
+    cdef int64_t k, size = indptr[start]
+    cdef int32_t number
+    with nogil:
+        for i in range(start, stop):
+            for k in range(x.indptr[i], x.indptr[i + 1]):
+                number = numbers[x.indices[k]]
+                indices[size] = number
+                size += number >= 0
+            indptr[i + 1] = size

@@ -1,0 +1,224 @@
+"""Passes over rows in their own order: scores, the loss and its derivatives, and the dual.
+
+A `point` holds a row of coefficients for each column, then the intercepts. `sums` has its shape.
+`work` is scratch space for one row's scores.
+"""
+
+from libc.stdint cimport int64_t
+
+from .link cimport apply_curvature, both_sigmoids, entropy_term, link, sigmoid
+from .portable cimport inlined_void, wide_void
+from .rows cimport Csr, Data, offset, target, value, view_matrix, view_rows, weight
+
+
+cdef inline inlined_void gather(
+    Csr x, Py_ssize_t i, const double* coef, double* scores, Py_ssize_t n_scores
+) noexcept nogil:
+    """Add row `i` times the coefficients to `scores`."""
+    cdef int64_t k = x.indptr[i], end = x.indptr[i + 1]
+    cdef double even = 0.0, odd = 0.0
+    if n_scores > 1:
+        gather_classes(x, i, coef, scores, n_scores)
+        return
+    # Two sums, so that an addition need not wait for the one before.
+    while k + 1 < end:
+        even += coef[x.indices[k]] * value(x, k)
+        odd += coef[x.indices[k + 1]] * value(x, k + 1)
+        k += 2
+    if k < end:
+        even += coef[x.indices[k]] * value(x, k)
+    scores[0] += even + odd
+
+
+cdef wide_void gather_classes(
+    Csr x, Py_ssize_t i, const double* coef, double* scores, Py_ssize_t n_scores
+) noexcept nogil:
+    cdef int64_t k
+    cdef Py_ssize_t c
+    cdef double v
+    cdef const double* column
+    for k in range(x.indptr[i], x.indptr[i + 1]):
+        column, v = coef + x.indices[k] * n_scores, value(x, k)
+        for c in range(n_scores):
+            scores[c] += column[c] * v
+
+
+cdef inline inlined_void scatter(
+    Csr x, Py_ssize_t i, const double* factors, double* sums, Py_ssize_t width, Py_ssize_t n_scores
+) noexcept nogil:
+    """Add row `i`, with a 1 for the intercept, times `factors` to `sums`."""
+    cdef int64_t k
+    cdef Py_ssize_t c
+    cdef double factor = factors[0]
+    for c in range(n_scores):
+        sums[width * n_scores + c] += factors[c]
+    if n_scores > 1:
+        scatter_classes(x, i, factors, sums, n_scores)
+        return
+    for k in range(x.indptr[i], x.indptr[i + 1]):
+        sums[x.indices[k]] += factor * value(x, k)
+
+
+cdef wide_void scatter_classes(
+    Csr x, Py_ssize_t i, const double* factors, double* sums, Py_ssize_t n_scores
+) noexcept nogil:
+    cdef int64_t k
+    cdef Py_ssize_t c
+    cdef double v
+    cdef double* column
+    for k in range(x.indptr[i], x.indptr[i + 1]):
+        column, v = sums + x.indices[k] * n_scores, value(x, k)
+        for c in range(n_scores):
+            column[c] += factors[c] * v
+
+
+def add_scores(matrix, const double[:, ::1] coef, double[:, ::1] scores, Py_ssize_t start):
+    """Add `X @ coef` to `scores`, for as many rows from `start` as that has."""
+    cdef Csr x = view_matrix(matrix)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(scores.shape[0]):
+            gather(x, start + i, &coef[0, 0], &scores[i, 0], scores.shape[1])
+
+
+def probabilities(double[:, ::1] out, const double[:, ::1] scores):
+    """Write the probability of each class."""
+    cdef Py_ssize_t i, c, n_scores = scores.shape[1]
+    with nogil:
+        for i in range(scores.shape[0]):
+            if n_scores == 1:
+                both_sigmoids(scores[i, 0], &out[i, 0])
+                continue
+            for c in range(n_scores):
+                out[i, c] = scores[i, c]
+            link(&out[i, 0], n_scores, 0.0)
+
+
+def log_probabilities(double[:, ::1] out, const double[:, ::1] scores):
+    """Write the log probability of each class, which is minus the loss had it occurred."""
+    cdef Py_ssize_t i, c, best, n_scores = scores.shape[1]
+    cdef double loss
+    with nogil:
+        for i in range(scores.shape[0]):
+            if n_scores == 1:
+                for c in range(2):
+                    sigmoid(scores[i, 0], c, &loss)
+                    out[i, c] = -loss
+                continue
+            best = 0
+            for c in range(n_scores):
+                out[i, c] = scores[i, c]
+                best = c if scores[i, c] > scores[i, best] else best
+            loss = link(&out[i, 0], n_scores, best)
+            for c in range(n_scores):
+                out[i, c] = scores[i, c] - scores[i, best] - loss
+
+
+def gradient(
+    rows,
+    const double[:, ::1] point,
+    double[:, ::1] probabilities,
+    double[:, ::1] sums,
+    double[::1] work,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Return the loss, store the probabilities, and add the loss's gradient to `sums`."""
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = point.shape[0] - 1
+    cdef double loss = 0.0
+    cdef double* p
+    with nogil:
+        for i in range(start, stop):
+            p = &probabilities[i, 0]
+            for c in range(n_scores):
+                p[c] = point[width, c] + offset(data, i, c)
+            gather(data.x, i, &point[0, 0], p, n_scores)
+            loss += weight(data, i) * link(p, n_scores, data.targets[i])
+            if sums is not None:
+                for c in range(n_scores):
+                    work[c] = weight(data, i) * (p[c] - target(data, i, c))
+                scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
+    return loss
+
+
+def hessian_product(
+    rows,
+    const double[:, ::1] direction,
+    const double[:, ::1] probabilities,
+    double[:, ::1] sums,
+    double[::1] work,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Add the loss's Hessian at `probabilities`, times `direction`, to `sums`."""
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = sums.shape[0] - 1
+    with nogil:
+        for i in range(start, stop):
+            for c in range(n_scores):
+                work[c] = direction[width, c]
+            gather(data.x, i, &direction[0, 0], &work[0], n_scores)
+            apply_curvature(&probabilities[i, 0], &work[0], n_scores)
+            for c in range(n_scores):
+                work[c] *= weight(data, i)
+            scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
+
+
+def hessian_diagonal(
+    rows,
+    const double[::1] centres,
+    const double[:, ::1] probabilities,
+    double[:, :, ::1] sums,
+    double[::1] work,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Add each row's `curvature * (1, d, d^2)` to its columns' sums, with `d = x - centre`."""
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, j, c, n_scores = data.n_scores, width = sums.shape[0] - 1
+    cdef int64_t k
+    cdef double d
+    with nogil:
+        for i in range(start, stop):
+            for c in range(n_scores):
+                work[c] = weight(data, i) * probabilities[i, c] * (1.0 - probabilities[i, c])
+                sums[width, 0, c] += work[c]
+            for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
+                j = data.x.indices[k]
+                d = value(data.x, k) - centres[j]
+                for c in range(n_scores):
+                    sums[j, 0, c] += work[c]
+                    sums[j, 1, c] += work[c] * d
+                    sums[j, 2, c] += work[c] * d * d
+
+
+def dual(
+    rows,
+    const double[::1] shift,
+    const double[:, ::1] probabilities,
+    double[:, ::1] sums,
+    double[::1] work,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Return the rows' part of the dual objective, and add `X.T @ residuals` to `sums`.
+
+    The dual point is `probabilities`, moved to first order as `shift` on the scores would move it.
+    """
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = sums.shape[0] - 1
+    cdef double p, total = 0.0
+    with nogil:
+        for i in range(start, stop):
+            for c in range(n_scores):
+                work[c] = shift[c]
+            apply_curvature(&probabilities[i, 0], &work[0], n_scores)
+            for c in range(n_scores):
+                p = probabilities[i, c] + work[c]
+                work[c] = weight(data, i) * (p - target(data, i, c))
+                total += weight(data, i) * entropy_term(p) + work[c] * offset(data, i, c)
+            if n_scores == 1:
+                total += weight(data, i) * entropy_term(1.0 - p)
+            scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
+    return total
