@@ -1,0 +1,167 @@
+"""Arrow arrays as the kernels read them, and the cells that they cannot read."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .._kernels.hashing import read_values
+from .recipe import SPELLINGS, Column
+
+
+class Kind(IntEnum):
+    """The kinds of value in `_kernels/cell_value.pxd`."""
+
+    MISSING = 0
+    TEXT = 1
+    INTEGER = 2
+    NEGATIVE = 3
+    LONG_INTEGER = 4
+    FRACTION = 5
+    INSTANT = 6
+    ROUNDED = 10
+    UNREADABLE = 11
+    AMBIGUOUS = 12
+
+
+# The layouts in `_kernels/arrow_cells.pxd`, by the id of Arrow's type.
+_STRING, _LARGE_STRING, _STRING_VIEW, _INT64, _UINT64, _FLOAT32, _FLOAT64, _TIMESTAMP = range(8)
+_LAYOUTS = {
+    pa.string().id: _STRING,
+    pa.binary().id: _STRING,
+    pa.large_string().id: _LARGE_STRING,
+    pa.large_binary().id: _LARGE_STRING,
+    pa.string_view().id: _STRING_VIEW,
+    pa.binary_view().id: _STRING_VIEW,
+    pa.int64().id: _INT64,
+    pa.uint64().id: _UINT64,
+    pa.float32().id: _FLOAT32,
+    pa.float64().id: _FLOAT64,
+    pa.timestamp("s").id: _TIMESTAMP,
+}
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class CellError(ValueError):
+    """A cell that does not suit its column's role. `row` counts from 0 within the batch."""
+
+    def __init__(self, problem: str, row: int | None = None) -> None:
+        super().__init__(problem, row)
+        self.problem, self.row = problem, row
+
+    def __str__(self) -> str:
+        return self.problem if self.row is None else f"row {self.row}: {self.problem}"
+
+
+def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> CellError:
+    shown = f"column {column.name!r} holds {cell!r:.60}"
+    if kind == Kind.AMBIGUOUS:
+        first, second = (f"{column.role}:{s}" for s in SPELLINGS[column.role][1:])
+        problem = f"{shown}, which can be read two ways; train with its role as {first} or {second}"
+    elif column.role != "category":
+        problem = f"{shown}, which is not a {column.role}; mend it, or train with it as a category"
+    elif kind == Kind.ROUNDED:
+        problem = (
+            f"{shown}, a float that cannot be an exact id; read the column as text (in pandas, "
+            "dtype=str), or train with it as a number"
+        )
+    else:
+        problem = f"{shown}, which is not text, a number or a time"
+    return CellError(problem, row)
+
+
+def shown_cell(array: pa.Array, row: int) -> Any:
+    """A cell for a message."""
+    try:
+        array.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowIndexError):
+        return "damaged Arrow data"
+    cell = array[row]
+    return cell.cast(pa.string()).as_py() if pa.types.is_temporal(array.type) else cell.as_py()
+
+
+def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
+    """The kernels' `Source` for an array. Its addresses hold while `keep` lives."""
+    array.validate()
+    codes = 0
+    while array.type.id not in _LAYOUTS:
+        if pa.types.is_dictionary(array.type) and not codes:
+            indices = array.indices.cast(pa.int64()).fill_null(-1)
+            keep.append(indices)
+            codes = _address(indices.buffers()[1]) + 8 * indices.offset
+            array = array.dictionary
+        else:
+            array = _simpler(array, name)
+    keep.append(array)
+
+    layout = _LAYOUTS[array.type.id]
+    validity, items, *texts = array.buffers()
+    text = extent = 0
+    if layout == _STRING_VIEW:
+        buffers = np.array([(_address(b), b.size if b else 0) for b in texts], np.int64)
+        keep.append(buffers)
+        text, extent = buffers.ctypes.data, len(texts)
+    elif layout == _TIMESTAMP:
+        extent = _TICKS_A_SECOND[array.type.unit]
+    elif texts and texts[0] is not None:
+        text, extent = texts[0].address, texts[0].size
+    nulls = _address(validity) if array.null_count else 0
+    return [layout, array.offset, len(array), nulls, _address(items), text, extent, codes]
+
+
+@dataclass(frozen=True)
+class Values:
+    """What the cells of a column mean. They end with the first that cannot be read, if any."""
+
+    kinds: NDArray[np.uint8]
+    words: NDArray[np.uint64]
+    numbers: NDArray[np.float64]
+
+    @property
+    def readable(self) -> bool:
+        return not len(self.kinds) or bool(self.kinds[-1] < Kind.UNREADABLE)
+
+
+def values_of(array: pa.Array, column: Column) -> Values:
+    keep: list[Any] = []
+    cells = np.array(source(array, column.name, keep), np.int64)
+    n = len(array)
+    kinds, words, numbers = np.empty(n, np.uint8), np.empty(n, np.uint64), np.empty(n)
+    end = read_values(cells, column.rule, kinds, words, numbers) + 1
+    return Values(kinds[:end], words[:end], numbers[:end])
+
+
+def _address(buffer: pa.Buffer | None) -> int:
+    return 0 if buffer is None else int(buffer.address)
+
+
+def _simpler(array: pa.Array, name: str) -> pa.Array:
+    """The same values, in a type nearer to those that the kernels read."""
+    import pyarrow.compute as pc  # slow to import, and text files never need it
+
+    kind, types = array.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        return array.storage
+    if types.is_dictionary(kind):
+        return array.dictionary_decode()
+    if types.is_run_end_encoded(kind):
+        return pc.run_end_decode(array)
+    if types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
+        return array.cast(pa.int64())
+    if types.is_float16(kind):
+        return array.cast(pa.float32())
+    if types.is_date(kind):
+        return array.cast(pa.timestamp("ms"))
+    if types.is_duration(kind):
+        ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(ticks, float(_TICKS_A_SECOND[kind.unit]))
+    if types.is_time(kind):
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$", "")
+    if types.is_decimal(kind):
+        return array.cast(pa.large_string())
+    if types.is_fixed_size_binary(kind):
+        return array.cast(pa.large_binary())
+    raise ValueError(f"column {name!r} holds {kind}, not one value a cell; ignore it, or split it")

@@ -1,0 +1,119 @@
+"""Users' tables (pandas, Polars, Arrow, dicts, arrays) and single cells, in Arrow's terms."""
+
+import datetime
+import decimal
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .arrow import CellError
+from .names import positions
+
+
+def named_columns(table: Any) -> list[tuple[str, Any]]:
+    """Each column's name and cells, not yet converted. An array's columns are `0`, `1`, ..."""
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return list(zip(table.schema.names, table.columns, strict=True))
+    if hasattr(table, "get_columns"):  # Polars
+        return [(column.name, column) for column in table.get_columns()]
+    if isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
+        return [(str(name), cells) for name, cells in table.items()]
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        names = dict.fromkeys(name for row in table for name in row)
+        return [(str(name), [row.get(name) for row in table]) for name in names]
+    if isinstance(table, np.ndarray | list):
+        cells = np.asarray(table, None if isinstance(table, np.ndarray) else object)
+        if cells.ndim == 2:
+            return [(str(i), column) for i, column in enumerate(cells.T)]
+    elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):
+        return named_columns(pa.table(table))
+    raise TypeError(
+        "expected a table (a pandas or Polars DataFrame, an Arrow table, a dict of columns, a list "
+        f"of dicts or a two-dimensional array), not this {type(table).__name__}"
+    )
+
+
+def as_table(table: Any, names: Sequence[str]) -> pa.Table:
+    """The named columns, under those names. The others may hold anything."""
+    columns = named_columns(table)
+    found = positions(names, [name for name, _ in columns])
+    return pa.table({n: as_array(columns[i][1], n) for n, i in zip(names, found, strict=True)})
+
+
+def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells
+    if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
+        raise TypeError(f"column {name!r} is one value, not a list; for one row, pass [row]")
+    if hasattr(cells, "to_arrow"):  # Polars
+        if str(cells.dtype) in ("Int128", "UInt128"):  # which Arrow has no type for
+            cells = cells.cast(str)
+        return _from_objects(cells, name) if str(cells.dtype) == "Object" else cells.to_arrow()
+    if getattr(cells, "dtype", np.dtype(object)) == np.dtype(object):
+        return _from_objects(cells, name)
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError, TypeError):  # sparse, or with mixed categories
+        return _from_objects(np.asarray(cells, object), name)
+
+
+def plain_cell(cell: Any) -> Any:
+    """A cell as None, a number, text or bytes. What is none of those comes back as it is."""
+    if isinstance(cell, pa.Scalar):
+        cell = cell.as_py()
+    if type(cell).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(cell, np.timedelta64):
+        return float(cell / np.timedelta64(1, "s"))
+    if isinstance(cell, np.datetime64):
+        return str(cell.astype("datetime64[us]"))
+    if isinstance(cell, np.floating):
+        return np.float32(cell) if cell.itemsize <= 4 else float(cell)
+    if isinstance(cell, np.generic):
+        return cell.item()
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, datetime.datetime) and cell.utcoffset():
+        return cell.astimezone(datetime.UTC).isoformat()
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    if isinstance(cell, decimal.Decimal | uuid.UUID):
+        return str(cell)
+    return str.__str__(cell) if isinstance(cell, str) else cell
+
+
+def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """Python objects. Arrow would coerce a mixture, so only a column of one type is left to it."""
+    cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
+    types = set(map(type, cells)) - {type(None)}
+    if types == {str, float} and all(cell != cell for cell in cells if type(cell) is float):
+        types = {str}
+    try:
+        if types in ({str}, {bytes}, {int}, {float}, {bool}, {np.float32}):
+            return pa.array(cells, from_pandas=True)
+    except (OverflowError, pa.ArrowInvalid):  # integers past int64
+        pass
+    return pa.array(
+        [_spelled_out(plain_cell(cell), name, row) for row, cell in enumerate(cells)], pa.binary()
+    )
+
+
+def _spelled_out(cell: Any, name: str, row: int) -> bytes | None:
+    if cell is None or isinstance(cell, bytes):
+        return cell
+    if isinstance(cell, float) and abs(cell) >= 2.0**53:
+        raise CellError(
+            f"column {name!r} mixes types and holds {cell!r}, a float that cannot be an exact id; "
+            "read the column as text (in pandas, dtype=str)",
+            row,
+        )
+    if isinstance(cell, int):
+        return b"%d" % cell
+    if isinstance(cell, str | float | np.float32):
+        return str(cell).encode()
+    raise CellError(
+        f"column {name!r} holds a {type(cell).__name__}, not text, a number or a time", row
+    )

@@ -1,0 +1,92 @@
+# Cells in Arrow's memory layouts. `_features/arrow.py` fills in the addresses.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from .cell_text cimport CATEGORY, Rule, text_value
+from .cell_value cimport (
+    MISSING,
+    UNREADABLE,
+    Value,
+    double_value,
+    instant_value,
+    integer_value,
+    signed_value,
+    single_value,
+    wordy_value,
+)
+
+
+cdef enum:
+    STRING = 0
+    LARGE_STRING = 1
+    STRING_VIEW = 2
+    INT64 = 3
+    UINT64 = 4
+    FLOAT32 = 5
+    FLOAT64 = 6
+    TIMESTAMP = 7
+
+
+cdef struct Source:  # a row of int64; an address is 0 where there is no such buffer
+    int64_t layout
+    int64_t offset
+    int64_t length
+    int64_t validity
+    int64_t items  # values, string offsets or string views
+    int64_t text  # characters; for views, an (address, size) pair for each buffer
+    int64_t extent  # the number of those characters or pairs; a timestamp's ticks a second
+    int64_t codes  # for a dictionary, each row's int64 position in it, or -1
+
+
+cdef inline Value slice_value(
+    int64_t text, int64_t extent, int64_t start, int64_t stop, const Rule* rule
+) noexcept nogil:
+    # Arrow checks offsets only when asked to, and at the cost of another pass.
+    if start < 0 or start > stop or stop > extent:
+        return wordy_value(UNREADABLE, 0)
+    return text_value(<const uint8_t*>(text + start), stop - start, extent - start, rule)
+
+
+cdef inline Value string_value(const Source* source, int64_t i, const Rule* rule) noexcept nogil:
+    cdef const int32_t* ends = <const int32_t*>source.items + i
+    return slice_value(source.text, source.extent, ends[0], ends[1], rule)
+
+
+cdef inline Value view_value(const Source* source, int64_t i, const Rule* rule) noexcept nogil:
+    cdef const int32_t* view = <const int32_t*>source.items + 4 * i
+    if view[0] <= 12:
+        return slice_value(<int64_t>(view + 1), 12, 0, view[0], rule)
+    if not 0 <= view[2] < source.extent:
+        return wordy_value(UNREADABLE, 0)
+    cdef const int64_t* buffer = <const int64_t*>source.text + 2 * view[2]
+    return slice_value(buffer[0], buffer[1], view[3], <int64_t>view[3] + view[0], rule)
+
+
+cdef inline Value cell_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
+    cdef int64_t i = row
+    cdef const int64_t* wide = <const int64_t*>source.items
+    if source.codes:
+        i = (<const int64_t*>source.codes)[row]
+        if not 0 <= i < source.length:
+            return wordy_value(MISSING if i == -1 else UNREADABLE, 0)
+    i += source.offset
+    if source.validity and not (<const uint8_t*>source.validity)[i >> 3] >> (i & 7) & 1:
+        return wordy_value(MISSING, 0)
+
+    if source.layout == STRING:
+        return string_value(source, i, rule)
+    if source.layout == LARGE_STRING:
+        return slice_value(source.text, source.extent, wide[i], wide[i + 1], rule)
+    if source.layout == STRING_VIEW:
+        return view_value(source, i, rule)
+    if source.layout == INT64:
+        return signed_value(wide[i])
+    if source.layout == UINT64:
+        return integer_value(<uint64_t>wide[i], False)
+    if source.layout == FLOAT32:
+        return single_value(
+            (<const float*>source.items)[i], rule.exact_below, rule.role == CATEGORY
+        )
+    if source.layout == FLOAT64:
+        return double_value((<const double*>source.items)[i], rule.exact_below)
+    return instant_value(wide[i], source.extent)

@@ -1,0 +1,43 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Rule = tuple[bytes, int, int, float, float, float]
+
+def read_values(
+    source: NDArray[np.int64],
+    rule: _Rule,
+    kinds: NDArray[np.uint8],
+    words: NDArray[np.uint64],
+    numbers: NDArray[np.float64],
+) -> int: ...
+def clock(kind: int, word: int, number: float) -> tuple[int, int]: ...
+def count_columns(indices: NDArray[np.int32], counts: NDArray[np.uint16]) -> None: ...
+
+class Plan:
+    n_features: int
+    n_stamps: int
+    def __init__(
+        self, rules: list[_Rule], crosses: NDArray[np.int32], kept: bytes, bits: int
+    ) -> None: ...
+    def hash_rows(
+        self, sources: NDArray[np.int64], start: int, n_rows: int, hashes: NDArray[np.uint64]
+    ) -> tuple[int, int, int] | None: ...
+    def place_rows(
+        self,
+        hashes: NDArray[np.uint64],
+        stamps: NDArray[np.uint16],
+        start: int,
+        n_rows: int,
+        indptr: NDArray[np.int64],
+        indices: NDArray[np.int32],
+    ) -> None: ...
+    def score_cells(
+        self,
+        cells: tuple[Any, ...],
+        coef: NDArray[np.float64],
+        scores: NDArray[np.float64],
+        simplify: Callable[[Any], Any],
+    ) -> tuple[int, int] | None: ...

@@ -1,0 +1,333 @@
+"""Cells to feature hashes to matrix columns, for Arrow batches and for one dict.
+
+Both ways go through `hash_value`, `hash_crosses` and `place_row`. docs/features.md specifies them.
+"""
+
+cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport fabs, floor, log
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+from numpy import float32
+
+from .arrow_cells cimport Source, cell_value
+from .cell_text cimport CATEGORY, COUNT, TIME, Rule, text_value
+from .cell_value cimport (
+    BUCKET,
+    HOUR,
+    INSTANT,
+    MISSING,
+    ROUNDED,
+    TEXT,
+    UNREADABLE,
+    WEEKDAY,
+    Value,
+    double_value,
+    floor_divide,
+    instant_value,
+    signed_value,
+    single_value,
+    wordy_value,
+)
+from .words cimport GOLDEN, digest, double_bits, mix
+
+
+cdef enum:
+    TABULATED_COUNTS = 4096
+
+cdef uint8_t[TABULATED_COUNTS] count_buckets
+
+
+cdef inline uint64_t squared_log_bucket(double count) noexcept nogil:
+    """The buckets of the winning entry in Criteo's 2014 challenge (Juan, Zhuang and Chin)."""
+    if count < 3:
+        return <uint64_t>count
+    cdef double size = log(min(floor(count), 1e39))
+    return <uint64_t>(size * size) + 2
+
+
+for _count in range(TABULATED_COUNTS):
+    count_buckets[_count] = <uint8_t>squared_log_bucket(_count)
+
+
+cdef inline uint64_t count_bucket(double number) noexcept nogil:
+    # Both kinds of bucket round to float32 first, so that a float32 copy of a column agrees.
+    cdef double size = fabs(<float>number)
+    cdef uint64_t bucket = (
+        count_buckets[<int>size] if size < <int>TABULATED_COUNTS else squared_log_bucket(size)
+    )
+    return 0 - bucket if number < 0 else bucket
+
+
+cdef inline uint64_t number_bucket(double number, const Rule* rule) noexcept nogil:
+    """Four buckets for each doubling of 1 + distance, read off that float's leading bits."""
+    cdef double rounded = <float>number
+    cdef double distance = (rounded - rule.centre) / rule.scale
+    cdef uint64_t bucket = (double_bits(1 + fabs(distance)) >> 50) - 4 * 1023 + 1
+    if rounded == 0:
+        return 0
+    return 0 - bucket if distance < 0 else bucket
+
+
+cdef inline Value epoch_instant(double ticks) noexcept nogil:
+    """Unix time in seconds, or in the first finer unit that puts it before the year 5138."""
+    cdef double ticks_a_second = 1
+    while ticks_a_second <= 1e9:
+        if fabs(ticks) < 1e11 * ticks_a_second:
+            return instant_value(<int64_t>floor(ticks / ticks_a_second), 1)
+        ticks_a_second *= 1000
+    return wordy_value(UNREADABLE, 0)
+
+
+cdef inline uint64_t feature_hash(const Rule* rule, uint64_t kind, uint64_t word) noexcept nogil:
+    return mix((rule.seed + kind * GOLDEN) ^ word)
+
+
+cdef inline bint split_time(Value value, int64_t* hour, int64_t* weekday) noexcept nogil:
+    if value.kind != INSTANT and value.kind < UNREADABLE:
+        value = epoch_instant(value.number)
+    cdef int64_t hours = floor_divide(<int64_t>value.word, <int64_t>3600 * 1000000)
+    cdef int64_t days = floor_divide(hours, 24)
+    hour[0], weekday[0] = hours - 24 * days, (days % 7 + 10) % 7  # 1970 began on a Thursday
+    return value.kind == INSTANT
+
+
+cdef inline bint hash_time(
+    Value value, const Rule* rule, uint64_t* hashes, Py_ssize_t stride
+) noexcept nogil:
+    cdef int64_t hour, weekday
+    if value.kind <= TEXT:
+        hashes[0] = hashes[stride] = feature_hash(rule, value.kind, value.word)
+        return True
+    cdef bint good = split_time(value, &hour, &weekday)
+    hashes[0] = feature_hash(rule, HOUR, hour)
+    hashes[stride] = feature_hash(rule, WEEKDAY, weekday)
+    return good
+
+
+cdef inline bint hash_value(
+    Value value, const Rule* rule, uint64_t* hashes, Py_ssize_t stride
+) noexcept nogil:
+    """Write a cell's hash (two for a time), and return whether it suits its column's role."""
+    if rule.role == CATEGORY:
+        hashes[0] = feature_hash(rule, value.kind, value.word)
+        return value.kind < ROUNDED
+    if rule.role == TIME:
+        return hash_time(value, rule, hashes, stride)
+    cdef uint64_t bucket = (
+        count_bucket(value.number) if rule.role == COUNT else number_bucket(value.number, rule)
+    )
+    cdef uint64_t measured = 0 - <uint64_t>(value.kind > TEXT)  # a mask, to spare a branch
+    hashes[0] = feature_hash(
+        rule,
+        (BUCKET & measured) | (value.kind & ~measured),
+        (bucket & measured) | (value.word & ~measured),
+    )
+    return value.kind != INSTANT and value.kind < UNREADABLE
+
+
+cdef Rule rule_from(tuple fields) except *:
+    cdef Rule rule
+    cdef bytes name
+    name, rule.role, rule.spelling, rule.centre, rule.scale, rule.exact_below = fields
+    rule.seed = digest(name, len(name), len(name))
+    return rule
+
+
+def read_values(
+    const int64_t[::1] source, tuple rule, uint8_t[::1] kinds, uint64_t[::1] words,
+    double[::1] numbers,
+):
+    """Write what each cell of a column means, up to the first that cannot be read.
+
+    Return the number of cells read.
+    """
+    cdef Rule reading = rule_from(rule)
+    cdef Value value
+    cdef Py_ssize_t row = 0
+    with nogil:
+        while row < kinds.shape[0]:
+            value = cell_value(<const Source*>&source[0], row, &reading)
+            kinds[row], words[row], numbers[row] = value.kind, value.word, value.number
+            if value.kind >= UNREADABLE:
+                break
+            row += 1
+    return row
+
+
+def clock(int kind, uint64_t word, double number):
+    """The hour and the weekday (Monday is 0) of a value that `read_values` gave for a time."""
+    cdef int64_t hour, weekday
+    split_time(Value(kind, word, number), &hour, &weekday)
+    return hour, weekday
+
+
+def count_columns(const int32_t[::1] indices, uint16_t[::1] counts):
+    """Add to each column's count, which stops at 65,535."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(indices.shape[0]):
+            counts[indices[i]] += counts[indices[i]] != 65535
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Plan:
+    """A recipe as the kernels read it. Nothing in it changes, so threads may share it.
+
+    A row's features are its rules' (two for a time), then its crosses'. Each row of `crosses`
+    lists the features that it joins, and ends with -1. `kept` is a bitmap of columns, or empty.
+    """
+
+    cdef Rule* rules
+    cdef Py_ssize_t n_rules
+    cdef const int32_t[:, ::1] crosses
+    cdef const uint8_t[::1] kept
+    cdef int shift
+    cdef readonly Py_ssize_t n_features, n_stamps
+
+    def __cinit__(self, list rules, const int32_t[:, ::1] crosses, const uint8_t[::1] kept,
+                  int bits):
+        cdef Py_ssize_t i
+        self.n_rules, self.crosses, self.kept, self.shift = len(rules), crosses, kept, 64 - bits
+        self.rules = <Rule*>PyMem_Calloc(self.n_rules + 1, sizeof(Rule))
+        if not self.rules:
+            raise MemoryError
+        self.n_features = self.n_rules + crosses.shape[0]
+        for i in range(self.n_rules):
+            self.rules[i] = rule_from(rules[i])
+            self.n_features += self.rules[i].role == TIME
+        self.n_stamps = 64
+        while self.n_stamps < 128 * self.n_features:
+            self.n_stamps *= 2
+
+    def __dealloc__(self):
+        PyMem_Free(self.rules)
+
+    cdef void hash_crosses(self, uint64_t* hashes, Py_ssize_t stride,
+                           Py_ssize_t n_rows) noexcept nogil:
+        cdef uint64_t* joined = hashes + (self.n_features - self.crosses.shape[0]) * stride
+        cdef const uint64_t* left
+        cdef const uint64_t* right
+        cdef const int32_t* member
+        cdef Py_ssize_t cross, row
+        for cross in range(self.crosses.shape[0]):
+            member = &self.crosses[cross, 0]
+            left = hashes + member[0] * stride
+            while member[1] >= 0:
+                member += 1
+                right = hashes + member[0] * stride
+                for row in range(n_rows):
+                    joined[row] = mix(left[row] * GOLDEN + right[row])
+                left = joined
+            joined += stride
+
+    cdef inline Py_ssize_t place_row(
+        self, const uint64_t* hashes, Py_ssize_t stride, uint16_t* stamps, uint16_t stamp,
+        int32_t* indices,
+    ) noexcept nogil:
+        """Write a row's distinct kept columns, and return how many.
+
+        A column can be a repeat only if its low bits already carry this row's stamp.
+        """
+        cdef const uint8_t* kept = &self.kept[0] if self.kept.shape[0] else NULL
+        cdef Py_ssize_t feature, earlier, size = 0, low_bits = self.n_stamps - 1
+        cdef int shift = self.shift
+        cdef int32_t index
+        for feature in range(self.n_features):
+            index = <int32_t>(hashes[feature * stride] >> shift)
+            if kept and not kept[index >> 3] >> (index & 7) & 1:
+                continue
+            indices[size] = index
+            if stamps[index & low_bits] == stamp:
+                earlier = 0
+                while indices[earlier] != index:
+                    earlier += 1
+                if earlier < size:
+                    continue
+            stamps[index & low_bits] = stamp
+            size += 1
+        return size
+
+    def hash_rows(self, const int64_t[:, ::1] sources, Py_ssize_t start, Py_ssize_t n_rows,
+                  uint64_t[:, ::1] hashes):
+        """Fill `hashes[feature, row]`. Return None, or the rule, row and kind of a bad cell."""
+        cdef Py_ssize_t stride = hashes.shape[1], i, row
+        cdef uint64_t* out = &hashes[0, 0]
+        cdef Source source
+        cdef Rule rule
+        cdef Value value
+        with nogil:
+            for i in range(self.n_rules):
+                # Copies, which the compiler can see that writing hashes does not change.
+                source, rule = (<const Source*>&sources[i, 0])[0], self.rules[i]
+                for row in range(n_rows):
+                    value = cell_value(&source, start + row, &rule)
+                    if not hash_value(value, &rule, out + row, stride):
+                        with gil:
+                            return i, start + row, value.kind
+                out += stride * (1 + (rule.role == TIME))
+            self.hash_crosses(&hashes[0, 0], stride, n_rows)
+
+    def place_rows(self, const uint64_t[:, ::1] hashes, uint16_t[::1] stamps, Py_ssize_t start,
+                   Py_ssize_t n_rows, int64_t[::1] indptr, int32_t[::1] indices):
+        """Append the hashed rows to a CSR matrix that has `start` rows so far."""
+        cdef Py_ssize_t row
+        with nogil:
+            for row in range(start, start + n_rows):
+                indptr[row + 1] = indptr[row] + self.place_row(
+                    &hashes[0, row - start], hashes.shape[1], &stamps[0], <uint16_t>(row + 1),
+                    &indices[indptr[row]],
+                )
+
+    def score_cells(self, tuple cells, const double[:, ::1] coef, double[::1] scores, simplify):
+        """Add one row's weights to `scores`. Return None, or the rule and kind of a bad cell.
+
+        `cells` has a Python object for each rule, which `simplify` turns into a built-in one.
+        """
+        cdef Py_ssize_t i, j, size = self.n_features
+        cdef Value value
+        cdef uint64_t* hashes = <uint64_t*>PyMem_Calloc(12 * size + 2 * self.n_stamps, 1)
+        if not hashes:
+            raise MemoryError
+        cdef int32_t* indices = <int32_t*>(hashes + size)
+        cdef uint64_t* out = hashes
+        try:
+            for i in range(self.n_rules):
+                value = object_value(cells[i], &self.rules[i], simplify)
+                if not hash_value(value, &self.rules[i], out, 1):
+                    return i, value.kind
+                out += 1 + (self.rules[i].role == TIME)
+            self.hash_crosses(hashes, 1, 1)
+            size = self.place_row(hashes, 1, <uint16_t*>(indices + size), 1, indices)
+            for j in range(scores.shape[0]):
+                for i in range(size):
+                    scores[j] += coef[indices[i], j]
+        finally:
+            PyMem_Free(hashes)
+
+
+cdef Value object_value(cell, const Rule* rule, simplify) except *:
+    cdef Py_ssize_t size
+    cdef const char* text
+    cdef int overflow
+    cdef int64_t integer
+    if type(cell) is str:
+        text = PyUnicode_AsUTF8AndSize(cell, &size)
+        return text_value(<const uint8_t*>text, size, size, rule)
+    if cell is None:
+        return wordy_value(MISSING, 0)
+    if isinstance(cell, int):
+        integer = PyLong_AsLongLongAndOverflow(cell, &overflow)
+        return object_value(str(int(cell)), rule, simplify) if overflow else signed_value(integer)
+    if isinstance(cell, float):
+        return double_value(cell, rule.exact_below)
+    if isinstance(cell, bytes):
+        return text_value(<bytes>cell, len(cell), len(cell), rule)
+    if type(cell) is float32:
+        return single_value(cell, rule.exact_below, rule.role == CATEGORY)
+    if simplify is None:
+        return wordy_value(UNREADABLE, 0)
+    return object_value(simplify(cell), rule, None)

@@ -1,0 +1,70 @@
+/* Eight bytes of text at a time, and the hash's arithmetic. docs/features.md specifies it. */
+#ifndef CLICKLOGIT_WORDS_H
+#define CLICKLOGIT_WORDS_H
+
+#include <stdint.h>
+#include <string.h>
+
+#define CL_GOLDEN UINT64_C(0x9E3779B97F4A7C15)
+#define CL_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* The finaliser of SplitMix64 (Steele, Lea and Flood, 2014). */
+static inline uint64_t cl_mix(uint64_t z) {
+    z = (z ^ (z >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
+    z = (z ^ (z >> 27)) * UINT64_C(0x94D049BB133111EB);
+    return z ^ (z >> 31);
+}
+
+/* The first `size` (0 to 8) bytes, little-endian. `room` bytes may be read from `text`. */
+static inline uint64_t cl_word(const uint8_t *text, int64_t size, int64_t room) {
+    uint64_t word = 0;
+    if (room >= 8) {
+        memcpy(&word, text, 8);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+        word = __builtin_bswap64(word);
+#endif
+        /* Two shifts, because one of 64 is undefined. */
+        return word & ~(UINT64_MAX << (4 * size) << (4 * size));
+    }
+    for (int64_t i = 0; i < size; i++) word |= (uint64_t)text[i] << (8 * i);
+    return word;
+}
+
+static inline uint64_t cl_digest(const uint8_t *text, int64_t size, int64_t room) {
+    uint64_t hash = (uint64_t)size * CL_GOLDEN;
+    for (; size > 8; text += 8, size -= 8, room -= 8) hash = cl_mix(hash ^ cl_word(text, 8, 8));
+    return cl_mix(hash ^ cl_word(text, size, room));
+}
+
+/* A word of `size` (0 to 8) bytes, made up to eight with '0' characters in front. */
+static inline uint64_t cl_zero_padded(uint64_t word, int64_t size) {
+    int64_t half = 4 * (8 - size);
+    return word << half << half | CL_EACH_BYTE('0') >> (4 * size) >> (4 * size);
+}
+
+static inline int cl_all_digits(uint64_t word) {
+    return !(((word + CL_EACH_BYTE(0x46)) | (word - CL_EACH_BYTE('0'))) & CL_EACH_BYTE(0x80));
+}
+
+/* Whether a byte sorts before '0', as spaces, signs, points and date separators do. */
+static inline int cl_any_punctuation(uint64_t word) {
+    return ((word - CL_EACH_BYTE('0')) & ~word & CL_EACH_BYTE(0x80)) != 0;
+}
+
+/* The value of eight digits: joined into pairs, then fours, then one number. */
+static inline uint64_t cl_eight_digits(uint64_t word) {
+    word -= CL_EACH_BYTE('0');
+    word = (word * 10 + (word >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    return (word * 10000 + (word >> 32)) & UINT64_C(0xFFFFFFFF);
+}
+
+static inline uint64_t cl_lower_case(uint64_t word) { return word | CL_EACH_BYTE(0x20); }
+
+static inline uint64_t cl_double_bits(double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, 8);
+    return bits;
+}
+
+#endif
