@@ -79,18 +79,22 @@ build/%/.built: $(SOURCES) | $(VENV)/has-pip
 	$(PIP) wheel --no-deps --wheel-dir $(@D) $(BUILD_FLAGS) .
 	touch $@
 
-# The wheel with one extra. pip would keep an installed wheel of the same version.
-$(VENV)/has-%: $(WHEELS)/.built | $(VENV)/has-pip
-	rm -f $(filter-out %/has-pip,$(wildcard $(VENV)/has-*))
+# Forced, since pip would keep an installed wheel of the same version.
+$(VENV)/from-$(notdir $(WHEELS)): $(WHEELS)/.built | $(VENV)/has-pip
+	rm -f $(VENV)/from-*
 	$(PIP) install --force-reinstall --no-deps $(WHEELS)/*.whl
-	$(PIP) install $(INSTALL_FLAGS) "$$(echo $(WHEELS)/*.whl)[$*]"
+	touch $@
+
+# The dependencies, with those of one extra.
+$(VENV)/has-%: $(VENV)/from-$(notdir $(WHEELS))
+	$(PIP) install --no-compile $(INSTALL_FLAGS) "$$(echo $(WHEELS)/*.whl)[$*]"
 	touch $@
 
 RELEASE = PATH="$(abspath .venv-release)/bin:$$PATH"
 
 .venv-release/ready:
 	"$(PYTHON)" -m venv .venv-release
-	$(RELEASE) python -m pip --quiet --disable-pip-version-check install build twine \
+	$(RELEASE) python -m pip --quiet --disable-pip-version-check install --no-compile build twine \
 		'auditwheel; sys_platform == "linux"' 'patchelf; sys_platform == "linux"'
 	touch $@
 
