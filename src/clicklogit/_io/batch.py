@@ -1,0 +1,94 @@
+"""What every reader is asked, and what it returns."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from .._core.matrix import Matrix
+from .._features.names import positions
+from .text import quoted_text
+
+# The label's column in formats that have no header.
+LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read files.
+
+    `format` is None to tell it from the content. `label` and `columns` are the names that the
+    caller will look for: they tell a header from a title above it. With `project`, a reader may
+    leave out the other columns.
+    """
+
+    format: str | None = None
+    encoding: str = "utf-8"
+    label: str | None = None
+    columns: tuple[str, ...] = ()
+    project: bool = False
+
+    def kept(self, names: Sequence[str]) -> list[str]:
+        """Those of a file's columns that must be read."""
+        if self.project:
+            with suppress(ValueError):  # `Batch.select` reports a missing one
+                found = {names[k] for k in positions(self.columns, names)} | {self.label_in(names)}
+                return [name for name in names if name in found]
+        return list(names)
+
+    def label_in(self, names: Sequence[str]) -> str | None:
+        """The file's own spelling of the label's column, if it has one."""
+        with suppress(ValueError):
+            return None if self.label is None else names[positions([self.label], names)[0]]
+        return None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of one file.
+
+    Cells of text files are Arrow strings, as written. A format that numbers its own features gives
+    them in `matrix`, and only the label in `table`. `place` names a row for a message, such as
+    "day.csv, line 7".
+    """
+
+    file: str
+    table: pa.RecordBatch
+    place: Callable[[int], str]
+    matrix: Matrix | None = None
+
+    def select(self, names: Sequence[str]) -> pa.RecordBatch:
+        """The named columns, under those names."""
+        try:
+            found = positions(names, self.table.schema.names)
+        except ValueError as error:
+            present = listed(self.table.schema.names)
+            raise ValueError(f"{self.file}: {error}; its columns are {present}") from None
+        return self.table.select(found).rename_columns(list(names))
+
+    def column(self, name: str) -> pa.Array:
+        return self.select([name]).column(0)
+
+    def cell_place(self, row: int, column: str) -> str:
+        return f"{self.place(row)}, column {quoted_text(column)}"
+
+    def fault(self, row: int, column: str, problem: str) -> ValueError:
+        return ValueError(f"{self.cell_place(row, column)}: {problem}")
+
+
+# The costly part of reading a batch, left for any thread to do.
+Piece = Callable[[], Batch]
+
+
+def check_distinct(names: Sequence[str], place: str) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{place}: two columns are named {quoted_text(name)}")
+        seen.add(name)
+
+
+def listed(names: Sequence[str | int], limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(quoted_text(str(name)) for name in names[:limit]) + more

@@ -1,0 +1,79 @@
+"""Encoded rows gathered into single arrays, which move to disk when they grow large."""
+
+import io
+import tempfile
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._core.matrix import Matrix, checked_matrix
+
+MEMORY_BYTES = 1 << 30
+
+
+class GrowingArray:
+    """An array built by appending, and never copied whole in memory.
+
+    Past MEMORY_BYTES it lives in a temporary file that has no name, so the system frees the
+    space however the process ends.
+    """
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.dtype = np.dtype(dtype)
+        self.size = 0
+        self._store: IO[bytes] = io.BytesIO()
+
+    def append(self, items: NDArray[Any]) -> None:
+        self.size += len(items)
+        try:
+            store = self._store
+            if isinstance(store, io.BytesIO) and self.size * self.dtype.itemsize > MEMORY_BYTES:
+                self._store = tempfile.TemporaryFile(prefix="clicklogit-")  # noqa: SIM115
+                self._store.write(store.getbuffer())
+            self._store.write(np.ascontiguousarray(items, self.dtype).data)
+            self._store.flush()
+        except OSError as error:
+            cause = f"{error.strerror} for the row cache; set TMPDIR to a larger disk"
+            raise OSError(error.errno, cause, tempfile.gettempdir()) from None
+
+    def finish(self) -> NDArray[Any]:
+        """The whole array. Nothing more can be appended."""
+        if isinstance(self._store, io.BytesIO):
+            return np.frombuffer(self._store.getbuffer(), self.dtype)
+        with self._store:  # the map keeps the file alive
+            return np.asarray(np.memmap(self._store, self.dtype, "r", shape=self.size))
+
+
+class RowCache:
+    """Matrices stacked one below another."""
+
+    def __init__(self) -> None:
+        self._indptr = GrowingArray(np.int64)
+        self._indptr.append(np.zeros(1))
+        self._indices = GrowingArray(np.int32)
+        self._values: GrowingArray | None = None
+        self._width = 0
+
+    def append(self, matrix: Matrix) -> None:
+        if self._values is None and matrix.values is not None:
+            self._values = GrowingArray(np.float64)
+            self._append_ones(self._indices.size)
+        if matrix.values is None:
+            self._append_ones(len(matrix.indices))
+        elif self._values is not None:
+            self._values.append(matrix.values)
+        self._indptr.append(matrix.indptr[1:] + self._indices.size)
+        self._indices.append(matrix.indices)
+        self._width = max(self._width, matrix.width)
+
+    def _append_ones(self, count: int, step: int = 1 << 20) -> None:
+        if self._values is not None:
+            for done in range(0, count, step):
+                self._values.append(np.ones(min(step, count - done)))
+
+    def finish(self, threads: int = 1) -> Matrix:
+        """The whole matrix, checked like anything else that comes back from a disk."""
+        values = None if self._values is None else self._values.finish()
+        indptr, indices = self._indptr.finish(), self._indices.finish()
+        return checked_matrix(indptr, indices, values, self._width, threads)

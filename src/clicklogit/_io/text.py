@@ -1,0 +1,117 @@
+"""Text cut into blocks of whole records, which threads can parse apart."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.records import record_ends
+from .source import Source
+
+BLOCK_BYTES = 1 << 21
+MAX_LINE_BYTES = 1 << 24
+
+ENCODING_HINT = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or utf-16"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records, each ending in a newline. With a `separator`, cells may be quoted."""
+
+    file: str
+    text: bytes
+    first_line: int
+    separator: bytes | None = None
+
+    @cached_property
+    def n_lines(self) -> int:
+        return byte_count(self.text, "\n")
+
+    def place(self, position: int) -> str:
+        """The file and line of a byte, for a message."""
+        line = self.first_line + self.text.count(b"\n", 0, position)
+        return f"{self.file}, line {line}"
+
+    def ends(self) -> NDArray[np.int64]:
+        """The position after each record."""
+        if self.separator is None:
+            return np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n")) + 1
+        ends = np.empty(self.n_lines, np.int64)
+        count, runaway = record_ends(self.text, ord(self.separator), ends)
+        if runaway >= 0:
+            raise self.open_quote(runaway)
+        return ends[:count]
+
+    def records(self) -> Iterator[tuple[int, bytes]]:
+        """Each record's position and text. Slow: for finding what an error is about."""
+        start = 0
+        for end in self.ends().tolist():
+            yield start, self.text[start:end]
+            start = end
+
+    def open_quote(self, position: int) -> ValueError:
+        return ValueError(f"{self.place(position)}: a quote opens a cell and is not closed")
+
+    def check_utf8(self) -> None:
+        if not self.text.isascii():
+            try:
+                self.text.decode()
+            except UnicodeDecodeError as error:
+                place = self.place(error.start)
+                raise ValueError(f"{place}: the text is not UTF-8; {ENCODING_HINT}") from None
+
+
+def byte_count(text: bytes, character: str) -> int:
+    """As `bytes.count`, but several times as fast, and without the GIL."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+
+
+def check_text(source: Source) -> None:
+    """Refuse a file that is empty, or plainly not text."""
+    if not source.head.strip():
+        raise ValueError(f"{source.name} is empty")
+    if source.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise ValueError(f"{source.name} is a zip archive or a workbook; unpack it, or save as CSV")
+    if b"\0" in source.head[:64]:
+        raise ValueError(f"{source.name} is not UTF-8 text; {ENCODING_HINT}")
+
+
+def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Iterator[Block]:
+    """Cut a file into blocks, leaving out its first `skip` bytes."""
+    first_break = re.search(rb"\r*\n|\r", source.head)
+    old_mac = first_break is not None and first_break[0] == b"\r"
+    line, rest, ended = 1, b"", False
+    while not ended:
+        data = source.read(BLOCK_BYTES)
+        ended = not data
+        if old_mac:
+            data = data.replace(b"\r", b"\n")
+        if skip:
+            line, data, skip = line + data.count(b"\n", 0, skip), data[skip:], 0
+        if ended and rest:
+            data = b"\n"
+        whole = Block(source.name, rest + data, line, separator)
+        quoted = separator is not None and b'"' in whole.text
+        cut = int(whole.ends().max(initial=0)) if quoted else whole.text.rfind(b"\n") + 1
+        if quoted and ended and cut < len(whole.text):
+            raise whole.open_quote(cut)
+        # Only a block's first record can be longer than one read.
+        if len(whole.text) > MAX_LINE_BYTES and (not cut or whole.ends()[0] > MAX_LINE_BYTES):
+            cause = ", or a quote is not closed" if quoted else ""
+            limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
+            raise ValueError(f"{whole.place(0)}: the line is longer than {limit}{cause}")
+        text, rest = whole.text[:cut], whole.text[cut:]
+        if text:
+            block = Block(source.name, text, line, separator)
+            line += block.n_lines
+            yield block
+
+
+def quoted_text(text: str | bytes, limit: int = 60) -> str:
+    """Some of a file's text, made short and safe for a message."""
+    if isinstance(text, bytes):
+        text = text[: 4 * limit + 4].decode(errors="replace")
+    return repr(text if len(text) <= limit else text[:limit] + "...")
