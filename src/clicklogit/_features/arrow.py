@@ -121,6 +121,11 @@ class Values:
     numbers: NDArray[np.float64]
 
     @property
+    def is_number(self) -> NDArray[np.bool_]:
+        kinds = self.kinds
+        return (kinds > Kind.TEXT) & (kinds != Kind.INSTANT) & (kinds < Kind.UNREADABLE)
+
+    @property
     def readable(self) -> bool:
         return not len(self.kinds) or bool(self.kinds[-1] < Kind.UNREADABLE)
 
@@ -132,6 +137,18 @@ def values_of(array: pa.Array, column: Column) -> Values:
     kinds, words, numbers = np.empty(n, np.uint8), np.empty(n, np.uint64), np.empty(n)
     end = read_values(cells, column.rule, kinds, words, numbers) + 1
     return Values(kinds[:end], words[:end], numbers[:end])
+
+
+def finite_numbers(cells: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
+    """A column in which every cell must be a number."""
+    array = cells.combine_chunks()
+    values = values_of(array, Column(name, "number"))
+    good = values.is_number & np.isfinite(values.numbers)
+    if not good.all():
+        row = int(good.argmin())
+        cell = shown_cell(array, row)
+        raise CellError(f"column {name!r} holds {cell!r:.60}, which is not a finite number", row)
+    return values.numbers
 
 
 def _address(buffer: pa.Buffer | None) -> int:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-
-import pyarrow as pa
+from typing import Any
 
 from .names import is_unnamed, positions
 from .recipe import Column, Recipe, check_bits, check_column_count, check_cross_count
 from .roles import chosen_column, guessed_column
+from .tables import first_cells, named_columns
 
 SAMPLE_ROWS = 20_000
 ALL_PAIRS = "all"
@@ -17,7 +17,7 @@ _COLUMNS_A_FEATURE = 256  # so that about one feature in 256 shares its column
 
 
 def infer_recipe(
-    sample: pa.Table | pa.RecordBatch,
+    sample: Any,
     *,
     bits: int | None = None,
     roles: Mapping[str, str] | None = None,
@@ -25,16 +25,15 @@ def infer_recipe(
     crosses: str | Iterable[str | Sequence[str]] = (),
     most_bits: int = 24,
 ) -> Recipe:
-    """Infer a recipe from the first `SAMPLE_ROWS` rows of the feature columns.
+    """Infer a recipe from the first `SAMPLE_ROWS` rows of a table of feature columns.
 
     A cross is `"all"` for all pairs, `"site:app"`, or a sequence of names. `most_bits` caps the
     width when `bits` is None, for callers whose memory follows the width.
     """
-    names = sample.schema.names
+    cells_by_column = named_columns(sample)
+    names = [name for name, _ in cells_by_column]
     check_column_count(len(names))
     bits = None if bits is None else check_bits(bits)
-    if not sample.num_rows:
-        raise ValueError("the table has no rows to infer column roles from")
 
     if roles is not None and not isinstance(roles, Mapping):
         raise ValueError(f"roles must be a dict from column names to roles, not {roles!r}")
@@ -51,14 +50,17 @@ def infer_recipe(
 
     columns: dict[str, Column] = {}
     sizes: dict[str, int] = {}
-    sample = sample.slice(0, SAMPLE_ROWS)
-    for name, cells in zip(names, sample.columns, strict=True):
+    n_rows = 0
+    for name, cells in cells_by_column:
         if chosen.get(name) == "ignore":
             columns[name] = Column(name, "ignore")
         elif is_unnamed(name) and name not in chosen and name not in crossed:
             columns[name] = Column(name, "ignore", reason="no name")
         else:
-            array = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            array = first_cells(cells, name, SAMPLE_ROWS)
+            n_rows = len(array)
+            if not n_rows:
+                raise ValueError("the table has no rows to infer column roles from")
             if name not in chosen:
                 columns[name], sizes[name] = guessed_column(name, array)
             if name in chosen or (name in crossed and columns[name].role == "ignore"):
@@ -74,8 +76,7 @@ def infer_recipe(
     joined = list({tuple(sorted(cross)): cross for cross in joined}.values())
     if bits is None:
         n_features = sum(sizes[name] for name in used) + sum(
-            min(math.prod(sizes.get(name, 1) for name in cross), sample.num_rows)
-            for cross in joined
+            min(math.prod(sizes.get(name, 1) for name in cross), n_rows) for cross in joined
         )
         bits = min(max((_COLUMNS_A_FEATURE * n_features).bit_length(), _LEAST_BITS), most_bits)
     return Recipe(tuple(columns.values()), bits, tuple(joined))

@@ -83,8 +83,7 @@ def _n_words(values: Values) -> int:
 
 
 def _numbers(values: Values) -> NDArray[np.float64]:
-    is_number = (values.kinds > Kind.TEXT) & (values.kinds != Kind.INSTANT)
-    return values.numbers[is_number & (np.abs(values.numbers) < 1e38)]
+    return values.numbers[values.is_number & (np.abs(values.numbers) < 1e38)]
 
 
 def _in_words(name: str) -> str:

@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,7 @@ def as_table(table: Any, names: Sequence[str]) -> pa.Table:
 def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
-    if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
-        raise TypeError(f"column {name!r} is one value, not a list; for one row, pass [row]")
+    _check_is_column(cells, name)
     if hasattr(cells, "to_arrow"):  # Polars
         if str(cells.dtype) in ("Int128", "UInt128"):  # which Arrow has no type for
             cells = cells.cast(str)
@@ -58,6 +57,18 @@ def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
         return pa.array(cells)
     except (pa.ArrowException, OverflowError, TypeError):  # sparse, or with mixed categories
         return _from_objects(np.asarray(cells, object), name)
+
+
+def first_cells(cells: Any, name: str, count: int) -> pa.Array:
+    """The start of a column, in one piece."""
+    _check_is_column(cells, name)
+    array = as_array(getattr(cells, "iloc", cells)[:count], name)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _check_is_column(cells: Any, name: str) -> None:
+    if isinstance(cells, str | bytes) or not hasattr(cells, "__len__"):
+        raise TypeError(f"column {name!r} is one value, not a list; for one row, pass [row]")
 
 
 def plain_cell(cell: Any) -> Any:

@@ -68,14 +68,14 @@ cdef inline bint skip_word(Cursor* text, const char* capitals, int size) noexcep
 
 cdef inline bint read_clock(Cursor* text, int64_t* microseconds) noexcept nogil:
     """Read `13:05[:09[.25]][ PM][ Z|UTC|+01[:30]]` as time since midnight in UTC."""
-    cdef int hour, minute, second = 0, fraction = 0, size, sign, zone_hour = 0, zone_minute = 0
+    cdef int hour, minute, second = 0, fraction = 0, sign, zone_hour = 0, zone_minute = 0
     if not (read_field(text, 2, &hour) and skip(text, c':') and read_field(text, 2, &minute) == 2):
         return False
     if skip(text, c':'):
         if read_field(text, 2, &second) != 2:
             return False
         if skip(text, c'.') or skip(text, c','):
-            for size in range(read_field(text, 6, &fraction), 6):
+            for _ in range(read_field(text, 6, &fraction), 6):
                 fraction *= 10
             while at_digit(text):
                 text.at += 1

@@ -1,0 +1,1 @@
+"""From click logs to a model that serves them."""
