@@ -38,6 +38,10 @@ cdef struct Source:  # a row of int64; an address is 0 where there is no such bu
     int64_t codes  # for a dictionary, each row's int64 position in it, or -1
 
 
+cdef inline bint is_valid(const Source* source, int64_t i) noexcept nogil:
+    return (<const uint8_t*>source.validity)[i >> 3] >> (i & 7) & 1
+
+
 cdef inline Value slice_value(
     int64_t text, int64_t extent, int64_t start, int64_t stop, const Rule* rule
 ) noexcept nogil:
@@ -45,11 +49,6 @@ cdef inline Value slice_value(
     if start < 0 or start > stop or stop > extent:
         return wordy_value(UNREADABLE, 0)
     return text_value(<const uint8_t*>(text + start), stop - start, extent - start, rule)
-
-
-cdef inline Value string_value(const Source* source, int64_t i, const Rule* rule) noexcept nogil:
-    cdef const int32_t* ends = <const int32_t*>source.items + i
-    return slice_value(source.text, source.extent, ends[0], ends[1], rule)
 
 
 cdef inline Value view_value(const Source* source, int64_t i, const Rule* rule) noexcept nogil:
@@ -65,16 +64,17 @@ cdef inline Value view_value(const Source* source, int64_t i, const Rule* rule) 
 cdef inline Value cell_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
     cdef int64_t i = row
     cdef const int64_t* wide = <const int64_t*>source.items
+    cdef const int32_t* narrow = <const int32_t*>source.items
     if source.codes:
         i = (<const int64_t*>source.codes)[row]
         if not 0 <= i < source.length:
             return wordy_value(MISSING if i == -1 else UNREADABLE, 0)
     i += source.offset
-    if source.validity and not (<const uint8_t*>source.validity)[i >> 3] >> (i & 7) & 1:
+    if source.validity and not is_valid(source, i):
         return wordy_value(MISSING, 0)
 
     if source.layout == STRING:
-        return string_value(source, i, rule)
+        return slice_value(source.text, source.extent, narrow[i], narrow[i + 1], rule)
     if source.layout == LARGE_STRING:
         return slice_value(source.text, source.extent, wide[i], wide[i + 1], rule)
     if source.layout == STRING_VIEW:

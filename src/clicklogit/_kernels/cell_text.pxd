@@ -147,19 +147,30 @@ cdef inline Value any_text_value(
     return wordy_value(TEXT, digest(start, size, room))
 
 
+cdef inline bint quick_text_value(
+    const uint8_t* text, int64_t size, int64_t room, int role, Value* value
+) noexcept nogil:
+    """Read what fills click logs: empty cells, small integers and ids. False for anything else."""
+    cdef uint64_t head
+    if size >= 8:
+        head = word_at(text, 8, 8)
+    else:
+        head = zero_padded(word_at(text, size, room), size)
+    if all_digits(head):
+        # Without a branch on the size: whether a count is missing cannot be predicted.
+        value[0] = wordy_value(INTEGER * (size != 0), eight_digits(head))
+        value.number = <double><int64_t>value.word
+        return size <= 8
+    if role != CATEGORY or size <= 5 or any_punctuation(head) or text[size - 1] <= c' ':
+        return False
+    value[0] = wordy_value(TEXT, digest(text, size, room))
+    return True
+
+
 cdef inline Value text_value(
     const uint8_t* text, int64_t size, int64_t room, const Rule* rule
 ) noexcept nogil:
-    """`any_text_value`, with short cuts for what fills click logs: small integers and ids."""
-    cdef int64_t head_size = min(size, 8)
-    cdef uint64_t head = zero_padded(word_at(text, head_size, room), head_size)
     cdef Value value
-    if all_digits(head):
-        if size <= 8:
-            # Without a branch: whether a count is missing cannot be predicted.
-            value = wordy_value(INTEGER * (size != 0), eight_digits(head))
-            value.number = <double><int64_t>value.word
-            return value
-    elif size > 5 and rule.role == CATEGORY and not any_punctuation(head) and text[size - 1] > c' ':
-        return wordy_value(TEXT, digest(text, size, room))
+    if quick_text_value(text, size, room, rule.role, &value):
+        return value
     return any_text_value(text, size, room, rule)

@@ -12,12 +12,13 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from numpy import float32
 
-from .arrow_cells cimport Source, cell_value
-from .cell_text cimport CATEGORY, COUNT, TIME, Rule, text_value
+from .arrow_cells cimport LARGE_STRING, Source, cell_value, is_valid
+from .cell_text cimport CATEGORY, COUNT, TIME, Rule, quick_text_value, text_value
 from .cell_value cimport (
     BUCKET,
     HOUR,
     INSTANT,
+    INTEGER,
     MISSING,
     ROUNDED,
     TEXT,
@@ -31,6 +32,7 @@ from .cell_value cimport (
     single_value,
     wordy_value,
 )
+from .portable cimport inlined_void
 from .words cimport GOLDEN, digest, double_bits, mix
 
 
@@ -52,13 +54,12 @@ for _count in range(TABULATED_COUNTS):
     count_buckets[_count] = <uint8_t>squared_log_bucket(_count)
 
 
-cdef inline uint64_t count_bucket(double number) noexcept nogil:
+cdef inline uint64_t count_bucket(Value value) noexcept nogil:
+    if (value.kind <= INTEGER) & (value.word < TABULATED_COUNTS):
+        return count_buckets[value.word]
     # Both kinds of bucket round to float32 first, so that a float32 copy of a column agrees.
-    cdef double size = fabs(<float>number)
-    cdef uint64_t bucket = (
-        count_buckets[<int>size] if size < <int>TABULATED_COUNTS else squared_log_bucket(size)
-    )
-    return 0 - bucket if number < 0 else bucket
+    cdef uint64_t bucket = squared_log_bucket(fabs(<float>value.number))
+    return 0 - bucket if value.number < 0 else bucket
 
 
 cdef inline uint64_t number_bucket(double number, const Rule* rule) noexcept nogil:
@@ -117,7 +118,7 @@ cdef inline bint hash_value(
     if rule.role == TIME:
         return hash_time(value, rule, hashes, stride)
     cdef uint64_t bucket = (
-        count_bucket(value.number) if rule.role == COUNT else number_bucket(value.number, rule)
+        count_bucket(value) if rule.role == COUNT else number_bucket(value.number, rule)
     )
     cdef uint64_t measured = 0 - <uint64_t>(value.kind > TEXT)  # a mask, to spare a branch
     hashes[0] = feature_hash(
@@ -126,6 +127,57 @@ cdef inline bint hash_value(
         (bucket & measured) | (value.word & ~measured),
     )
     return value.kind != INSTANT and value.kind < UNREADABLE
+
+
+cdef inline inlined_void hash_quick_strings(
+    Source source, Rule rule, int role, bint large, Py_ssize_t start, Py_ssize_t n_rows,
+    uint64_t* hashes, Py_ssize_t* done,
+) noexcept nogil:
+    """Hash on from row `done`, up to the first cell that needs `cell_value`.
+
+    `role` is a constant in each call, which leaves a loop with few branches.
+    """
+    cdef const int32_t* narrow = <const int32_t*>source.items + source.offset + start
+    cdef const int64_t* wide = <const int64_t*>source.items + source.offset + start
+    cdef Py_ssize_t row = done[0]
+    cdef int64_t first, last
+    cdef Value value
+    rule.role = role
+    while row < n_rows:
+        first = wide[row] if large else narrow[row]
+        last = wide[row + 1] if large else narrow[row + 1]
+        if not 0 <= first <= last <= source.extent - 8:
+            break
+        if source.validity:  # a null reads as an empty cell
+            last = first + (last - first) * is_valid(&source, source.offset + start + row)
+        if not quick_text_value(
+            <const uint8_t*>(source.text + first), last - first, last - first + 8, role, &value
+        ):
+            break
+        hash_value(value, &rule, hashes + row, 0)
+        row += 1
+    done[0] = row
+
+
+cdef Py_ssize_t hash_column(
+    Source source, Rule rule, Py_ssize_t start, Py_ssize_t n_rows, uint64_t* hashes,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Hash cells up to the first that does not suit the role, and return how many."""
+    cdef bint strings = source.layout <= LARGE_STRING and not source.codes
+    cdef bint large = source.layout == LARGE_STRING
+    cdef Py_ssize_t row = 0
+    while row < n_rows:
+        if strings and rule.role == CATEGORY:
+            hash_quick_strings(source, rule, CATEGORY, large, start, n_rows, hashes, &row)
+        elif strings and rule.role == COUNT:
+            hash_quick_strings(source, rule, COUNT, large, start, n_rows, hashes, &row)
+        if row == n_rows:
+            break
+        if not hash_value(cell_value(&source, start + row, &rule), &rule, hashes + row, stride):
+            break
+        row += 1
+    return row
 
 
 cdef Rule rule_from(tuple fields) except *:
@@ -256,19 +308,15 @@ cdef class Plan:
         """Fill `hashes[feature, row]`. Return None, or the rule, row and kind of a bad cell."""
         cdef Py_ssize_t stride = hashes.shape[1], i, row
         cdef uint64_t* out = &hashes[0, 0]
-        cdef Source source
-        cdef Rule rule
-        cdef Value value
+        cdef const Source* source
         with nogil:
             for i in range(self.n_rules):
-                # Copies, which the compiler can see that writing hashes does not change.
-                source, rule = (<const Source*>&sources[i, 0])[0], self.rules[i]
-                for row in range(n_rows):
-                    value = cell_value(&source, start + row, &rule)
-                    if not hash_value(value, &rule, out + row, stride):
-                        with gil:
-                            return i, start + row, value.kind
-                out += stride * (1 + (rule.role == TIME))
+                source = <const Source*>&sources[i, 0]
+                row = start + hash_column(source[0], self.rules[i], start, n_rows, out, stride)
+                if row < start + n_rows:
+                    with gil:
+                        return i, row, cell_value(source, row, &self.rules[i]).kind
+                out += stride * (1 + (self.rules[i].role == TIME))
             self.hash_crosses(&hashes[0, 0], stride, n_rows)
 
     def place_rows(self, const uint64_t[:, ::1] hashes, uint16_t[::1] stamps, Py_ssize_t start,

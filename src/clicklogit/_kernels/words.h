@@ -8,6 +8,10 @@
 #define CL_GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 #define CL_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
+static const uint64_t cl_low_bytes[9] = {
+    0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFF, 0xFFFFFFFFFFFF, 0xFFFFFFFFFFFFFF, UINT64_MAX,
+};
+
 /* The finaliser of SplitMix64 (Steele, Lea and Flood, 2014). */
 static inline uint64_t cl_mix(uint64_t z) {
     z = (z ^ (z >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
@@ -23,8 +27,7 @@ static inline uint64_t cl_word(const uint8_t *text, int64_t size, int64_t room) 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
         word = __builtin_bswap64(word);
 #endif
-        /* Two shifts, because one of 64 is undefined. */
-        return word & ~(UINT64_MAX << (4 * size) << (4 * size));
+        return word & cl_low_bytes[size];
     }
     for (int64_t i = 0; i < size; i++) word |= (uint64_t)text[i] << (8 * i);
     return word;
@@ -38,8 +41,7 @@ static inline uint64_t cl_digest(const uint8_t *text, int64_t size, int64_t room
 
 /* A word of `size` (0 to 8) bytes, made up to eight with '0' characters in front. */
 static inline uint64_t cl_zero_padded(uint64_t word, int64_t size) {
-    int64_t half = 4 * (8 - size);
-    return word << half << half | CL_EACH_BYTE('0') >> (4 * size) >> (4 * size);
+    return word << (8 * (8 - size) & 63) | (CL_EACH_BYTE('0') & cl_low_bytes[8 - size]);
 }
 
 static inline int cl_all_digits(uint64_t word) {
