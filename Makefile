@@ -44,8 +44,8 @@ bench: $(VENV)/has-bench
 
 # Python itself is not instrumented, so the runtime is preloaded, with libstdc++ for the
 # dependencies that throw. Python never frees some of its memory, so leaks are not checked.
-SANITIZE_BUILD = $(addprefix -Csetup-args=-D,b_sanitize=address b_lundef=false debug=true \
-	c_args=-fsanitize=undefined c_link_args=-fsanitize=undefined optimization=1)
+SANITIZE_OPTIONS = b_sanitize=address,undefined b_lundef=false debug=true optimization=1
+SANITIZE_BUILD = $(addprefix -Csetup-args=-D,$(SANITIZE_OPTIONS))
 SANITIZE_ENV = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so):libstdc++.so.6
