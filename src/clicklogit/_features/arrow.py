@@ -74,13 +74,22 @@ def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> 
 
 
 def shown_cell(array: pa.Array, row: int) -> Any:
-    """A cell for a message."""
+    """A cell for people to read, whether or not its text is valid UTF-8."""
+    cell = array[row]
+    if cell.is_valid and pa.types.is_dictionary(cell.type):
+        cell = cell.value
+    if cell.is_valid and hasattr(cell, "as_buffer"):
+        return cell.as_buffer().to_pybytes().decode(errors="backslashreplace")
+    return cell.cast(pa.string()).as_py() if pa.types.is_temporal(cell.type) else cell.as_py()
+
+
+def bad_cell(array: pa.Array, row: int) -> Any:
+    """As `shown_cell`, for one that a kernel refused: Arrow would follow a bad offset."""
     try:
         array.validate(full=True)
-    except (pa.ArrowInvalid, pa.ArrowIndexError):
-        return "damaged Arrow data"
-    cell = array[row]
-    return cell.cast(pa.string()).as_py() if pa.types.is_temporal(array.type) else cell.as_py()
+    except pa.ArrowException:
+        return "damaged data"
+    return shown_cell(array, row)
 
 
 def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
@@ -146,7 +155,7 @@ def finite_numbers(cells: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
     good = values.is_number & np.isfinite(values.numbers)
     if not good.all():
         row = int(good.argmin())
-        cell = shown_cell(array, row)
+        cell = bad_cell(array, row)
         raise CellError(f"column {name!r} holds {cell!r:.60}, which is not a finite number", row)
     return values.numbers
 

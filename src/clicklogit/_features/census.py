@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._kernels.hashing import clock
 from .arrow import Kind, Values, shown_cell, values_of
-from .encoder import hashed_blocks, used_columns
+from .encoder import Chunk, chunks
 from .recipe import Column, Recipe, printable
 
 _Label = str | tuple[float, float]  # a value, or the least and greatest numbers seen in a bucket
@@ -33,17 +33,18 @@ class Census:
         self._recipe, self._plan = recipe, recipe.plan()
         self._shift = np.uint64(64 - recipe.bits)
         self._wanted = np.zeros(recipe.width, bool)
-        self._wanted[np.fromiter(wanted, np.int64)] = True
+        columns = np.fromiter(wanted, np.int64)
+        if ((columns < 0) | (columns >= recipe.width)).any():
+            raise ValueError(f"the matrix's columns are numbered from 0 to {recipe.width - 1}")
+        self._wanted[columns] = True
         self._hashes = [np.empty(0, np.uint64)]
         self._seen: dict[int, _Seen] = {}
         self.n_rows = 0
 
     def add(self, batch: pa.RecordBatch | pa.Table) -> None:
-        rows_at_once = max(2_000_000 // self._plan.n_features, 1)
-        for chunk in used_columns(self._recipe, batch).to_batches(rows_at_once):
-            hashes = np.empty((self._plan.n_features, chunk.num_rows), np.uint64)
-            for start, n_rows, block in hashed_blocks(self._recipe, self._plan, chunk):
-                hashes[:, start : start + n_rows] = block[:, :n_rows]
+        for chunk in chunks(self._recipe, batch, self._plan.n_features):
+            hashes = np.empty((self._plan.n_features, chunk.n_rows), np.uint64)
+            chunk.check(self._plan.hash_rows(chunk.sources, hashes))
             self._name(chunk, hashes)
             self._hashes.append(_distinct(hashes.ravel()))
             if sum(map(len, self._hashes[1:])) > len(self._hashes[0]):
@@ -87,8 +88,8 @@ class Census:
         kept = np.unpackbits(np.frombuffer(self._recipe.kept, np.uint8), bitorder="little")
         return columns[kept[columns] == 1]
 
-    def _name(self, chunk: pa.RecordBatch, hashes: NDArray[np.uint64]) -> None:
-        used, arrays, features = self._recipe.used, chunk.columns, self._recipe.features()
+    def _name(self, chunk: Chunk, hashes: NDArray[np.uint64]) -> None:
+        used, arrays, features = chunk.columns, chunk.arrays, self._recipe.features()
         values: dict[int, Values] = {}
         for feature, members in enumerate(features):
             rows = np.flatnonzero(self._wanted[hashes[feature] >> self._shift])

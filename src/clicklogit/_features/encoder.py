@@ -1,23 +1,22 @@
 """From a table to a matrix of ones, by a recipe."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from .._core.matrix import Matrix
-from .._kernels.hashing import Plan, count_columns
-from .arrow import cell_error, shown_cell, source
+from .._kernels.hashing import count_columns
+from .arrow import bad_cell, cell_error, source
 from .names import positions
-from .recipe import Recipe
+from .recipe import Column, Recipe
 
 MAX_MIN_COUNT = 65_535
-# A block's hashes are written by column and read by row, so they should stay in the cache.
-_BLOCK_CELLS = 20_000
+_CHUNK_CELLS = 4_000_000  # one call of the kernel, after which Ctrl-C is heard
+_BLOCK_CELLS = 20_000  # whose hashes stay in the cache
 
 
 def encode(recipe: Recipe, batch: pa.RecordBatch | pa.Table) -> Matrix:
@@ -26,39 +25,40 @@ def encode(recipe: Recipe, batch: pa.RecordBatch | pa.Table) -> Matrix:
     indptr = np.zeros(batch.num_rows + 1, np.int64)
     indices = np.empty(batch.num_rows * plan.n_features, np.int32)
     stamps = np.zeros(plan.n_stamps, np.uint16)
-    for start, n_rows, hashes in hashed_blocks(recipe, plan, batch):
-        plan.place_rows(hashes, stamps, start, n_rows, indptr, indices)
+    block = max(_BLOCK_CELLS // plan.n_features, 64) | 1  # odd, to spread over the cache's sets
+    hashes = np.empty((plan.n_features, block), np.uint64)
+    for chunk in chunks(recipe, batch, plan.n_features):
+        ends = indptr[chunk.start : chunk.start + chunk.n_rows + 1]
+        chunk.check(plan.encode_rows(chunk.sources, hashes, stamps, ends, indices))
     return Matrix(indptr, indices[: indptr[-1]], None, recipe.width)
 
 
-def used_columns(recipe: Recipe, batch: pa.RecordBatch | pa.Table) -> pa.Table:
-    """The columns that the recipe reads, in its order."""
+class Chunk:
+    """Rows from `start` on, in which each of the recipe's columns is one Arrow array."""
+
+    def __init__(self, columns: Sequence[Column], rows: pa.RecordBatch, start: int) -> None:
+        self.columns, self.arrays = columns, rows.columns
+        self.start, self.n_rows = start, rows.num_rows
+        self._keep: list[Any] = []
+        pairs = zip(self.arrays, columns, strict=True)
+        self.sources = np.array([source(a, c.name, self._keep) for a, c in pairs], np.int64)
+
+    def check(self, fault: tuple[int, int, int] | None) -> None:
+        """Raise the error for what a kernel returned, if any."""
+        if fault:
+            i, row, kind = fault
+            raise cell_error(self.columns[i], kind, bad_cell(self.arrays[i], row), self.start + row)
+
+
+def chunks(recipe: Recipe, batch: pa.RecordBatch | pa.Table, n_features: int) -> Iterator[Chunk]:
+    """The columns that the recipe reads, in its order, a bounded number of rows at a time."""
+    used, start = recipe.used, 0
     chosen = batch.select(positions(recipe.names, batch.schema.names))
-    return chosen if isinstance(chosen, pa.Table) else pa.Table.from_batches([chosen])
-
-
-def hashed_blocks(
-    recipe: Recipe, plan: Plan, batch: pa.RecordBatch | pa.Table
-) -> Iterator[tuple[int, int, NDArray[np.uint64]]]:
-    """Yield the first row, the number of rows, and `hashes[feature, row]`, which is reused."""
-    used = recipe.used
-    block = max(_BLOCK_CELLS // plan.n_features, 64) | 1  # odd, to spread over the cache's sets
-    hashes = np.empty((plan.n_features, block), np.uint64)
-    done = 0
-    for chunk in used_columns(recipe, batch).to_batches():
-        keep: list[Any] = []
-        arrays = chunk.columns
-        sources = np.array(
-            [source(array, column.name, keep) for array, column in zip(arrays, used, strict=True)],
-            np.int64,
-        )
-        for start in range(0, chunk.num_rows, block):
-            n_rows = min(block, chunk.num_rows - start)
-            if fault := plan.hash_rows(sources, start, n_rows, hashes):
-                i, row, kind = fault
-                raise cell_error(used[i], kind, shown_cell(arrays[i], row), done + row)
-            yield done + start, n_rows, hashes
-        done += chunk.num_rows
+    table = chosen if isinstance(chosen, pa.Table) else pa.Table.from_batches([chosen])
+    for rows in table.to_batches(_CHUNK_CELLS // n_features):
+        if rows.num_rows:
+            yield Chunk(used, rows, start)
+            start += rows.num_rows
 
 
 def check_min_count(min_count: Any) -> int:

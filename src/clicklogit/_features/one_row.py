@@ -20,7 +20,7 @@ class RowScorer:
         if len(coef) != recipe.width:
             raise ValueError(f"there are {len(coef)} weights for a width of {recipe.width}")
         self._used, self._names, self._plan = recipe.used, recipe.names, recipe.plan()
-        self._coef = np.require(coef, np.float64, "CA")
+        self._coef = np.require(coef, np.float64, ["C", "A"])
         # Asked for one name, it would give a cell, not a tuple.
         self._cells = itemgetter(*self._names, self._names[0])
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .arrow import Kind, Values, cell_error, shown_cell, values_of
+from .arrow import Kind, Values, bad_cell, cell_error, shown_cell, values_of
 from .recipe import SPELLINGS, Column
 
 _ID_NAME = re.compile(
@@ -56,7 +56,7 @@ def _checked(column: Column, array: pa.Array) -> Values:
     values = values_of(array, column)
     if not values.readable:
         row = len(values.kinds) - 1
-        raise cell_error(column, int(values.kinds[row]), shown_cell(array, row), row)
+        raise cell_error(column, int(values.kinds[row]), bad_cell(array, row), row)
     return values
 
 
@@ -94,7 +94,7 @@ def _in_words(name: str) -> str:
 def _category(name: str, array: pa.Array, values: Values) -> Column:
     """Note the length of hexadecimal ids, to tell when pandas has read `623049e6` as a float."""
     rows = np.flatnonzero(values.kinds == Kind.TEXT)[:50]
-    ids = [str(array[int(row)].as_py()) for row in rows]
+    ids = [str(shown_cell(array, int(row))).strip() for row in rows]
     length = len(ids[0]) if ids else 0
     hexadecimal = re.compile(rf"(?=.*\d)[0-9a-fA-F]{{{length}}}")
     if 5 <= length <= 15 and all(map(hexadecimal.fullmatch, ids)):
@@ -137,7 +137,7 @@ def _as_measure(name: str, array: pa.Array, unique: bool) -> Column | None:
     levels, counts = np.unique(numbers, return_counts=True)
     if _n_words(values) > min(_FEW_WORDS, len(levels) // _FEW_VALUES):
         return None
-    if (levels != np.floor(levels)).any():
+    if (levels != np.floor(levels)).any() or np.isinf(values.numbers).any():
         return _with_buckets(column, numbers)
     if named_id or len(levels) <= _FEW_VALUES or np.abs(levels).max() > 1e12:
         return None
@@ -147,7 +147,7 @@ def _as_measure(name: str, array: pa.Array, unique: bool) -> Column | None:
         one_way = steps.min() >= 0 or steps.max() <= 0
         if one_way and len(levels) > max(0.5 * len(numbers), _ENOUGH_ROWS - 1):
             return Column(name, "ignore", reason="a counter")
-        if _numbered_as_seen(numbers, levels) or _spiky(levels, counts):
+        if _numbered_as_seen(numbers, levels) or _spiky(levels, counts) or _ranks(numbers):
             return None
     lowest, low, lower, middle, upper, high, highest = np.quantile(
         numbers, [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99]
@@ -177,6 +177,21 @@ def _spiky(levels: NDArray[np.float64], counts: NDArray[np.intp]) -> bool:
     judged = np.ones(len(levels), bool)
     judged[[0, -1, int(counts.argmax())]] = False
     return bool(counts[lonely & judged].sum() > max(0.15 * counts[judged].sum(), 8))
+
+
+def _ranks(numbers: NDArray[np.float64]) -> bool:
+    """Whether the values follow Zipf's law throughout, as ids numbered by popularity do.
+
+    Each doubling then holds the same share of the rows of the one before. Counts fall off faster.
+    """
+    doublings = np.bincount(np.log2(numbers - numbers.min() + 1).astype(np.intp))[2:-1]
+    rows = doublings[np.minimum.accumulate(doublings) >= 30]
+    if len(rows) < 4 or len(numbers) < 8_000:
+        return False
+    steps, noise = np.arange(len(rows)), rows**-0.5
+    slope, level = np.polyfit(steps, np.log(rows), 1, w=1 / noise)
+    misfit = np.abs(np.log(rows) - level - slope * steps)
+    return bool(slope < 0.05 and (misfit < 0.03 + 2.5 * noise).all())
 
 
 def _with_buckets(column: Column, numbers: NDArray[np.float64]) -> Column:

@@ -51,11 +51,17 @@ def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
         if str(cells.dtype) in ("Int128", "UInt128"):  # which Arrow has no type for
             cells = cells.cast(str)
         return _from_objects(cells, name) if str(cells.dtype) == "Object" else cells.to_arrow()
-    if getattr(cells, "dtype", np.dtype(object)) == np.dtype(object):
+    dtype = getattr(cells, "dtype", "object")
+    if hasattr(dtype, "categories"):  # pandas, whose categories may be objects of any types
+        codes = np.asarray(getattr(cells, "array", cells).codes)
+        categories = first_cells(dtype.categories, name, len(dtype.categories))
+        return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0)
+    # pandas' intervals and periods are read as they are printed, as in a file that it wrote.
+    if str(dtype).startswith(("object", "interval", "period")):
         return _from_objects(cells, name)
     try:
         return pa.array(cells)
-    except (pa.ArrowException, OverflowError, TypeError):  # sparse, or with mixed categories
+    except (pa.ArrowException, OverflowError, TypeError):  # such as a sparse column
         return _from_objects(np.asarray(cells, object), name)
 
 
@@ -91,7 +97,10 @@ def plain_cell(cell: Any) -> Any:
         return cell.astimezone(datetime.UTC).isoformat()
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if isinstance(cell, decimal.Decimal | uuid.UUID):
+    if isinstance(cell, decimal.Decimal | uuid.UUID) or type(cell).__name__ in (
+        "Interval",
+        "Period",
+    ):
         return str(cell)
     return str.__str__(cell) if isinstance(cell, str) else cell
 
@@ -103,7 +112,7 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if types == {str, float} and all(cell != cell for cell in cells if type(cell) is float):
         types = {str}
     try:
-        if types in ({str}, {bytes}, {int}, {float}, {bool}, {np.float32}):
+        if types in ({str}, {bytes}, {int}, {float}, {int, float}, {bool}, {np.float32}):
             return pa.array(cells, from_pandas=True)
     except (OverflowError, pa.ArrowInvalid):  # integers past int64
         pass

@@ -23,17 +23,16 @@ class Plan:
         self, rules: list[_Rule], crosses: NDArray[np.int32], kept: bytes, bits: int
     ) -> None: ...
     def hash_rows(
-        self, sources: NDArray[np.int64], start: int, n_rows: int, hashes: NDArray[np.uint64]
+        self, sources: NDArray[np.int64], hashes: NDArray[np.uint64]
     ) -> tuple[int, int, int] | None: ...
-    def place_rows(
+    def encode_rows(
         self,
+        sources: NDArray[np.int64],
         hashes: NDArray[np.uint64],
         stamps: NDArray[np.uint16],
-        start: int,
-        n_rows: int,
         indptr: NDArray[np.int64],
         indices: NDArray[np.int32],
-    ) -> None: ...
+    ) -> tuple[int, int, int] | None: ...
     def score_cells(
         self,
         cells: tuple[Any, ...],

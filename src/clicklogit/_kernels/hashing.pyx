@@ -39,6 +39,11 @@ from .words cimport GOLDEN, digest, double_bits, mix
 cdef enum:
     TABULATED_COUNTS = 4096
 
+cdef struct Fault:
+    Py_ssize_t rule  # -1 when there is none
+    Py_ssize_t row
+    int kind
+
 cdef uint8_t[TABULATED_COUNTS] count_buckets
 
 
@@ -303,32 +308,49 @@ cdef class Plan:
             size += 1
         return size
 
-    def hash_rows(self, const int64_t[:, ::1] sources, Py_ssize_t start, Py_ssize_t n_rows,
-                  uint64_t[:, ::1] hashes):
-        """Fill `hashes[feature, row]`. Return None, or the rule, row and kind of a bad cell."""
-        cdef Py_ssize_t stride = hashes.shape[1], i, row
-        cdef uint64_t* out = &hashes[0, 0]
-        cdef const Source* source
-        with nogil:
-            for i in range(self.n_rules):
-                source = <const Source*>&sources[i, 0]
-                row = start + hash_column(source[0], self.rules[i], start, n_rows, out, stride)
-                if row < start + n_rows:
-                    with gil:
-                        return i, row, cell_value(source, row, &self.rules[i]).kind
-                out += stride * (1 + (self.rules[i].role == TIME))
-            self.hash_crosses(&hashes[0, 0], stride, n_rows)
+    cdef Fault hash_block(self, const Source* sources, Py_ssize_t start, Py_ssize_t n_rows,
+                          uint64_t* hashes, Py_ssize_t stride) noexcept nogil:
+        cdef Py_ssize_t i, row
+        cdef uint64_t* out = hashes
+        for i in range(self.n_rules):
+            row = start + hash_column(sources[i], self.rules[i], start, n_rows, out, stride)
+            if row < start + n_rows:
+                return Fault(i, row, cell_value(sources + i, row, self.rules + i).kind)
+            out += stride * (1 + (self.rules[i].role == TIME))
+        self.hash_crosses(hashes, stride, n_rows)
+        return Fault(-1, 0, 0)
 
-    def place_rows(self, const uint64_t[:, ::1] hashes, uint16_t[::1] stamps, Py_ssize_t start,
-                   Py_ssize_t n_rows, int64_t[::1] indptr, int32_t[::1] indices):
-        """Append the hashed rows to a CSR matrix that has `start` rows so far."""
-        cdef Py_ssize_t row
+    def hash_rows(self, const int64_t[:, ::1] sources, uint64_t[:, ::1] hashes):
+        """Fill `hashes[feature, row]`. Return None, or the rule, row and kind of a bad cell."""
+        cdef Py_ssize_t n_rows = hashes.shape[1]
+        cdef Fault fault
         with nogil:
-            for row in range(start, start + n_rows):
-                indptr[row + 1] = indptr[row] + self.place_row(
-                    &hashes[0, row - start], hashes.shape[1], &stamps[0], <uint16_t>(row + 1),
-                    &indices[indptr[row]],
+            fault = self.hash_block(<const Source*>&sources[0, 0], 0, n_rows, &hashes[0, 0], n_rows)
+        return None if fault.rule < 0 else (fault.rule, fault.row, fault.kind)
+
+    def encode_rows(self, const int64_t[:, ::1] sources, uint64_t[:, ::1] hashes,
+                    uint16_t[::1] stamps, int64_t[::1] indptr, int32_t[::1] indices):
+        """Write CSR rows from `indices[indptr[0]]` on, and return what `hash_rows` does.
+
+        `hashes` is room for a block of rows, which is written by column and read by row.
+        """
+        cdef Py_ssize_t n_rows = indptr.shape[0] - 1, block = hashes.shape[1], start = 0, stop, row
+        cdef Fault fault = Fault(-1, 0, 0)
+        with nogil:
+            while start < n_rows:
+                stop = min(start + block, n_rows)
+                fault = self.hash_block(
+                    <const Source*>&sources[0, 0], start, stop - start, &hashes[0, 0], block
                 )
+                if fault.rule >= 0:
+                    break
+                for row in range(start, stop):
+                    indptr[row + 1] = indptr[row] + self.place_row(
+                        &hashes[0, row - start], block, &stamps[0], <uint16_t>(row + 1),
+                        &indices[indptr[row]],
+                    )
+                start = stop
+        return None if fault.rule < 0 else (fault.rule, fault.row, fault.kind)
 
     def score_cells(self, tuple cells, const double[:, ::1] coef, double[::1] scores, simplify):
         """Add one row's weights to `scores`. Return None, or the rule and kind of a bad cell.
