@@ -107,6 +107,17 @@ def test_values_are_rounded_as_python_rounds_them(number):
     assert parsed(b"1 0:" + number.encode())[0].to_scipy()[0, 0] == float(number)
 
 
+def test_seventeen_to_nineteen_digits_are_rounded_exactly():
+    rng = np.random.default_rng(0)
+    digits, powers = rng.integers(2**53, 10**19, 5000, np.uint64), rng.integers(1, 23, 5000)
+    numbers = [
+        f"{m // 10 ** (k % 3)}e-{k}" for m, k in zip(digits.tolist(), powers.tolist(), strict=True)
+    ]
+    numbers += [f"{2**52 + k}.5" for k in range(20)]  # exact ties
+    values = parsed("\n".join(f"1 0:{number}" for number in numbers).encode())[0].values
+    assert values.tolist() == list(map(float, numbers))
+
+
 def slowly_parsed(content):
     """The grammar again, in Python: a label and {index: value} a row, or None if it is broken."""
     rows = []

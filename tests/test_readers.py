@@ -36,7 +36,7 @@ def batches(tmp_path_factory):
         path.write_bytes(content)
         reading = Reading(label=label, **options)
         with source.opened(str(path), reading.encoding) as file:
-            pieces = FORMATS[format_of(file, reading.format)].pieces(file, reading)
+            pieces = FORMATS[format_of(file, reading)].pieces(file, reading)
             return list(in_order(lambda piece: piece(), pieces, 2))
 
     return batches

@@ -18,9 +18,9 @@ LABEL = "label"
 class Reading:
     """How to read files.
 
-    `format` is None to tell it from the content. `label` and `columns` are the names that the
-    caller will look for: they tell a header from a title above it. With `project`, a reader may
-    leave out the other columns.
+    `format` is None to tell it from the content; `usual`, the format that a model was trained on,
+    settles a file with no header. `label` and `columns` are the names that the caller will look
+    for: they tell a header from a title above it. With `project`, a reader may leave out the rest.
     """
 
     format: str | None = None
@@ -28,6 +28,7 @@ class Reading:
     label: str | None = None
     columns: tuple[str, ...] = ()
     project: bool = False
+    usual: str | None = None
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """Those of a file's columns that must be read."""

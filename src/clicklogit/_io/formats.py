@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import criteo, delimited, libsvm, parquet
-from .batch import LABEL, Piece, Reading
+from .batch import Piece, Reading
 from .source import Source
 from .text import check_text
 
@@ -14,33 +14,36 @@ class Format:
     """A file format.
 
     `pieces` reads a source as batches that are still to be parsed. `recognises` says whether a
-    file that starts with some bytes is of this format. `label` is the label's column where the
-    format names it.
+    file that starts with some bytes is of this format.
     """
 
     pieces: Callable[[Source, Reading], Iterator[Piece]]
     recognises: Callable[[bytes], bool]
-    label: str | None = None
     is_text: bool = True
 
 
 # In the order in which they are tried.
 FORMATS = {
     "parquet": Format(parquet.pieces, parquet.recognises, is_text=False),
-    "criteo": Format(criteo.pieces, criteo.recognises, LABEL),
-    "libsvm": Format(libsvm.pieces, libsvm.recognises, LABEL),
+    "criteo": Format(criteo.pieces, criteo.recognises),
+    "libsvm": Format(libsvm.pieces, libsvm.recognises),
     "csv": Format(delimited.pieces, lambda head: True),
 }
 # Each is told from its sibling by the content.
 ALIASES = {"tsv": "csv", "libffm": "libsvm"}
 
 
-def format_of(source: Source, given: str | None) -> str:
+def format_of(source: Source, reading: Reading) -> str:
     """The name of a source's format: the one given, or else the one that its content shows."""
-    if given is None:
+    if reading.format is None:
         name = next(name for name, format in FORMATS.items() if format.recognises(source.head))
-    elif (name := ALIASES.get(given, given)) not in FORMATS:
-        raise ValueError(f"format must be one of {', '.join([*FORMATS, *ALIASES])}, not {given!r}")
+        if name == "csv" and reading.usual in ("criteo", "libsvm"):
+            start = source.head[:65536].decode(errors="replace").casefold()
+            has_header = any(column.casefold() in start for column in reading.columns)
+            name = name if has_header else reading.usual
+    elif (name := ALIASES.get(reading.format, reading.format)) not in FORMATS:
+        names = ", ".join([*FORMATS, *ALIASES])
+        raise ValueError(f"format must be one of {names}, not {reading.format!r}")
     if FORMATS[name].is_text:
         check_text(source)
     return name

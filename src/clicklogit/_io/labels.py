@@ -86,10 +86,19 @@ class LabelColumn:
 
 
 class Classes:
-    """Known classes, in order. Of two, the second is the click."""
+    """Known classes, in order. Of two, the second is the click.
+
+    `names` are for matching labels, and `spelled` are as a model shows them.
+    """
 
     def __init__(self, names: Iterable[Any]) -> None:
-        self.names = tuple(map(class_of, names))
+        texts = [str(name).strip() for name in names]
+        self.names = tuple(map(class_of, texts))
+        truths = set(self.names) == set(_TRUTHS)
+        self.spelled = tuple(
+            name == "true" if truths else name if isinstance(name, int) else text
+            for name, text in zip(self.names, texts, strict=True)
+        )
         self._numbers = {name: number for number, name in enumerate(self.names)}
         if not 2 <= len(self._numbers) == len(self.names) <= MAX_CLASSES or "" in self._numbers:
             raise ValueError(
@@ -140,8 +149,12 @@ class Tally:
     def __init__(self) -> None:
         self._counts: Counter[Class] = Counter()
         self._places: dict[Class, str] = {}
+        self._texts: dict[Class, str] = {}
         self._numbers: dict[Class, int] = {}
         self._files: dict[Class, set[str]] = {0: set(), -1: set()}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def add(self, batch: Batch, labels: Labels) -> NDArray[np.int32]:
         """Count a batch, and number its rows' labels in the order in which they were first met."""
@@ -158,6 +171,7 @@ class Tally:
                 if problem := _unusable(labels.texts[code]):
                     raise batch.fault(row, labels.column, problem)
                 self._places[name] = batch.cell_place(row, labels.column)
+                self._texts[name] = labels.texts[code]
                 self._numbers[name] = len(self._numbers)
             self._counts[name] += counts[code]
             self._files.get(name, set()).add(batch.file)
@@ -171,7 +185,8 @@ class Tally:
         """The classes, sorted. One side of a usual pair, such as 0 or true, implies the other."""
         names = list(self._numbers)
         if all(name in _SIDES for name in names) and not self._files[0] & self._files[-1]:
-            return Classes(max(PAIRS, key=lambda pair: sum(name in names for name in pair)))
+            pair = max(PAIRS, key=lambda pair: sum(name in names for name in pair))
+            return Classes(self._texts.get(name, name) for name in pair)
         if len(names) == 1:
             raise ValueError(
                 f"every label read is {listed(names)}, and a model needs two classes; "
@@ -180,7 +195,7 @@ class Tally:
         if odd := self._odd_one():
             name, problem = odd
             raise ValueError(f"{self._places[name]}: the label {listed([name])} {problem}; {_HINT}")
-        return Classes(sorted(names))
+        return Classes(self._texts[name] for name in sorted(names))
 
     def _odd_one(self) -> tuple[Class, str] | None:
         """A label that is more likely a slip than a class, and why."""

@@ -46,6 +46,24 @@ def expand(paths: Paths) -> list[str]:
     return files
 
 
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, to write where that would fail or destroy an input."""
+    name = os.fspath(path)
+    if os.path.isdir(name):
+        raise IsADirectoryError(errno.EISDIR, "Is a folder", name)
+    if os.path.exists(name) and not os.path.isfile(name):
+        return  # a device or a pipe
+    if os.path.exists(name) and any(
+        os.path.exists(f) and os.path.samefile(name, f) for f in inputs
+    ):
+        raise ValueError(f"{name} is also an input, and would be overwritten")
+    folder = os.path.dirname(os.path.realpath(name))
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, "No such folder", os.path.dirname(name))
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, "Cannot write in this folder", folder)
+
+
 def _counting_order(path: str) -> list[Any]:
     """Put day_2 before day_10, since the order of the rows matters."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path))]

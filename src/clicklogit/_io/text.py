@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._kernels.records import record_ends
 from .source import Source
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1 << 24
 
 ENCODING_HINT = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or utf-16"

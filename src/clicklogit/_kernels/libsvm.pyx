@@ -1,6 +1,6 @@
 """The parser of LIBSVM and libffm text."""
 
-from libc.math cimport isfinite
+from libc.math cimport fma, isfinite
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
@@ -103,6 +103,18 @@ cdef double rounded(const uint8_t* p, const uint8_t* end, int64_t exponent) noex
     return strtod(digits, NULL)
 
 
+cdef inline double quotient(uint64_t mantissa, double power) noexcept nogil:
+    """The double nearest to mantissa / power, or 0 when that is too near a tie to be sure.
+
+    This is for the 17 digits that programs print: the first quotient's remainder is exact.
+    """
+    cdef double high = <double>mantissa
+    cdef double first = high / power
+    cdef double rest = (fma(-first, power, high) + <int64_t>(mantissa - <uint64_t>high)) / power
+    cdef double value = first + rest * (1 + 1e-9)
+    return value if value == first + rest * (1 - 1e-9) else 0
+
+
 cdef inline const uint8_t* read_value(const uint8_t* p, double* out) noexcept nogil:
     """Read a finite decimal number that ends its word, or return NULL.
 
@@ -140,7 +152,9 @@ cdef inline const uint8_t* read_value(const uint8_t* p, double* out) noexcept no
         value = <double><int64_t>mantissa
         value = value / POWERS[-exponent] if exponent < 0 else value * POWERS[exponent]
     else:
-        value = rounded(start, end, exponent)
+        value = quotient(mantissa, POWERS[-exponent]) if count <= 19 and -22 <= exponent < 0 else 0
+        if value == 0:
+            value = rounded(start, end, exponent)
         if not isfinite(value):
             return NULL
     out[0] = -value if negative else value
