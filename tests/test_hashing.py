@@ -13,7 +13,9 @@ import pytest
 from feature_reference import rows_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
+from clicklogit._core.model import Model
 from clicklogit._features.arrow import CellError
 from clicklogit._features.encoder import chunks, encode
 from clicklogit._features.one_row import RowScorer
@@ -35,11 +37,10 @@ def expected(column, cells):
 
 def assert_scored_alike(column, cells, meanings=None):
     recipe = Recipe((column,), 16)
-    scorer = RowScorer(recipe, WEIGHTS)
+    scorer = RowScorer(recipe, Model(WEIGHTS, np.zeros(1)))
     for cell, meaning in zip(cells, meanings or cells, strict=True):
-        score = np.zeros(1)
-        scorer.add_scores({"x": cell}, score)
-        assert score[0] == WEIGHTS[reference.columns(recipe, {"x": meaning})].sum(), cell
+        score = WEIGHTS[reference.columns(recipe, {"x": meaning})].sum()
+        assert scorer.probabilities({"x": cell}) == pytest.approx(expit(score), rel=1e-12), cell
 
 
 def test_the_documented_vectors():

@@ -1,4 +1,4 @@
-"""Scores for one row, given as a dict, without building a table or a matrix."""
+"""Probabilities for one row, given as a dict, without building a table or a matrix."""
 
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.model import Model
+from .._kernels.hashing import RowModel
 from .arrow import cell_error
 from .names import positions
 from .recipe import Recipe
@@ -16,22 +17,27 @@ from .tables import plain_cell
 class RowScorer:
     """A recipe and its weights, ready for single rows. Threads may share it."""
 
-    def __init__(self, recipe: Recipe, coef: Floats) -> None:
-        if len(coef) != recipe.width:
-            raise ValueError(f"there are {len(coef)} weights for a width of {recipe.width}")
-        self._used, self._names, self._plan = recipe.used, recipe.names, recipe.plan()
-        self._coef = np.require(coef, np.float64, ["C", "A"])
+    def __init__(self, recipe: Recipe, model: Model) -> None:
+        if model.width != recipe.width:
+            raise ValueError(f"there are {model.width} weights for a width of {recipe.width}")
+        used, self._names = recipe.used, recipe.names
+        self._kernel = RowModel(
+            recipe.plan(),
+            np.require(model.coef, np.float64, ["C", "A"]),
+            np.array(model.intercept, np.float64),
+            plain_cell,
+            lambda i, kind, cell: cell_error(used[i], kind, cell),
+        )
         # Asked for one name, it would give a cell, not a tuple.
         self._cells = itemgetter(*self._names, self._names[0])
 
-    def add_scores(self, row: Mapping[Any, Any], scores: Floats) -> None:
+    def probabilities(self, row: Mapping[Any, Any], offset: float = 0.0) -> Any:
+        """The click probability, or a list for more than two classes."""
         try:
             cells = self._cells(row)
         except KeyError:
             cells = named_cells(row, self._names)
-        if fault := self._plan.score_cells(cells, self._coef, scores, plain_cell):
-            i, kind = fault
-            raise cell_error(self._used[i], kind, cells[i])
+        return self._kernel.probabilities(cells, offset)
 
 
 def named_cells(row: Mapping[Any, Any], names: Sequence[str]) -> tuple[Any, ...]:

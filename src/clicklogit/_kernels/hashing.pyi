@@ -33,10 +33,14 @@ class Plan:
         indptr: NDArray[np.int64],
         indices: NDArray[np.int32],
     ) -> tuple[int, int, int] | None: ...
-    def score_cells(
+
+class RowModel:
+    def __init__(
         self,
-        cells: tuple[Any, ...],
+        plan: Plan,
         coef: NDArray[np.float64],
-        scores: NDArray[np.float64],
+        intercept: NDArray[np.float64],
         simplify: Callable[[Any], Any],
-    ) -> tuple[int, int] | None: ...
+        refuse: Callable[[int, int, Any], Exception],
+    ) -> None: ...
+    def probabilities(self, cells: tuple[Any, ...], offset: float) -> Any: ...

@@ -32,6 +32,7 @@ from .cell_value cimport (
     single_value,
     wordy_value,
 )
+from .link cimport link
 from .portable cimport inlined_void
 from .words cimport GOLDEN, digest, double_bits, mix
 
@@ -352,31 +353,62 @@ cdef class Plan:
                 start = stop
         return None if fault.rule < 0 else (fault.rule, fault.row, fault.kind)
 
-    def score_cells(self, tuple cells, const double[:, ::1] coef, double[::1] scores, simplify):
-        """Add one row's weights to `scores`. Return None, or the rule and kind of a bad cell.
 
-        `cells` has a Python object for each rule, which `simplify` turns into a built-in one.
-        """
-        cdef Py_ssize_t i, j, size = self.n_features
-        cdef Value value
-        cdef uint64_t* hashes = <uint64_t*>PyMem_Calloc(12 * size + 2 * self.n_stamps, 1)
-        if not hashes:
+@cython.final
+@cython.auto_pickle(False)
+cdef class RowModel:
+    """A plan and its weights, for one row of Python objects at a time.
+
+    `simplify` turns an unusual object into a built-in one. `refuse(rule, kind, cell)` makes the
+    exception for a cell that does not suit its role.
+    """
+
+    cdef Plan plan
+    cdef const double[:, ::1] coef
+    cdef const double[::1] intercept
+    cdef object simplify, refuse
+
+    def __cinit__(self, Plan plan not None, coef, intercept, simplify, refuse):
+        self.plan, self.coef, self.intercept = plan, coef, intercept
+        self.simplify, self.refuse = simplify, refuse
+
+    def probabilities(self, tuple cells, double offset):
+        """The click probability, or a list for more than two classes. A cell for each rule."""
+        cdef Py_ssize_t i, c, size = self.plan.n_features, n_scores = self.intercept.shape[0]
+        cdef double* scores = <double*>PyMem_Calloc(
+            8 * n_scores + 12 * size + 2 * self.plan.n_stamps, 1
+        )
+        if not scores:
             raise MemoryError
+        cdef uint64_t* hashes = <uint64_t*>(scores + n_scores)
         cdef int32_t* indices = <int32_t*>(hashes + size)
-        cdef uint64_t* out = hashes
+        cdef double score
         try:
-            for i in range(self.n_rules):
-                value = object_value(cells[i], &self.rules[i], simplify)
-                if not hash_value(value, &self.rules[i], out, 1):
-                    return i, value.kind
-                out += 1 + (self.rules[i].role == TIME)
-            self.hash_crosses(hashes, 1, 1)
-            size = self.place_row(hashes, 1, <uint16_t*>(indices + size), 1, indices)
-            for j in range(scores.shape[0]):
+            self.hash_cells(cells, hashes)
+            size = self.plan.place_row(hashes, 1, <uint16_t*>(indices + size), 1, indices)
+            for c in range(n_scores):
+                score = self.intercept[c] + offset
                 for i in range(size):
-                    scores[j] += coef[indices[i], j]
+                    score += self.coef[indices[i], c]
+                scores[c] = score
+            link(scores, n_scores, 0)
+            return scores[0] if n_scores == 1 else [scores[c] for c in range(n_scores)]
         finally:
-            PyMem_Free(hashes)
+            PyMem_Free(scores)
+
+    cdef int hash_cells(self, tuple cells, uint64_t* hashes) except -1:
+        cdef uint64_t* out = hashes
+        cdef const Rule* rule
+        cdef Value value
+        cdef Py_ssize_t i
+        for i in range(self.plan.n_rules):
+            rule = self.plan.rules + i
+            value = object_value(cells[i], rule, self.simplify)
+            if not hash_value(value, rule, out, 1):
+                raise self.refuse(i, value.kind, cells[i])
+            out += 1 + (rule.role == TIME)
+        self.plan.hash_crosses(hashes, 1, 1)
+        return 0
 
 
 cdef Value object_value(cell, const Rule* rule, simplify) except *:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from .._features.one_row import RowScorer, named_cells
 from .._features.recipe import Recipe
 from .._features.tables import as_table
 from .._io import model_file
-from .._kernels import passes
 from .._solvers.settings import Settings
 
 MAX_WEIGHTS = 2**33
@@ -80,17 +79,14 @@ class ClickModel:
     stream: dict[str, NDArray[Any]] | None = None
 
     def __post_init__(self) -> None:
-        _check_size(self.model.width, self.classes)
+        _check_size(self.recipe, self.model.width, self.classes)
         if self.model.n_scores != score_count(len(self.classes)):
             raise ValueError(f"the weights are not those of {len(self.classes)} classes")
-        if self.recipe is not None and self.recipe.width != self.model.width:
-            raise ValueError(
-                f"the encoder makes {self.recipe.width:,} columns, "
-                f"but the weights are for {self.model.width:,}"
-            )
         for name in _TEXT_FIELDS:
             if not isinstance(getattr(self, name), str | None):
                 raise ValueError(f"{name} must be text or None")
+        if self.offset is not None and len(self.classes) > 2:
+            raise ValueError("an offset column needs two classes")
         if not isinstance(self.summary, dict):
             raise ValueError("summary must be a dict")
         by_class = self.class_weights
@@ -172,18 +168,12 @@ class ClickModel:
         """
         if not hasattr(row, "items"):
             raise TypeError(f"predict_one takes a dict, not a {type(row).__name__}")
-        scores = self.model.intercept.astype(np.float64)
         if self.recipe is None:
-            scores += self._numbered_scores(row)
+            given = self._numbered_probabilities(row)
         else:
-            self._scorer.add_scores(row, scores)
-            if self.offset is not None:
-                scores += _one_number(row, self.offset)
-        out = np.empty((1, len(self.classes)))
-        passes.probabilities(out, scores[None])
-        if len(scores) == 1:
-            return out.item(1)
-        return dict(zip(self.classes, out[0].tolist(), strict=True))
+            offset = 0.0 if self.offset is None else _one_number(row, self.offset)
+            given = self._scorer.probabilities(row, offset)
+        return given if len(self.classes) == 2 else dict(zip(self.classes, given, strict=True))
 
     def fit_width(self, matrix: Matrix) -> Matrix:
         """A matrix of numbered features at this model's width: those beyond it add nothing."""
@@ -227,17 +217,23 @@ class ClickModel:
     @cached_property
     def _scorer(self) -> RowScorer:
         assert self.recipe is not None
-        return RowScorer(self.recipe, self.model.coef)
+        return RowScorer(self.recipe, self.model)
 
-    def _numbered_scores(self, row: Mapping[Any, Any]) -> Floats:
+    def _numbered_probabilities(self, row: Mapping[Any, Any]) -> Any:
         for index, value in row.items():
-            if not isinstance(index, Integral) or int(index) < 0 or not math.isfinite(value):
+            numbered = isinstance(index, Integral) and int(index) >= 0
+            if not (numbered and isinstance(value, Real) and math.isfinite(value)):
                 raise ValueError(
                     "this model was trained on numbered features, and takes a dict from index to "
                     f"finite number, not {index!r:.60}: {value!r:.60}"
                 )
-        known = [index for index in row if index < self.model.width]
-        return np.array([row[index] for index in known], np.float64) @ self.model.coef[known]
+        known = [index for index in row if index < self.model.width and row[index]]
+        values = np.array([row[index] for index in known], np.float64)
+        matrix = Matrix(
+            np.array([0, len(known)], np.int64), np.array(known, np.int32), values, self.model.width
+        )
+        given = self.model.probabilities(matrix)[0].tolist()
+        return given[1] if len(given) == 2 else given
 
 
 def load(path: str | os.PathLike[str]) -> ClickModel:
@@ -273,9 +269,11 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
     try:
         by_class = header["class_weights"]
         stream = {n[len("stream.") :]: a for n, a in arrays.items() if n.startswith("stream.")}
+        recipe = None if header["recipe"] is None else Recipe.from_dict(header["recipe"])
+        _check_size(recipe, header["width"], header["classes"])
         return ClickModel(
-            None if header["recipe"] is None else Recipe.from_dict(header["recipe"]),
-            _stored_model(header["width"], header["classes"], arrays),
+            recipe,
+            _stored_model(header["width"], score_count(len(header["classes"])), arrays),
             tuple(header["classes"]),
             **{name: header[name] for name in _TEXT_FIELDS},
             settings=None if header["settings"] is None else Settings(**header["settings"]),
@@ -289,9 +287,7 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
         raise ValueError(f"{os.fspath(path)} is too wide for this machine: {error}") from None
 
 
-def _stored_model(width: Any, classes: Any, arrays: model_file.Arrays) -> Model:
-    _check_size(width, classes)
-    n_scores = score_count(len(classes))
+def _stored_model(width: int, n_scores: int, arrays: model_file.Arrays) -> Model:
     places, weights = arrays["positions"], arrays["weights"]
     _check_finite(arrays)
     if places.dtype.kind != "u" or places.ndim != 1 or places.shape != weights.shape:
@@ -303,7 +299,7 @@ def _stored_model(width: Any, classes: Any, arrays: model_file.Arrays) -> Model:
     return Model(coef.reshape(width, n_scores), arrays["intercept"].astype(np.float64))
 
 
-def _check_size(width: Any, classes: Any) -> None:
+def _check_size(recipe: Recipe | None, width: Any, classes: Any) -> None:
     if not isinstance(classes, tuple | list) or not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(f"a model has a sequence of 2 to {MAX_CLASSES:,} classes")
     named = all(isinstance(name, str | int | float | np.generic) for name in classes)
@@ -313,6 +309,10 @@ def _check_size(width: Any, classes: Any) -> None:
     if not isinstance(width, int) or not 0 <= width <= most:
         raise ValueError(
             f"the width is {width!r}; for {len(classes)} classes the limit is {most:,}"
+        )
+    if recipe is not None and recipe.width != width:
+        raise ValueError(
+            f"the encoder makes {recipe.width:,} columns, but the weights are for {width:,}"
         )
 
 
