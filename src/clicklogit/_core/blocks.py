@@ -48,15 +48,15 @@ def row_blocks(indptr: Ints, start: int, stop: int, n_scores: int = 1) -> Blocks
         yield block
 
 
-def share_count(indptr: Ints, n_scores: int, threads: int) -> int:
-    """How many of the threads these rows can keep busy."""
-    return max(min(threads, work_of(indptr, n_scores) // _LEAST_THREAD_WORK), 1)
+def share_cuts(indptr: Ints, n_scores: int, threads: int) -> list[int]:
+    """Row numbers that give a fixed share to each of the threads that these rows can keep busy."""
+    threads = min(threads, work_of(indptr, n_scores) // _LEAST_THREAD_WORK)
+    return _cuts(indptr, 0, len(indptr) - 1, threads)
 
 
 def on_shares(
     function: Callable[[Blocks], Result], indptr: Ints, n_scores: int, threads: int
 ) -> list[Result]:
-    """Give each thread the blocks of a fixed share of the rows, so that results repeat exactly."""
-    threads = share_count(indptr, n_scores, threads)
-    shares = pairwise(_cuts(indptr, 0, len(indptr) - 1, threads))
+    """Call `function` on the blocks of each thread's share of the rows."""
+    shares = pairwise(share_cuts(indptr, n_scores, threads))
     return run_all(lambda share: function(row_blocks(indptr, *share, n_scores)), shares, threads)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels import scan
+from .._kernels import columns, scan
 from .arrays import Ints, RowPick
 from .blocks import Blocks, on_shares, row_blocks
 
@@ -32,7 +32,7 @@ class Matrix:
 
     def take(self, pick: RowPick) -> "Matrix":
         """Some of the rows. Consecutive ones are not copied."""
-        starts, stops = self.indptr[:-1][pick], self.indptr[1:][pick]
+        starts, stops = np.ascontiguousarray(self.indptr[:-1][pick]), self.indptr[1:][pick]
         indptr = np.concatenate([[0], np.cumsum(stops - starts)])
         if len(starts) and np.array_equal(starts[1:], stops[:-1]):
             span = slice(starts[0], stops[-1])
@@ -41,9 +41,9 @@ class Matrix:
 
         def gather(items: NDArray[Any]) -> NDArray[Any]:
             taken = np.empty(indptr[-1], items.dtype)
-            for a, b in row_blocks(indptr, 0, len(starts)):
-                shifts = np.repeat(starts[a:b] - indptr[a:b], np.diff(indptr[a : b + 1]))
-                taken[indptr[a] : indptr[b]] = items[shifts + np.arange(indptr[a], indptr[b])]
+            source, copy = items.view(np.uint8), taken.view(np.uint8)
+            for block in row_blocks(indptr, 0, len(starts)):
+                columns.copy_rows(source, starts, indptr, copy, items.itemsize, *block)
             return taken
 
         values = None if self.values is None else gather(self.values)

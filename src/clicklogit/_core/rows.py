@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Floats, RowPick
+from .blocks import Blocks, row_blocks
 from .matrix import Matrix
 
 MAX_CLASSES = 10_000
@@ -44,6 +45,10 @@ class Rows:
     def class_totals(self) -> Floats:
         """The summed weight of each class."""
         return _class_totals(self.targets, self.weights, self.n_classes)
+
+    def blocks(self) -> Blocks:
+        """All the rows, as `(start, stop)` for one kernel call after another."""
+        return row_blocks(self.matrix.indptr, 0, self.n_rows, self.n_scores)
 
     def take(self, pick: RowPick) -> "Rows":
         """Some of the rows. A slice of consecutive ones is not copied."""

@@ -1,12 +1,17 @@
-"""Counting, measuring and selecting the columns of a matrix."""
+"""Counting and measuring the columns of a matrix, and copying some columns or rows."""
 
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from .rows cimport Csr, value, view_matrix
 
+ctypedef fused count_t:
+    int32_t
+    int64_t
 
-def count(matrix, int32_t[::1] counts, Py_ssize_t start, Py_ssize_t stop):
+
+def count(matrix, count_t[::1] counts, Py_ssize_t start, Py_ssize_t stop):
     """Add one to a column's count for each of the rows that has it."""
     cdef Csr x = view_matrix(matrix)
     cdef int64_t k
@@ -41,21 +46,45 @@ def renumber(
     const int32_t[::1] numbers,
     int64_t[::1] indptr,
     int32_t[::1] indices,
+    double[::1] values,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
     """Copy the rows with column `j` as `numbers[j]`, leaving it out where that is negative.
 
-    The copy starts at `indptr[start]`, and `indices` has room for one index past its end.
+    The copy starts at `indptr[start]`. `indices`, and `values` unless it is None, have room for
+    one more entry than is kept.
     """
     cdef Csr x = view_matrix(matrix)
     cdef Py_ssize_t i
     cdef int64_t k, size = indptr[start]
     cdef int32_t number
+    cdef bint with_values = values is not None
     with nogil:
         for i in range(start, stop):
             for k in range(x.indptr[i], x.indptr[i + 1]):
                 number = numbers[x.indices[k]]
                 indices[size] = number
+                if with_values:
+                    values[size] = value(x, k)
                 size += number >= 0
             indptr[i + 1] = size
+
+
+def copy_rows(
+    const unsigned char[::1] source,
+    const int64_t[::1] starts,
+    const int64_t[::1] indptr,
+    unsigned char[::1] copy,
+    Py_ssize_t size,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Copy rows of `size`-byte items that begin at `starts` to where `indptr` puts them."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(start, stop):
+            memcpy(
+                &copy[size * indptr[i]], &source[size * starts[i]],
+                size * (indptr[i + 1] - indptr[i]),
+            )

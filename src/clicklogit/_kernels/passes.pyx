@@ -196,7 +196,7 @@ def hessian_diagonal(
 def dual(
     rows,
     const double[::1] shift,
-    const double[:, ::1] probabilities,
+    double[:, ::1] probabilities,
     double[:, ::1] sums,
     double[::1] work,
     Py_ssize_t start,
@@ -204,7 +204,7 @@ def dual(
 ):
     """Return the rows' part of the dual objective, and add `X.T @ residuals` to `sums`.
 
-    The dual point is `probabilities`, moved to first order as `shift` on the scores would move it.
+    First `probabilities` are moved as, to first order, a `shift` of the scores would move them.
     """
     cdef Data data = view_rows(rows)
     cdef Py_ssize_t i, c, n_scores = data.n_scores, width = sums.shape[0] - 1
@@ -215,7 +215,7 @@ def dual(
                 work[c] = shift[c]
             apply_curvature(&probabilities[i, 0], &work[0], n_scores)
             for c in range(n_scores):
-                p = probabilities[i, c] + work[c]
+                p = probabilities[i, c] = probabilities[i, c] + work[c]
                 work[c] = weight(data, i) * (p - target(data, i, c))
                 total += weight(data, i) * entropy_term(p) + work[c] * offset(data, i, c)
             if n_scores == 1:

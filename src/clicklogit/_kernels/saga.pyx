@@ -1,75 +1,98 @@
-"""Sparse proximal SAGA."""
+"""Sparse proximal SAGA.
 
+A feature's state lies side by side, 32 bytes for two classes: its `Pace`, then for each score its
+weight, its gradient at the start of the epoch, and that gradient's change since. The intercept
+is the last feature.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t
 
 from .link cimport link, sigmoid
 from .portable cimport inlined_void, prefetch, wide_void
 from .rows cimport (
-    Data, address, offset, prefetch_rows, prefetch_span, prefetch_state, value, view_rows, weight
+    Csr,
+    Data,
+    offset,
+    prefetch_rows,
+    prefetch_span,
+    prefetch_state,
+    value,
+    view_rows,
+    weight,
 )
-from .shrink cimport soft_threshold
+from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
+
+
+cdef struct Pace:
+    float step
+    float pull
 
 
 cdef struct Run:
-    # A feature's state is: step, its weights, its gradient sums, pull. The intercept's comes last.
     double* state
     double* bias
     double* memory
-    const double* factors
-    double l1
-    double l2
+    const int32_t* visits
     double* work
+    Strength strength
     double loss
     double surprise
-    double curvature
-
-
-cdef inline double steepest(double p, double q) noexcept nogil:
-    """The greatest slope of the sigmoid between two probabilities."""
-    cdef double low = p if p < q else q, high = q if p < q else p
-    high = high if high < 0.5 else 0.5
-    high = high if high > low else low
-    return high * (1.0 - high)
+    double load
+    double load_squares
 
 
 cdef inline inlined_void move(
     double* feature, Py_ssize_t n_scores, const double* change, double x, double l1, double l2
 ) noexcept nogil:
     cdef Py_ssize_t c
-    cdef double step = feature[0], pull = feature[2 * n_scores + 1], w, total, push
+    cdef double step = (<Pace*>feature).step, pull = (<Pace*>feature).pull, w, push
     for c in range(n_scores):
-        w, total, push = feature[1 + c], feature[1 + n_scores + c], change[c] * x
-        w = w - step * push - pull * (total + l2 * w)
+        w, push = feature[1 + c], change[c] * x
+        w = w - pull * (feature[1 + n_scores + c] + l2 * w) - step * push
         feature[1 + c] = soft_threshold(w, pull * l1) if l1 != 0 else w
-        feature[1 + n_scores + c] = total + push
+        feature[1 + 2 * n_scores + c] += push
 
 
 cdef inline inlined_void move_row(
-    Data data, Run run, Py_ssize_t i, Py_ssize_t n_scores, const double* change
+    Csr x, Run run, Py_ssize_t i, Py_ssize_t n_scores, const double* change
 ) noexcept nogil:
-    cdef int64_t k, first = data.x.indptr[i], end = data.x.indptr[i + 1]
-    cdef Py_ssize_t j, stride = 2 * n_scores + 2
-    cdef double factor
+    cdef int64_t k, first = x.indptr[i], end = x.indptr[i + 1]
+    cdef Py_ssize_t j, stride = 3 * n_scores + 1
+    cdef double l1 = run.strength.l1, l2 = run.strength.l2, factor
     move(run.bias, n_scores, change, 1.0, 0.0, 0.0)
-    if run.factors == NULL:
+    if run.strength.factors == NULL:
         for k in range(first, end):
-            j = data.x.indices[k]
-            move(run.state + j * stride, n_scores, change, value(data.x, k), run.l1, run.l2)
+            move(run.state + x.indices[k] * stride, n_scores, change, value(x, k), l1, l2)
         return
     for k in range(first, end):
-        j = data.x.indices[k]
-        factor = run.factors[j]
-        move(
-            run.state + j * stride, n_scores, change, value(data.x, k),
-            run.l1 * factor, run.l2 * factor,
-        )
+        j = x.indices[k]
+        factor = factor_of(run.strength, j)
+        move(run.state + j * stride, n_scores, change, value(x, k), l1 * factor, l2 * factor)
+
+
+cdef inline double damping(
+    Run* run, double squares, double divergence, double s, double reach
+) noexcept nogil:
+    """Return the share of the miss that a row takes, and add the row to the statistics."""
+    # Under this size the divergence is rounding noise, and so is the step.
+    cdef double slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
+    run.surprise += 0.5 * s * divergence
+    return 1.0 / (1.0 + s * slope * reach)
+
+
+cdef inline inlined_void add_row(Run* run, Py_ssize_t i, double loss, double load) noexcept nogil:
+    run.loss += loss if run.visits == NULL else loss / run.visits[i]
+    run.load += load
+    run.load_squares += load * load
 
 
 cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size) noexcept nogil:
     cdef Run run = out[0]
     cdef Py_ssize_t t, i
     cdef int64_t k
-    cdef double score, reach, x, s, p, loss, slope, change, miss
+    cdef double score, reach, x, s, p, loss, before, old, miss
     cdef const double* feature
     for t in range(size):
         prefetch_rows(data, order + t, size - t)
@@ -77,29 +100,30 @@ cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size
             prefetch(run.memory + order[t + 9])
             prefetch_state(data.x, order[t + 3], run.state, 4)
         i = order[t]
-        reach, score = run.bias[0], run.bias[1] + offset(data, i, 0)
+        s, old = weight(data, i), run.memory[i]
+        before = log((old + DBL_EPSILON) / (1.0 - old + DBL_EPSILON))
+        reach, score = (<Pace*>run.bias).step, run.bias[1] + offset(data, i, 0)
         for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
             feature, x = run.state + <Py_ssize_t>data.x.indices[k] * 4, value(data.x, k)
-            reach += feature[0] * x * x
+            reach += (<Pace*>feature).step * x * x
             score += feature[1] * x
-        s, p = weight(data, i), sigmoid(score, data.targets[i], &loss)
-        miss, slope = p - run.memory[i], steepest(p, run.memory[i])
-        change = miss / (1.0 + s * slope * reach)
-        run.memory[i] += change
-        run.loss += s * loss
-        run.surprise += s * miss * miss / (2.0 * slope + 1e-300)
-        run.curvature += s * p * (1.0 - p) * reach
-        change *= s
-        move_row(data, run, i, 1, &change)
+        p = sigmoid(score, data.targets[i], &loss)
+        miss = p - old
+        miss *= damping(&run, miss * miss, miss * (score - before), s, reach)
+        run.memory[i] = old + miss
+        add_row(&run, i, s * loss, s * run.memory[i] * (1.0 - run.memory[i]) * reach)
+        miss *= s
+        move_row(data.x, run, i, 1, &miss)
     out[0] = run
 
 
 cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t size) noexcept nogil:
     cdef Run run = out[0]
-    cdef Py_ssize_t t, i, c, n_scores = data.n_scores, stride = 2 * data.n_scores + 2
+    cdef Py_ssize_t t, i, c, n_scores = data.n_scores, stride = 3 * data.n_scores + 1
     cdef int64_t k
-    cdef double reach, x, s, slope, top, own, damping
+    cdef double reach, x, s, loss, squares, divergence, share
     cdef double* p = run.work
+    cdef double* shift = run.work + n_scores
     cdef double* memory
     cdef const double* feature
     for t in range(size):
@@ -108,62 +132,125 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
             prefetch_span(run.memory + order[t + 9] * n_scores, 8 * n_scores)
             prefetch_state(data.x, order[t + 1], run.state, stride)
         i = order[t]
-        memory, reach, s = run.memory + i * n_scores, run.bias[0], weight(data, i)
+        memory, reach, s = run.memory + i * n_scores, (<Pace*>run.bias).step, weight(data, i)
         for c in range(n_scores):
             p[c] = run.bias[1 + c] + offset(data, i, c)
         for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
             feature, x = run.state + data.x.indices[k] * stride, value(data.x, k)
-            reach += feature[0] * x * x
+            reach += (<Pace*>feature).step * x * x
             for c in range(n_scores):
                 p[c] += feature[1 + c] * x
-        run.loss += s * link(p, n_scores, data.targets[i])
-        top = own = 0.0
         for c in range(n_scores):
-            slope = steepest(p[c], memory[c])
-            top, own = max(top, slope), max(own, p[c] * (1.0 - p[c]))
+            shift[c] = p[c] - log(memory[c] + DBL_EPSILON)
+        loss = link(p, n_scores, data.targets[i])
+        squares = divergence = 0.0
+        for c in range(n_scores):
             p[c] -= memory[c]
-            run.surprise += s * p[c] * p[c] / (2.0 * (memory[c] + max(p[c], 0.0)) + 1e-300)
-        # Twice the greatest slope bounds the softmax's curvature (Gershgorin).
-        damping = 1.0 / (1.0 + 2.0 * s * top * reach)
-        run.curvature += 2.0 * s * own * reach
+            squares += p[c] * p[c]
+            divergence += p[c] * (shift[c] - shift[<Py_ssize_t>data.targets[i]])
+        share = damping(&run, squares, divergence, s, reach)
         for c in range(n_scores):
-            memory[c] += damping * p[c]
-            p[c] *= s * damping
-        move_row(data, run, i, n_scores, p)
+            memory[c] += share * p[c]
+            p[c] *= s * share
+        add_row(&run, i, s * loss, s * steepest(memory, n_scores) * reach)
+        move_row(data.x, run, i, n_scores, p)
     out[0] = run
+
+
+cdef inline double steepest(const double* p, Py_ssize_t n_scores) noexcept nogil:
+    """A bound on the link's curvature at the probabilities `p` (Gershgorin's, for the softmax)."""
+    cdef Py_ssize_t c
+    cdef double top = 0.0
+    for c in range(n_scores):
+        top = max(top, p[c] * (1.0 - p[c]))
+    return top if n_scores == 1 else 2.0 * top
 
 
 def run_rows(
     rows,
     const int32_t[::1] order,
+    const int32_t[::1] visits,
     double[:, ::1] state,
     double[:, ::1] memory,
     penalty,
     double[::1] work,
 ):
-    """Take a SAGA step for each row in `order`.
+    """Take a step for each row in `order`.
 
     Sparse proximal SAGA (Pedregosa, Leblond and Lacoste-Julien, 2017), with a step for each
-    feature. `memory` holds the rows' last probabilities, and `G` the gradient that they give::
+    feature. `memory` holds each row's last probabilities, and `G` is the gradient that they gave
+    at the start of the epoch. For a row of weight `s`::
 
-        d = (p - memory[i]) / (1 + s * slope * sum(step * x**2));  memory[i] += d
-        w = soft_threshold(w - step * s * d * x - pull * (G + l2 * w), pull * l1);  G += s * d * x
+        d = (p - memory) / (1 + s * slope * sum(step * x**2));  memory += d
+        w = soft_threshold(w - pull * (G + l2 * w) - step * s * d * x, pull * l1)
 
-    `pull` is the step over the feature's count, so a feature gets one epoch's shrinkage from its
-    own rows, and never has any to catch up. The divisor makes the step implicit to first order,
-    so that no row overshoots, however heavy or long.
+    `pull` is the step over the feature's visits in an epoch, so a feature gets all its shrinkage
+    from its own rows, and has none to catch up. `slope` is the link's secant between `memory` and
+    `p`: it makes the step implicit, so that no row overshoots, however heavy or long.
 
-    Returns the summed loss, the divergence of `p` from `memory`, and curvature times step.
+    Returns sums over the visits: the loss (over the row's `visits`, unless that is None), the
+    divergence between `p` and `memory`, the load (curvature times `sum(step * x**2)`) and its
+    square. `work` holds two rows of scores.
     """
     cdef Data data = view_rows(rows)
     cdef Run run
     run.state, run.bias = &state[0, 0], &state[state.shape[0] - 1, 0]
-    run.memory, run.work = &memory[0, 0], &work[0]
-    run.factors, run.l1, run.l2 = <const double*>address(penalty.factors), penalty.l1, penalty.l2
-    run.loss = run.surprise = run.curvature = 0.0
+    run.memory, run.work, run.strength = &memory[0, 0], &work[0], view_penalty(penalty)
+    run.visits = NULL if visits is None else &visits[0]
+    run.loss = run.surprise = run.load = run.load_squares = 0.0
     with nogil:
         if data.n_scores == 1:
             binary(data, &run, &order[0], order.shape[0])
         else:
             softmax(data, &run, &order[0], order.shape[0])
-    return run.loss, run.surprise, run.curvature
+    return run.loss, run.surprise, run.load, run.load_squares
+
+
+def row_loads(
+    rows,
+    const float[:, ::1] paces,
+    const double[:, ::1] memory,
+    double[::1] loads,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Write each row's load, as `run_rows` defines it."""
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i
+    cdef int64_t k
+    cdef double reach
+    with nogil:
+        for i in range(start, stop):
+            reach = paces[paces.shape[0] - 1, 0]
+            for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
+                reach += paces[data.x.indices[k], 0] * value(data.x, k) * value(data.x, k)
+            loads[i] = weight(data, i) * steepest(&memory[i, 0], data.n_scores) * reach
+
+
+def load_state(
+    double[:, ::1] state,
+    const float[:, ::1] paces,
+    const double[:, ::1] point,
+    const double[:, ::1] gradient,
+):
+    """Lay out the state at the start of an epoch. `paces` has each feature's step and pull."""
+    cdef Py_ssize_t j, c, n_scores = point.shape[1]
+    cdef double* feature
+    with nogil:
+        for j in range(state.shape[0]):
+            feature = &state[j, 0]
+            (<Pace*>feature).step, (<Pace*>feature).pull = paces[j, 0], paces[j, 1]
+            for c in range(n_scores):
+                feature[1 + c] = point[j, c]
+                feature[1 + n_scores + c] = gradient[j, c]
+                feature[1 + 2 * n_scores + c] = 0.0
+
+
+def unload_state(const double[:, ::1] state, const double[:, ::1] point, double[:, :, ::1] changes):
+    """Write how far the epoch moved the point, and how far the gradient."""
+    cdef Py_ssize_t j, c, n_scores = point.shape[1]
+    with nogil:
+        for j in range(state.shape[0]):
+            for c in range(n_scores):
+                changes[0, j, c] = state[j, 1 + c] - point[j, c]
+                changes[1, j, c] = state[j, 1 + 2 * n_scores + c]

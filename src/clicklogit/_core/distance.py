@@ -1,0 +1,118 @@
+"""How far a point is from the optimum: a proven bound, and an estimate where that is loose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._kernels import penalty as kernel
+from .arrays import Floats, dot
+from .loss import Evaluation
+from .objective import Objective
+from .shards import Kept
+
+# The estimate takes no direction to be flatter than this share of one row's curvature. It was
+# calibrated on real and generated click data to stop no earlier than the true distance would.
+_STIFFNESS = 0.25
+# Separable rows have the optimum 0. Distances are relative to at least this share of the start.
+_LEAST_OBJECTIVE = 1e-6
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Distance:
+    """Distances relative to the optimum, and the dual point that gave them."""
+
+    value: float
+    bound: float
+    estimate: float
+    dual: Evaluation
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """Measures distances for one objective."""
+
+    objective: Objective
+
+    @cached_property
+    def _means(self) -> Floats:
+        loss = self.objective.loss
+        return loss.columns.total / loss.total_weight * self.objective.fit_intercept
+
+    @cached_property
+    def _stiffness(self) -> Floats:
+        """The least curvature that the estimate assumes along each column.
+
+        That is one row's, unless the column's rows are nearly certain: their curvature is then
+        only as large as their gradient, times the size of a value.
+        """
+        columns, shares = self.objective.loss.columns, self.objective.class_shares
+        spread = np.maximum(columns.squares - self._means * columns.total, 1e-13 * columns.squares)
+        row = (shares * (1 - shares)).max() * spread / np.maximum(columns.entries, 1)
+        size = columns.mass / np.maximum(columns.weight, 1e-300)
+        return _STIFFNESS * np.column_stack([row, size])
+
+    def relative(self, excess: float, value: float) -> float:
+        """An excess of the objective `value` over its optimum, relative to that optimum."""
+        excess = min(max(excess, 0.0), value)
+        return excess / max(value - excess, _LEAST_OBJECTIVE * self.objective.base_value)
+
+    def guess(self, point: Floats, value: float, gradient: Floats, divergence: float = 0) -> float:
+        """Foresee, without reading the rows, the distance that stopping will be judged by.
+
+        `gradient` belongs to probabilities whose divergence from the point's own is given.
+        """
+        penalty = self.objective.penalty
+        if self.objective.fit_intercept:
+            totals, whole = self.objective.loss.score_totals, self.objective.loss.total_weight
+            curvature = np.maximum(totals * (1 - totals / whole), _ROUNDING * whole)
+            divergence += float((gradient[-1] ** 2 / (2 * curvature)).sum())
+        stiffness = None if penalty.strongly_convex else self._stiffness
+        slack = kernel.slack(penalty, point, gradient, self._means, stiffness)
+        return self.relative(divergence + slack, value)
+
+    def measure(
+        self, point: Floats, loss_value: float, probabilities: Kept, *, estimate: bool = False
+    ) -> Distance:
+        """Compare the point, whose loss is given, with the dual point at any `probabilities`.
+
+        With an L2 part the bound serves as the estimate, unless `estimate` is set.
+        """
+        loss, penalty = self.objective.loss, self.objective.penalty
+        value = loss_value + penalty.value(point)
+        shift = np.zeros(loss.n_scores)
+        if self.objective.fit_intercept:
+            # The dual needs residuals that sum to zero. A shift within a range of 1 gets there
+            # and leaves every probability between 0 and 1.
+            shift = self.objective.intercept_step(*loss.intercept_derivatives(probabilities))
+        feasible = max(shift.max(), 0) - min(shift.min(), 0) <= 1
+        dual = loss.dual(probabilities, shift if feasible else np.zeros_like(shift))
+        if not feasible:
+            return Distance(value, np.inf, self.relative(value, value), dual)
+        lower = self._lower_bound(dual.value, dual.gradient[:-1])
+        bound = max(value - lower, 0) / lower + _ROUNDING if lower > 0 else np.inf
+        if penalty.strongly_convex and not estimate:
+            return Distance(value, bound, bound, dual)
+        divergence = loss_value - dual.value - dot(dual.gradient[:-1], point[:-1])
+        slack = kernel.slack(penalty, point, dual.gradient, self._means, self._stiffness)
+        return Distance(value, bound, min(self.relative(divergence + slack, value), bound), dual)
+
+    def _lower_bound(self, rows_part: float, gradient: Floats) -> float:
+        """The dual objective, which no point's objective can be under."""
+        penalty = self.objective.penalty
+        pulls = np.abs(gradient)
+        if penalty.factors is not None:
+            free = penalty.factors == 0
+            if pulls[free].any():
+                return 0.0
+            pulls[~free] /= penalty.factors[~free, None]
+        # Scaled-down residuals are feasible for L1, and the rows' part is concave in the scale.
+        top = float(pulls.max(initial=0))
+        scaled = rows_part if top <= penalty.l1 else rows_part * penalty.l1 / top
+        if penalty.l2 == 0:
+            return scaled
+        if penalty.l1 > 0:
+            pulls = np.maximum(pulls - penalty.l1, 0)
+        weighted = pulls if penalty.factors is None else pulls * penalty.factors[:, None]
+        return max(rows_part - dot(pulls, weighted) / (2 * penalty.l2), scaled)

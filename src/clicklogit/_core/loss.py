@@ -1,0 +1,164 @@
+"""The rows' summed log loss, with its derivatives and its dual.
+
+A point is an array with a row of coefficients for each column, then a row of intercepts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._kernels import passes
+from .arrays import Floats, Ints
+from .columns import Columns, count_entries, keep_columns, weighted_sums
+from .rows import Rows, score_count
+from .shards import Job, Kept, Shards, Totals
+
+# The squares of larger values, summed over many rows, leave too little of a double's range.
+MAX_VALUE = 1e50
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A sum over the rows, their probabilities, and the gradient that those give, if asked for."""
+
+    value: float
+    gradient: Floats
+    probabilities: Kept
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The loss over `shards`, whose columns are numbers `kept` of the caller's `full_width`."""
+
+    shards: Shards
+    n_rows: int
+    class_totals: Floats
+    has_values: bool
+    has_weights: bool
+    has_offsets: bool
+    columns: Columns
+    kept: Ints
+    full_width: int
+
+    @property
+    def width(self) -> int:
+        return len(self.kept)
+
+    @property
+    def n_scores(self) -> int:
+        return score_count(len(self.class_totals))
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.class_totals.sum())
+
+    @property
+    def score_totals(self) -> Floats:
+        """The weight of the class that each score stands for."""
+        return self.class_totals[-self.n_scores :]
+
+    def zeros(self) -> Floats:
+        return np.zeros((self.width + 1, self.n_scores))
+
+    def keep(self, kept: Ints) -> "Loss":
+        """The loss with every other column's coefficients held at zero."""
+        columns = self.columns.take(kept)
+        all_entries = columns.entries.sum() == self.columns.entries.sum()
+        shards = keep_columns(self.shards, self.width, kept, all_entries)
+        return replace(self, shards=shards, columns=columns, kept=self.kept[kept])
+
+    def evaluate(self, point: Floats, *, gradient: bool = True) -> Evaluation:
+        shape = point.shape
+
+        def add(totals: Totals, rows: Rows) -> Floats:
+            probabilities, work = np.empty((rows.n_rows, shape[1])), np.empty(shape[1])
+            sums = totals[1] if gradient else None
+            for block in rows.blocks():
+                totals[0] += passes.gradient(rows, point, probabilities, sums, work, *block)
+            return probabilities
+
+        job = Job(lambda: [0.0, np.zeros(shape if gradient else 0)], add)
+        (value, sums), probabilities = self.shards.run(job)
+        return Evaluation(value, sums, probabilities)
+
+    def hessian_product(self, probabilities: Kept, direction: Floats) -> Floats:
+        return self._sums(passes.hessian_product, direction, probabilities, direction.shape)
+
+    def hessian_diagonal(self, probabilities: Kept, centres: Floats) -> Floats:
+        """Each column's sums of curvature times 1, `x - centre` and its square, by score."""
+        shape = (self.width + 1, 3, self.n_scores)
+        return self._sums(passes.hessian_diagonal, centres, probabilities, shape)
+
+    def dual(self, probabilities: Kept, shift: Floats) -> Evaluation:
+        """The rows' part of the dual objective at probabilities moved by a shift of the scores."""
+        shape = (self.width + 1, self.n_scores)
+
+        def add(totals: Totals, rows: Rows, p: Floats) -> Floats:
+            p, work = p.copy(), np.empty(shape[1])
+            for block in rows.blocks():
+                totals[0] += passes.dual(rows, shift, p, totals[1], work, *block)
+            return p
+
+        job = Job(lambda: [0.0, np.zeros(shape)], add)
+        (value, sums), moved = self.shards.run(job, probabilities)
+        return Evaluation(value, sums, moved)
+
+    def intercept_derivatives(self, probabilities: Kept) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian in the intercepts alone."""
+        n_scores = self.n_scores
+
+        def add(totals: Totals, rows: Rows, p: Floats) -> None:
+            weighted = p if rows.weights is None else p * rows.weights[:, None]
+            totals[0] += np.einsum("ic->c", weighted)
+            totals[1] += np.einsum("ic,id->cd", weighted, p)
+
+        job = Job(lambda: [np.zeros(n_scores), np.zeros((n_scores, n_scores))], add)
+        predicted, products = self.shards.run(job, probabilities)[0]
+        return predicted - self.score_totals, np.diag(predicted) - products
+
+    def _sums(
+        self, kernel: Callable[..., None], given: Floats, p: Kept, shape: tuple[int, ...]
+    ) -> Floats:
+        def add(totals: Totals, rows: Rows, probabilities: Floats) -> None:
+            work = np.empty(shape[-1])
+            for block in rows.blocks():
+                kernel(rows, given, probabilities, totals[0], work, *block)
+
+        return self.shards.run(Job(lambda: [np.zeros(shape)], add), p)[0][0]
+
+
+def survey(shards: Shards, width: int, n_classes: int) -> Loss:
+    """Measure the rows, and drop the unused columns if they are many."""
+
+    def add(totals: Totals, rows: Rows) -> None:
+        totals[0] += rows.n_rows
+        totals[1] += rows.class_totals
+        totals[2] += [a is not None for a in (rows.matrix.values, rows.weights, rows.offsets)]
+
+    job = Job(lambda: [0, np.zeros(n_classes), np.zeros(3)], add)
+    n_rows, class_totals, present = shards.run(job)[0]
+    if not class_totals.sum() < MAX_VALUE:
+        raise ValueError(f"the rows' weights add up to more than {MAX_VALUE:g}")
+    if not class_totals.any():
+        raise ValueError("there is nothing to fit: no rows, or every weight is zero")
+    if np.count_nonzero(class_totals) < 2:
+        raise ValueError("the rows with a positive weight have only one class; a fit needs two")
+    has_values, has_weights, has_offsets = (present > 0).tolist()
+
+    entries, lanes = count_entries(shards, width, n_rows)
+    kept = np.arange(width, dtype=np.int32) if np.count_nonzero(lanes) > width / 2 else None
+    if kept is None:
+        kept = np.flatnonzero(lanes.astype(bool)).astype(np.int32)
+        shards = keep_columns(shards, width, kept, all_entries=True)
+        entries, lanes = entries[kept], lanes[kept]
+    if has_values or has_weights:
+        columns = Columns(entries, lanes, *weighted_sums(shards, len(kept)))
+        too_large = ~(columns.squares <= MAX_VALUE**2 * columns.weight)
+        if too_large.any():
+            column = kept[too_large.argmax()]
+            raise ValueError(f"column {column} has values beyond {MAX_VALUE:g}: scale it down")
+    else:
+        columns = Columns(entries, lanes, *[entries.astype(np.float64)] * 4)
+    flags = has_values, has_weights, has_offsets
+    return Loss(shards, n_rows, class_totals, *flags, columns, kept, width)

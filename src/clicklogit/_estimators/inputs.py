@@ -1,0 +1,173 @@
+"""scikit-learn's conventions for X, y and the options, translated to the core's."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from .._core.matrix import Matrix, as_matrix
+from .._core.rows import Rows, checked_rows
+from .._core.threads import thread_count
+from .._solvers.settings import Settings
+
+# What existing scikit-learn code asks for, and the solver here that does that job.
+_SOLVER_NAMES = {"liblinear": "auto", "sag": "saga", "newton-cg": "newton", "newton-cholesky": "newton"}
+_PENALTY_RATIOS = {"l2": 0.0, "l1": 1.0}
+UNSET = "auto"
+MAX_PENALTIES = 10_000
+
+
+def penalty_options(penalty: Any, C: Any, l1_ratio: Any) -> dict[str, Any]:
+    """Reconcile `penalty` with `C` and `l1_ratio`, whose None means that it was not given."""
+    if penalty == UNSET:
+        return {"C": C, "l1_ratio": l1_ratio or 0.0}
+    if penalty is None or penalty == "none":
+        if C not in (1.0, np.inf) or l1_ratio:
+            raise ValueError(f"penalty=None contradicts C={C!r} with l1_ratio={l1_ratio!r}")
+        return {"C": np.inf, "l1_ratio": 0.0}
+    if penalty == "elasticnet":
+        if l1_ratio is None:
+            raise ValueError('penalty="elasticnet" needs an l1_ratio')
+        return {"C": C, "l1_ratio": l1_ratio}
+    if not isinstance(penalty, str) or penalty not in _PENALTY_RATIOS:
+        raise ValueError(f'penalty must be "l2", "l1", "elasticnet" or None, not {penalty!r}')
+    if l1_ratio not in (None, _PENALTY_RATIOS[penalty]):
+        raise ValueError(f"penalty={penalty!r} contradicts l1_ratio={l1_ratio!r}")
+    return {"C": C, "l1_ratio": _PENALTY_RATIOS[penalty]}
+
+
+def checked_Cs(Cs: Any) -> int | list[float]:
+    """A count of penalties, or their values."""
+    if isinstance(Cs, numbers.Integral) and 1 <= Cs <= MAX_PENALTIES:
+        return int(Cs)
+    if np.ndim(Cs) != 1 or not 1 <= len(Cs) <= MAX_PENALTIES:
+        raise ValueError(f"Cs must be a count or a list of 1 to {MAX_PENALTIES} values, not {Cs!r}")
+    return [float(Settings(C=C).C) for C in Cs]
+
+
+def settings_of(estimator: Any, **penalty: Any) -> Settings:
+    """The settings that an estimator's parameters stand for."""
+    solver, state = estimator.solver, estimator.random_state
+    return Settings(
+        fit_intercept=estimator.fit_intercept,
+        solver=_SOLVER_NAMES.get(solver, solver) if isinstance(solver, str) else solver,
+        tol=estimator.tol,
+        max_iter=estimator.max_iter,
+        batch_size=estimator.batch_size,
+        learning_rate=estimator.learning_rate,
+        negative_sample_rate=estimator.negative_sample_rate,
+        seed=0 if state is None else int(check_random_state(state).randint(2**31 - 1)),
+        threads=thread_count(estimator.n_jobs),
+        verbose=bool(estimator.verbose),
+        **penalty,
+    )
+
+
+def matrix_of(estimator: BaseEstimator, X: Any, threads: int, *, reset: bool) -> Matrix:
+    """Check X, and record its width and column names or compare them with the recorded ones."""
+    array = X
+    if not scipy.sparse.issparse(X):
+        array = check_array(
+            X,
+            accept_sparse=True,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+            ensure_min_samples=int(reset),
+            estimator=estimator,
+        )
+    elif X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, not {X.ndim}. Reshape your data")
+    named = X if hasattr(X, "columns") else array
+    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    return as_matrix(array, threads)
+
+
+def label_vector(y: Any, n_rows: int) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    y = np.asarray(y)
+    if y.ndim != 1 or y.dtype.kind == "c":
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"inconsistent numbers of samples: X has {n_rows} rows and y has {len(y)}")
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError(f"y contains NaN or infinity at row {np.isfinite(y).argmin()}")
+    return y
+
+
+def classes_in(y: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels, sorted."""
+    if y.dtype.kind in "biu" and len(y):
+        # Sorting a million clicks would take a tenth of the fit.
+        ends = np.array([y.min(), y.max()])
+        if np.count_nonzero(y == ends[0]) + np.count_nonzero(y == ends[1]) == len(y):
+            return ends
+    try:
+        check_classification_targets(y)
+        classes = np.unique(y)
+    except TypeError:
+        raise ValueError("y has missing labels, or labels of different types") from None
+    if len(classes) < 2:
+        found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no rows"
+        raise ValueError(f"a fit needs two classes or more, but y has {found}")
+    return classes
+
+
+def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    if len(classes) == 2:
+        places = y == classes[1]
+        known = places | (y == classes[0])
+    else:
+        places = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+        known = classes[places] == y
+    if not known.all():
+        row = known.argmin()
+        label = y[row : row + 1].tolist()[0]
+        raise ValueError(f"row {row} has the label {label!r}, not one of {classes.tolist()}")
+    return places
+
+
+def class_weights_of(class_weight: Any, classes: NDArray[Any]) -> Any:
+    """One weight for each class, None or "balanced"."""
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return class_weight
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be a dict, "balanced" or None, not {class_weight!r}')
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold may lack a class that has a weight; a misspelt label leaves a class without one.
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}")
+    return [class_weight.get(label, 1.0) for label in labels]
+
+
+def rows_of(
+    matrix: Matrix,
+    y: Any,
+    class_weight: Any,
+    sample_weight: Any,
+    impressions: Any,
+    offset: Any,
+    classes: NDArray[Any] | None = None,
+) -> tuple[Rows, NDArray[Any]]:
+    """Return checked rows and their classes."""
+    y = label_vector(y, matrix.n_rows)
+    if classes is None:
+        classes = classes_in(y) if impressions is None else np.array([0, 1])
+    rows = checked_rows(
+        matrix,
+        class_numbers(y, classes) if impressions is None else y,
+        len(classes),
+        weights=sample_weight,
+        class_weights=class_weights_of(class_weight, classes),
+        impressions=impressions,
+        offsets=offset,
+    )
+    return rows, classes

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def shuffle(order: ndarray, seed: int, start: int, stop: int) -> None: ...

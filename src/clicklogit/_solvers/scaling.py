@@ -1,0 +1,56 @@
+"""Coordinates in which the objective is well scaled, for the second-order solvers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.objective import Objective
+from .._core.shards import Kept
+
+# Dividing by all of a frequent column's curvature would also slow the flat directions between
+# collinear one-hot fields. Dividing by this power of it, counted in rows, balances the two.
+POWER = [0.5]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The intercept absorbs each column's `means`; `curvature` is the diagonal that remains."""
+
+    means: Floats
+    curvature: Floats
+    sizes: Floats
+
+    @classmethod
+    def at(cls, objective: Objective, probabilities: Kept) -> "Scaling":
+        loss, columns = objective.loss, objective.loss.columns
+        # Sums around the plain mean keep their digits when a column's spread is small beside it.
+        centres = columns.total / np.maximum(columns.weight, 1e-300)
+        sums = loss.hessian_diagonal(probabilities, centres)
+        present, first, second = (sums[:-1, power] for power in range(3))
+        whole = np.maximum(sums[-1, 0], 1e-30 * loss.total_weight)
+        centres = centres[:, None]
+        means = (first + centres * present) / whole * objective.fit_intercept
+        off = centres - means
+        absent = np.maximum(whole - present, 0)
+        spread = second + off * (2 * first + off * present) + absent * means**2
+        # A column that repeats the intercept has no spread but rounding.
+        spread = np.maximum(spread, 1e-22 * present * centres**2)
+        curvature = np.vstack([spread, whole])
+        curvature += objective.penalty.by_row(objective.penalty.l2, loss.width)
+        # Where the rows have become certain, only a floor keeps steps finite.
+        floor = 1e-12 * whole / loss.total_weight * np.append(columns.squares, 0)[:, None]
+        curvature = np.maximum(curvature, 1e-10 * floor + 1e-200)
+        counts = np.maximum(np.append(columns.entries, loss.n_rows), 1)[:, None]
+        return cls(means, curvature, curvature / counts ** (1 - POWER[0]))
+
+    def gradient_in(self, gradient: Floats) -> Floats:
+        """A gradient, as seen from the centred coordinates."""
+        centred = gradient.copy()
+        centred[:-1] -= self.means * gradient[-1]
+        return centred
+
+    def move_out(self, move: Floats) -> Floats:
+        """Turn a move in the centred coordinates into one of the point, in place."""
+        move[-1] -= np.einsum("jc,jc->c", self.means, move[:-1])
+        return move

@@ -1,0 +1,81 @@
+"""The working set: the columns that L1 might leave a coefficient for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.arrays import Ints
+from .._core.objective import Objective
+from .protocol import Iterate
+
+Marks = NDArray[np.bool_]
+
+# A column is kept if its gradient would pass L1 after growing by this factor, and by this many
+# standard deviations of what the residuals' drift would add.
+_GROWTH, _DEVIATIONS = 1.2, 1.5
+
+
+def candidates(objective: Objective, at: Iterate, drift: float, growth: float = _GROWTH) -> Marks:
+    """Mark the columns in use, and those that could join if residuals move by about `drift`."""
+    penalty, loss = objective.penalty, objective.loss
+    l1 = penalty.l1 if penalty.factors is None else penalty.l1 * penalty.factors
+    pull = growth * np.abs(at.gradient[:-1]).max(axis=1)
+    if drift:
+        mean_weight = loss.total_weight / loss.n_rows
+        pull += _DEVIATIONS * drift * np.sqrt(mean_weight * loss.columns.squares)
+    # No residual exceeds 1, so a column's mass bounds its gradient.
+    return (np.minimum(pull, loss.columns.mass) > l1) | at.point[:-1].any(axis=1)
+
+
+def _repays_a_copy(objective: Objective, marked: Marks) -> bool:
+    loss = objective.loss
+    if loss.width * loss.n_scores < 2000 or 3 * np.count_nonzero(marked) > loss.width:
+        return False
+    entries = loss.columns.entries
+    return not loss.has_values or loss.n_scores > 1 or 3 * entries[marked].sum() <= entries.sum()
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    """The `objective` over some `columns` of the `whole` one, or over all if that is None."""
+
+    whole: Objective
+    objective: Objective
+    columns: Ints | None = None
+
+    def widened(self, narrow: NDArray[Any]) -> NDArray[Any]:
+        """Spread rows for the working columns and the intercept over all columns."""
+        if self.columns is None:
+            return narrow
+        wide = np.zeros((self.whole.loss.width + 1, *narrow.shape[1:]), narrow.dtype)
+        wide[self.columns], wide[-1] = narrow[:-1], narrow[-1]
+        return wide
+
+    def narrowed(self, at: Iterate, drift: float) -> "tuple[WorkingSet, Iterate] | None":
+        """A much smaller working set with `at` carried over to it, if there is one."""
+        marked = candidates(self.objective, at, drift)
+        if not _repays_a_copy(self.objective, marked):
+            return None
+        return self._only(marked, at)
+
+    def extended(self, whole_at: Iterate) -> "tuple[WorkingSet, Iterate] | None":
+        """A larger working set, if `whole_at`, which has all columns, shows that one is missing."""
+        if self.columns is None:
+            return None
+        if not np.delete(candidates(self.whole, whole_at, 0.0, 1.0), self.columns).any():
+            return None
+        marked = candidates(self.whole, whole_at, 0.0)
+        marked[self.columns] = True
+        everything = WorkingSet(self.whole, self.whole)
+        if not _repays_a_copy(self.whole, marked):
+            return everything, whole_at
+        return everything._only(marked, whole_at)
+
+    def _only(self, marked: Marks, at: Iterate) -> "tuple[WorkingSet, Iterate]":
+        kept = np.flatnonzero(marked)
+        columns = kept if self.columns is None else self.columns[kept]
+        rows = np.append(kept, -1)
+        narrow = Iterate(at.point[rows], at.probabilities, at.gradient[rows])
+        return WorkingSet(self.whole, self.objective.keep(kept), columns), narrow

@@ -1,0 +1,165 @@
+"""From rows and settings to a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.loss import Loss, survey
+from .._core.model import Model
+from .._core.objective import Objective
+from .._core.rows import Rows
+from .._core.shards import Kept, ThreadShards
+from .loop import History, Loop, Record, Solution
+from .settings import STREAMING_SOLVERS, Settings
+from .stream import Evidence
+
+# Each lane of SAGA moves on its own for an epoch; more than this costs as many epochs as it saves.
+MAX_LANES = 4
+# 16 GiB of coefficients.
+MAX_COEFFICIENTS = 2**31
+_LEAST_VALUE = 1e-100
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model and how it was reached.
+
+    `gap` is a proven bound on the objective's relative distance from its optimum, and `distance`
+    an estimate of it. `dual` belongs to the rows, and only speeds up a warm start.
+    """
+
+    model: Model
+    converged: bool
+    gap: float
+    distance: float
+    history: list[Record]
+    evidence: Evidence
+    dual: Kept | None = None
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history)
+
+    def shortfall(self, settings: Settings) -> str | None:
+        """Say how far off the model may be, unless it converged or ran the epochs asked for."""
+        one_pass = settings.solver == "ftrl" and settings.max_iter is None
+        if self.converged or settings.tol == 0 or one_pass:
+            return None
+        how_far = f"about {self.distance:.1e}" if self.distance < 1 else "more than 100%"
+        advice = "Raise max_iter" if self.epochs >= settings.epochs else "Raise tol"
+        advice += "." if settings.solver == "auto" else ', or use solver="auto".'
+        return (
+            f"The fit stopped after {self.epochs} epochs, and its objective may be {how_far} above "
+            f"the optimum (duality gap {self.gap:.1e}, tol {settings.tol:g}). {advice}"
+        )
+
+
+def check_size(width: int, n_scores: int) -> None:
+    if width * n_scores > MAX_COEFFICIENTS:
+        size = f"{width:,} columns and {n_scores:,} classes"
+        raise ValueError(f"{size} need more than {MAX_COEFFICIENTS:,} coefficients")
+
+
+def local_loss(rows: Rows, settings: Settings) -> Loss:
+    """Share the rows among the threads, and measure them."""
+    check_size(rows.matrix.width, rows.n_scores)
+    lanes = 1 if settings.solver in STREAMING_SOLVERS else min(settings.threads, MAX_LANES)
+    return survey(ThreadShards.split(rows, lanes), rows.matrix.width, rows.n_classes)
+
+
+def objective_of(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
+    penalty = settings.penalty(factors).take(loss.kept)
+    if loss.has_values:
+        free = (penalty.by_row(penalty.l1 + penalty.l2, loss.width) == 0)[:-1, 0]
+        mass = loss.columns.mass
+        lost = free & (mass > 0) & (mass < _LEAST_VALUE * loss.columns.weight)
+        if lost.any():
+            column = loss.kept[lost.argmax()]
+            raise ValueError(f"column {column} has no penalty and values under 1e-100: scale it up")
+    return Objective(loss, penalty, bool(settings.fit_intercept))
+
+
+@contextmanager
+def _progress_bar(settings: Settings, history: History) -> Iterator[None]:
+    if not settings.verbose:
+        yield
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="fit", unit=" epochs", total=None if settings.tol else settings.epochs) as bar:
+
+        def show(record: Record) -> None:
+            bar.set_postfix_str(f"{record['solver']}, distance {record['distance']:.1e}", False)
+            bar.update()
+
+        history.show = show
+        yield
+
+
+def fit(
+    rows: Rows,
+    settings: Settings,
+    start: Model | None = None,
+    *,
+    dual: Kept | None = None,
+    factors: Floats | None = None,
+    history: History | None = None,
+) -> Fit:
+    """Fit rows on this machine, from a `start` and an earlier fit's `dual` if given."""
+    history = history or History()
+    loss = local_loss(rows, settings)
+    assert isinstance(loss.shards, ThreadShards)
+    shapes = [(part.n_rows, part.n_scores) for part in loss.shards.parts]
+    if dual is not None and [part.shape for part in dual] != shapes:
+        dual = None
+    return fit_objective(objective_of(loss, settings, factors), settings, start, dual, history)
+
+
+def fit_objective(
+    objective: Objective, settings: Settings, start: Model | None, dual: Kept | None, history: History
+) -> Fit:
+    """Fit rows wherever they are."""
+    loss = objective.loss
+    shift = settings.sampling_shift(len(loss.class_totals))
+    if start is None:
+        point = objective.base_point()
+    elif (start.width, start.n_scores) != (loss.full_width, loss.n_scores):
+        raise ValueError(
+            f"the warm start has {start.width} features and {start.n_classes} classes, "
+            f"but the rows have {loss.full_width} and {len(loss.class_totals)}"
+        )
+    else:
+        intercept = (start.intercept - shift) * objective.fit_intercept
+        point = np.vstack([start.coef[loss.kept], intercept])
+        point[:-1][loss.columns.weight == 0] = 0
+        if not np.isfinite(point).all():
+            raise ValueError("the warm start has coefficients that are NaN or infinity")
+    with _progress_bar(settings, history):
+        solution = Loop(objective, settings, history).run(point, dual)
+    return as_fit(objective, settings, solution, history)
+
+
+def as_fit(objective: Objective, settings: Settings, solution: Solution, history: History) -> Fit:
+    """Put a solution in the caller's columns, and in terms of the traffic before sampling."""
+    loss, point, distance = objective.loss, solution.point, solution.distance
+    coef = point[:-1]
+    if loss.width < loss.full_width:
+        coef = np.zeros((loss.full_width, loss.n_scores))
+        coef[loss.kept] = point[:-1]
+    intercept = point[-1] + settings.sampling_shift(len(loss.class_totals))
+    if loss.n_scores > 1:
+        intercept -= intercept[loss.class_totals > 0].mean()
+    shares = objective.class_shares
+    squares = (shares * (1 - shares)).mean() * np.append(loss.columns.squares, loss.total_weight)
+    return Fit(
+        Model(coef, intercept),
+        solution.converged,
+        distance.bound,
+        distance.estimate,
+        history.records,
+        Evidence(np.append(loss.kept, loss.full_width), squares, loss.n_rows),
+        distance.dual.probabilities,
+    )

@@ -1,0 +1,84 @@
+"""The click metrics that scikit-learn lacks."""
+
+from typing import Any
+
+import numpy as np
+
+from ._core import metrics as _core
+from ._core.arrays import Floats
+from ._core.matrix import checked_matrix
+from ._core.rows import Rows, checked_rows
+
+__all__ = ["calibration", "normalized_entropy"]
+
+
+def normalized_entropy(
+    y_true: Any, y_proba: Any, *, sample_weight: Any = None, impressions: Any = None, labels: Any = None
+) -> float:
+    """Return the log loss over that of always predicting these rows' base rate.
+
+    Under 1 is better than the base rate (He et al., 2014). It is NaN if only one class occurs.
+
+    Parameters
+    ----------
+    y_true : array of shape (n_rows,)
+        Labels or, with `impressions`, counts of clicks.
+    y_proba : array of shape (n_rows,) or (n_rows, n_classes)
+        Click probabilities, or what `predict_proba` returns.
+    sample_weight, impressions : array of shape (n_rows,), optional
+    labels : array, optional
+        The class of each column (`classes_`). Needed if `y_true` lacks one and is not 0/1.
+
+    Examples
+    --------
+    >>> from clicklogit.metrics import normalized_entropy
+    >>> round(normalized_entropy([0, 0, 0, 1], [0.1, 0.1, 0.3, 0.6]), 3)
+    0.479
+    """
+    return _core.normalized_entropy(*_checked(y_true, y_proba, sample_weight, impressions, labels))
+
+
+def calibration(
+    y_true: Any, y_proba: Any, *, sample_weight: Any = None, impressions: Any = None, labels: Any = None
+) -> float:
+    """Return predicted over observed clicks: 1 is calibrated, and NaN means no clicks.
+
+    With more than two classes it is the class's ratio that is furthest from 1. The parameters are
+    those of `normalized_entropy`.
+
+    Examples
+    --------
+    >>> from clicklogit.metrics import calibration
+    >>> calibration([1, 3], [0.02, 0.06], impressions=[100, 50])
+    1.25
+    """
+    return _core.calibration(*_checked(y_true, y_proba, sample_weight, impressions, labels))
+
+
+def _checked(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> tuple[Rows, Floats]:
+    y, proba = np.asarray(y), np.asarray(proba, np.float64)
+    if proba.ndim == 1 or proba.shape[1:] == (1,):
+        proba = np.column_stack([1 - proba, proba])
+    if y.ndim != 1 or proba.ndim != 2 or len(proba) != len(y):
+        raise ValueError(f"y_true has shape {y.shape}, which does not fit y_proba's {proba.shape}")
+    valid = ((proba >= 0) & (proba <= 1)).all(axis=1)
+    if not valid.all():
+        raise ValueError(f"y_proba is not between 0 and 1 at row {valid.argmin()}")
+    if impressions is None:
+        y = _class_numbers(y, labels, proba.shape[1])
+    no_columns = checked_matrix(np.zeros(len(y) + 1, np.int64), np.zeros(0, np.int32), None, 0)
+    rows = checked_rows(no_columns, y, proba.shape[1], weights=weights, impressions=impressions)
+    return rows, proba
+
+
+def _class_numbers(y: Any, labels: Any, n_classes: int) -> Any:
+    found, places = np.unique(y, return_inverse=True)
+    if labels is None:
+        labels = found if len(found) >= n_classes else np.arange(n_classes)
+    numbers = {label: number for number, label in enumerate(np.asarray(labels).tolist())}
+    if len(numbers) != n_classes or not all(label in numbers for label in found.tolist()):
+        raise ValueError(
+            f"y_true has the labels {found[:10].tolist()}, but y_proba has {n_classes} classes: "
+            "name them with labels=, or give impressions= if y_true counts clicks"
+        )
+    return np.array([numbers[label] for label in found.tolist()], np.intp)[places]
