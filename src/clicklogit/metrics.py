@@ -13,7 +13,12 @@ __all__ = ["calibration", "normalized_entropy"]
 
 
 def normalized_entropy(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, impressions: Any = None, labels: Any = None
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    impressions: Any = None,
+    labels: Any = None,
 ) -> float:
     """Return the log loss over that of always predicting these rows' base rate.
 
@@ -39,7 +44,12 @@ def normalized_entropy(
 
 
 def calibration(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, impressions: Any = None, labels: Any = None
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    impressions: Any = None,
+    labels: Any = None,
 ) -> float:
     """Return predicted over observed clicks: 1 is calibrated, and NaN means no clicks.
 
@@ -55,7 +65,9 @@ def calibration(
     return _core.calibration(*_checked(y_true, y_proba, sample_weight, impressions, labels))
 
 
-def _checked(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> tuple[Rows, Floats]:
+def _checked(
+    y: Any, proba: Any, weights: Any, impressions: Any, labels: Any
+) -> tuple[Rows, Floats]:
     y, proba = np.asarray(y), np.asarray(proba, np.float64)
     if proba.ndim == 1 or proba.shape[1:] == (1,):
         proba = np.column_stack([1 - proba, proba])

@@ -3,13 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 RowPick = slice | Ints
 
 _CACHE_LINE = 64
+
+
+def plain(array: Any, dtype: DTypeLike) -> NDArray[Any]:
+    """The array as a kernel can read it: of this type, contiguous and aligned. Often no copy."""
+    return np.require(array, dtype, ["C", "A", "E"])
 
 
 def aligned_zeros(n_rows: int, n_columns: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import columns, scan
-from .arrays import Ints, RowPick
+from .arrays import Ints, RowPick, plain
 from .blocks import Blocks, on_shares, row_blocks
 
 MAX_WIDTH = MAX_ROWS = 2**31 - 2
@@ -62,7 +62,7 @@ def checked_indptr(indptr: Any, n_stored: int) -> NDArray[np.int64]:
     """Check the offsets of a compressed matrix that stores `n_stored` entries."""
     if np.ndim(indptr) != 1 or len(indptr) == 0 or np.asarray(indptr).dtype.kind not in "iu":
         raise ValueError("indptr must be a non-empty vector of integers")
-    checked = np.require(indptr, np.int64, "CA")
+    checked = plain(indptr, np.int64)
     if checked[0] != 0:
         raise ValueError(f"indptr must start at 0, not at {checked[0]}")
     falls = checked[1:] < checked[:-1]
@@ -87,7 +87,7 @@ def checked_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: 
     if not 0 <= width <= MAX_WIDTH or len(indptr) - 1 > MAX_ROWS:
         raise ValueError(f"a matrix can have at most {MAX_WIDTH:,} rows and as many columns")
     index_type = np.int32 if indices.dtype == np.int32 else np.int64
-    indices = np.require(indices[: indptr[-1]], index_type, "CA")
+    indices = plain(indices[: indptr[-1]], index_type)
     narrow = indices if index_type is np.int32 else np.empty(len(indices), np.int32)
     if values is not None:
         values = _as_floats(np.asarray(values)[: indptr[-1]])
@@ -129,7 +129,7 @@ def checked_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: 
 def _as_floats(values: NDArray[Any]) -> NDArray[np.floating[Any]]:
     if values.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {values.dtype}")
-    return np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+    return plain(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
 def _row_of(indptr: Ints, position: int) -> int:

@@ -65,10 +65,10 @@ def auc(rows: Rows, probabilities: Floats) -> float:
     if len(present) < 2:
         return np.nan
     areas = []
-    for label in [1] if rows.n_classes == 2 else present:
+    for label in [1] if rows.n_classes == 2 else present.tolist():
         hits = _observed(rows, label)
         misses = (1 if rows.weights is None else rows.weights) - hits
         ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
-        hits, misses = np.bincount(ranks, hits), np.bincount(ranks, misses)
-        areas.append((hits * (np.cumsum(misses) - misses / 2)).sum() / hits.sum() / misses.sum())
+        up, across = np.bincount(ranks, hits), np.bincount(ranks, misses)
+        areas.append((up * (np.cumsum(across) - across / 2)).sum() / up.sum() / across.sum())
     return float(np.mean(areas))

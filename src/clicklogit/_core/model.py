@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import passes
-from .arrays import Floats
+from .arrays import Floats, plain
 from .blocks import Blocks, on_shares
 from .matrix import Matrix
 from .rows import checked_offsets
@@ -60,7 +60,7 @@ class Model:
         if matrix.width != self.width:
             raise ValueError(f"X has {matrix.width} features, but the model has {self.width}")
         offsets = checked_offsets(offsets, matrix.n_rows, self.n_scores)
-        coef = np.require(self.coef, np.float64, "CA")
+        coef = plain(self.coef, np.float64)
         out = np.empty((matrix.n_rows, n_outputs))
 
         def run(blocks: Blocks) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Floats, RowPick
+from .arrays import Floats, RowPick, plain
 from .blocks import Blocks, row_blocks
 from .matrix import Matrix
 
@@ -81,7 +81,7 @@ def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Float
         at = np.argmin(np.isfinite(vector) & (vector >= 0))
         kind = "negative" if vector[at] < 0 else "NaN" if np.isnan(vector[at]) else "infinity"
         raise ValueError(f"{name} must be finite and not negative, but is {kind} at {unit} {at}")
-    return np.require(vector, requirements="CA")
+    return plain(vector, np.float64)
 
 
 def checked_offsets(given: Any, n_rows: int, n_scores: int) -> Floats | None:
@@ -97,7 +97,7 @@ def checked_offsets(given: Any, n_rows: int, n_scores: int) -> Floats | None:
     finite = np.isfinite(offsets).all(axis=1)
     if not finite.all():
         raise ValueError(f"offset is NaN or infinity at row {finite.argmin()}")
-    return np.require(offsets, requirements="CA")
+    return plain(offsets, np.float64)
 
 
 def balanced_weights(class_totals: Floats) -> Floats:

@@ -103,7 +103,9 @@ class LogisticRegressionCV(LinearClassifier):
             raise ValueError("l1_ratios is empty")
         with unchanged_on_error(self):
             matrix = matrix_of(self, X, settings.threads, reset=True)
-            rows, classes = rows_of(matrix, y, self.class_weight, sample_weight, impressions, offset)
+            rows, classes = rows_of(
+                matrix, y, self.class_weight, sample_weight, impressions, offset
+            )
             factors = checked_factors(self.penalty_factor, matrix.width)
             strata = np.ceil(rows.targets).astype(np.intp)
             splitter = check_cv(self.cv, strata, classifier=True)

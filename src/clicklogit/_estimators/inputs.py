@@ -18,7 +18,12 @@ from .._core.threads import thread_count
 from .._solvers.settings import Settings
 
 # What existing scikit-learn code asks for, and the solver here that does that job.
-_SOLVER_NAMES = {"liblinear": "auto", "sag": "saga", "newton-cg": "newton", "newton-cholesky": "newton"}
+_SOLVER_NAMES = {
+    "liblinear": "auto",
+    "sag": "saga",
+    "newton-cg": "newton",
+    "newton-cholesky": "newton",
+}
 _PENALTY_RATIOS = {"l2": 0.0, "l1": 1.0}
 UNSET = "auto"
 MAX_PENALTIES = 10_000
@@ -45,7 +50,7 @@ def penalty_options(penalty: Any, C: Any, l1_ratio: Any) -> dict[str, Any]:
 
 def checked_Cs(Cs: Any) -> int | list[float]:
     """A count of penalties, or their values."""
-    if isinstance(Cs, numbers.Integral) and 1 <= Cs <= MAX_PENALTIES:
+    if isinstance(Cs, numbers.Integral) and 1 <= int(Cs) <= MAX_PENALTIES:
         return int(Cs)
     if np.ndim(Cs) != 1 or not 1 <= len(Cs) <= MAX_PENALTIES:
         raise ValueError(f"Cs must be a count or a list of 1 to {MAX_PENALTIES} values, not {Cs!r}")

@@ -126,7 +126,13 @@ class LogisticRegression(LinearClassifier):
         return settings_of(self, **penalty_options(self.penalty, self.C, self.l1_ratio))
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, impressions: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        impressions: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -145,7 +151,9 @@ class LogisticRegression(LinearClassifier):
         start = self._model() if self.warm_start and hasattr(self, "classes_") else None
         with unchanged_on_error(self):
             matrix = matrix_of(self, X, settings.threads, reset=True)
-            rows, classes = rows_of(matrix, y, self.class_weight, sample_weight, impressions, offset)
+            rows, classes = rows_of(
+                matrix, y, self.class_weight, sample_weight, impressions, offset
+            )
             factors = checked_factors(self.penalty_factor, matrix.width)
             dual = None if start is None else getattr(self, "_dual", None)
             result = fit(rows, settings, start, dual=dual, factors=factors, history=history)
@@ -155,7 +163,7 @@ class LogisticRegression(LinearClassifier):
     def _adopt(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         self._stream: Stream | None = None
         self._dual, self._evidence = fit.dual, fit.evidence
-        vars(self).pop("progressive_loss_", None)
+        self.__dict__.pop("progressive_loss_", None)
         if fit.history and "progressive_loss" in fit.history[0]:
             self.progressive_loss_ = fit.history[0]["progressive_loss"]
         super()._adopt(fit, classes, settings)
@@ -192,7 +200,9 @@ class LogisticRegression(LinearClassifier):
         with unchanged_on_error(self):
             matrix = matrix_of(self, X, settings.threads, reset=not fitted)
             known = self._streamed_classes(y, classes, impressions)
-            rows, known = rows_of(matrix, y, self.class_weight, sample_weight, impressions, offset, known)
+            rows, known = rows_of(
+                matrix, y, self.class_weight, sample_weight, impressions, offset, known
+            )
             factors = checked_factors(self.penalty_factor, matrix.width)
             stream = getattr(self, "_stream", None)
             if stream is not None:
@@ -203,7 +213,7 @@ class LogisticRegression(LinearClassifier):
                     stream.adopt(self._model(), self._evidence)
             stream.update(rows)
         for stale in ("coef_", "intercept_", "_streamed", "_dual"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._stream, self.classes_, self.progressive_loss_ = stream, known, stream.progressive_loss
         self.n_iter_, self.history_ = np.ones(1, np.int32), []
         self.converged_, self.duality_gap_ = False, np.inf

@@ -3,7 +3,39 @@ from numpy import ndarray
 def add_scores(matrix: object, coef: ndarray, scores: ndarray, start: int) -> None: ...
 def probabilities(out: ndarray, scores: ndarray) -> None: ...
 def log_probabilities(out: ndarray, scores: ndarray) -> None: ...
-def gradient(rows: object, point: ndarray, probabilities: ndarray, sums: ndarray | None, work: ndarray, start: int, stop: int) -> float: ...
-def hessian_product(rows: object, direction: ndarray, probabilities: ndarray, sums: ndarray, work: ndarray, start: int, stop: int) -> None: ...
-def hessian_diagonal(rows: object, centres: ndarray, probabilities: ndarray, sums: ndarray, work: ndarray, start: int, stop: int) -> None: ...
-def dual(rows: object, shift: ndarray, probabilities: ndarray, sums: ndarray, work: ndarray, start: int, stop: int) -> float: ...
+def gradient(
+    rows: object,
+    point: ndarray,
+    probabilities: ndarray,
+    sums: ndarray | None,
+    work: ndarray,
+    start: int,
+    stop: int,
+) -> float: ...
+def hessian_product(
+    rows: object,
+    direction: ndarray,
+    probabilities: ndarray,
+    sums: ndarray,
+    work: ndarray,
+    start: int,
+    stop: int,
+) -> None: ...
+def hessian_diagonal(
+    rows: object,
+    centres: ndarray,
+    probabilities: ndarray,
+    sums: ndarray,
+    work: ndarray,
+    start: int,
+    stop: int,
+) -> None: ...
+def dual(
+    rows: object,
+    shift: ndarray,
+    probabilities: ndarray,
+    sums: ndarray,
+    work: ndarray,
+    start: int,
+    stop: int,
+) -> float: ...

@@ -24,7 +24,9 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
     origin = start.point.copy()
     origin[-1] += np.einsum("jc,jc->c", scaling.means, origin[:-1])
     origin /= units
-    initial = np.append(np.where(split, np.maximum(origin, 0), origin), np.maximum(-origin, 0)[split])
+    initial = np.append(
+        np.where(split, np.maximum(origin, 0), origin), np.maximum(-origin, 0)[split]
+    )
     lower = np.append(np.where(split, 0, -np.inf), np.zeros(split.sum()))
     current, value, reported = start, np.inf, False
 

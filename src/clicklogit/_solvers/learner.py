@@ -48,7 +48,7 @@ class Learner(ABC):
 
     @abstractmethod
     def adopt(self, features: Ints, point: Floats, squares: Floats, n_rows: int) -> None:
-        """Start some features at `point`, as if `n_rows` had given these summed squared gradients."""
+        """Start some features at `point`, as if `n_rows` had given these squared gradients."""
 
     @abstractmethod
     def begin_epoch(self, number: int, n_rows: int) -> None:

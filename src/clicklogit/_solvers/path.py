@@ -27,17 +27,25 @@ class Path:
         """The C that is as strong here as C=1 is on one-hot rows of weight 1."""
         columns = self._loss.columns
         used = columns.squares > 0
-        return 1 / float(np.median(columns.squares[used] / columns.entries[used])) if used.any() else 1.0
+        return (
+            1 / float(np.median(columns.squares[used] / columns.entries[used]))
+            if used.any()
+            else 1.0
+        )
 
     def first_C(self, l1_ratio: float) -> float:
         """The largest C at which every penalised coefficient is zero."""
         # Only unpenalised columns survive this, and they decide the gradient of the others.
-        settings = replace(self._settings, C=1e-100, l1_ratio=1.0, solver="auto", tol=1e-8, max_iter=None)
+        settings = replace(
+            self._settings, C=1e-100, l1_ratio=1.0, solver="auto", tol=1e-8, max_iter=None
+        )
         objective = objective_of(self._loss, settings, self._factors)
         solution = Loop(objective, settings, History()).run(objective.base_point())
         pulls = np.abs(solution.distance.dual.gradient[:-1]).max(axis=1)
         factors = objective.penalty.factors
-        top = (pulls if factors is None else pulls[factors > 0] / factors[factors > 0]).max(initial=0)
+        top = (pulls if factors is None else pulls[factors > 0] / factors[factors > 0]).max(
+            initial=0
+        )
         return l1_ratio / float(top) * (1 - 1e-9) if top > 0 else self.unit()
 
     def grid(self, l1_ratio: float, size: int) -> list[float]:
@@ -51,9 +59,11 @@ class Path:
         settings, history = replace(self._settings, C=C, l1_ratio=l1_ratio), History()
         objective = objective_of(self._loss, settings, self._factors)
         start = self._start(math.log(C), l1_ratio)
-        solution = Loop(objective, settings, history).run(objective.base_point() if start is None else start)
+        solution = Loop(objective, settings, history).run(
+            objective.base_point() if start is None else start
+        )
         # For a streaming solver a warm start would be a second pass, and flatter later fits.
-        if settings.solver not in STREAMING_SOLVERS and C < math.inf:
+        if settings.solver not in STREAMING_SOLVERS and math.inf > C:
             self._points[l1_ratio, math.log(C)] = solution.point
             self._points = dict(list(self._points.items())[-2:])
         return replace(as_fit(objective, settings, solution, history), dual=None)

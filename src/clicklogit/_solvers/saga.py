@@ -1,6 +1,5 @@
 """SAGA: its step sizes, how often each row is visited, and how the lanes' epochs are joined."""
 
-import itertools
 import math
 from dataclasses import dataclass
 
@@ -136,7 +135,9 @@ def run_epoch(objective: Objective, steps: Steps, start: Iterate, seed: int) -> 
         kernel.load_state(state, paces, point, gradient)
         return [state, np.zeros(4)]
 
-    def add(totals: Totals, rows: Rows, memory: Floats, visits: NDArray[np.int32] | None = None) -> Floats:
+    def add(
+        totals: Totals, rows: Rows, memory: Floats, visits: NDArray[np.int32] | None = None
+    ) -> Floats:
         memory, work = memory.copy(), np.empty(2 * n_scores)
         for order in shuffled_blocks(rows, shuffled(rows.n_rows, seed, visits)):
             totals[1] += kernel.run_rows(rows, order, visits, totals[0], memory, penalty, work)
@@ -170,7 +171,9 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
         steps.plan_visits(start.probabilities)
     best = current = start
     best_value, last_point, last_move, last_size = np.inf, start.point, None, 0.0
-    for number in itertools.count():
+    number = 0
+    while True:
+        number += 1
         epoch = run_epoch(objective, steps, current, epoch_seed(settings.seed, number))
         ended = epoch.iterate
         value = epoch.loss + penalty.value(ended.point)

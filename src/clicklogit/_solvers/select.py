@@ -104,7 +104,7 @@ class _Search:
 
     def _widen(self, l1_ratio: float, C: float, stride: float, gain: float) -> None:
         loss, stride = self.losses[l1_ratio, C], min(max(stride, 0.01), 100)
-        for _ in range(_MAX_WIDENINGS if C < math.inf else 0):
+        for _ in range(_MAX_WIDENINGS if math.inf > C else 0):
             C *= stride
             last_loss, last_gain, loss = loss, gain, self.score(l1_ratio, C)
             gain = last_loss - loss
@@ -133,6 +133,8 @@ def select_penalty(
             first = path.first_C(l1_ratio) if l1_ratio else _FIRST_L2_C * path.unit()
             search.walk(l1_ratio, [first, first * _STRIDE])
         else:
-            search.walk(l1_ratio, path.grid(l1_ratio, Cs) if isinstance(Cs, int) else sorted(set(Cs)))
+            search.walk(
+                l1_ratio, path.grid(l1_ratio, Cs) if isinstance(Cs, int) else sorted(set(Cs))
+            )
     l1_ratio, C = min(search.losses, key=search.losses.__getitem__)
     return Selection(C, l1_ratio, search.losses, search.fold_losses, search.best_fits)

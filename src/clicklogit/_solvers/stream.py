@@ -37,7 +37,12 @@ class Stream:
     ) -> None:
         if settings.solver not in LEARNERS:
             raise ValueError(f"only sgd and ftrl can stream, not {settings.solver}")
-        self.width, self.n_classes, self.settings, self.factors = width, n_classes, settings, factors
+        self.width, self.n_classes, self.settings, self.factors = (
+            width,
+            n_classes,
+            settings,
+            factors,
+        )
         self._shift = settings.sampling_shift(n_classes)
         kind, n_scores = LEARNERS[settings.solver], score_count(n_classes)
         if (width + 1) * kind.state_size(n_scores) > MAX_STATE:
@@ -122,11 +127,17 @@ class Stream:
         ):
             raise ValueError(f"the saved solver state is damaged, or is not {settings.solver}'s")
         learner.state[features] = state
-        learner.seen, learner.loss, stream._weight = int(totals[0]), *totals[1:].tolist()
+        learner.seen, (learner.loss, stream._weight) = int(totals[0]), totals[1:].tolist()
         return stream
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.restore, (self.width, self.n_classes, self.settings, self.snapshot(), self.factors)
+        return self.restore, (
+            self.width,
+            self.n_classes,
+            self.settings,
+            self.snapshot(),
+            self.factors,
+        )
 
 
 def _refuse_overflow(rows: Rows) -> None:

@@ -119,7 +119,11 @@ def fit(
 
 
 def fit_objective(
-    objective: Objective, settings: Settings, start: Model | None, dual: Kept | None, history: History
+    objective: Objective,
+    settings: Settings,
+    start: Model | None,
+    dual: Kept | None,
+    history: History,
 ) -> Fit:
     """Fit rows wherever they are."""
     loss = objective.loss
