@@ -12,6 +12,10 @@ _HOMES = {
     "ClickModel": "._logs.click_model",
     "load": "._logs.click_model",
     "train": "._logs.train",
+    "predict": "._logs.predict",
+    "write_predictions": "._logs.predict",
+    "evaluate": "._logs.evaluate",
+    "inspect": "._logs.inspect",
     "read_libsvm": "._io.libsvm",
 }
 _MODULES = ("datasets", "metrics", "reference")

@@ -11,9 +11,11 @@ from .loss import Evaluation
 from .objective import Objective
 from .shards import Kept
 
-# The estimate takes no direction to be flatter than this share of one row's curvature. It was
-# calibrated on real and generated click data to stop no earlier than the true distance would.
-_STIFFNESS = 0.25
+# The estimate takes no direction to be flatter than the first share of one row's curvature, or
+# than the second share of a gradient. They were calibrated on real and generated one-hot rows, to
+# stop no sooner than the true distance would. Real values can be far more nearly collinear.
+_STIFFNESS = (0.25, 0.03)
+_VALUES_MARGIN = 100
 # Separable rows have the optimum 0. Distances are relative to at least this share of the start.
 _LEAST_OBJECTIVE = 1e-6
 _ROUNDING = 1e-14
@@ -47,11 +49,14 @@ class Gauge:
         That is one row's, unless the column's rows are nearly certain: their curvature is then
         only as large as their gradient, times the size of a value.
         """
-        columns, shares = self.objective.loss.columns, self.objective.class_shares
-        spread = np.maximum(columns.squares - self._means * columns.total, 1e-13 * columns.squares)
+        loss, shares = self.objective.loss, self.objective.class_shares
+        columns = loss.columns
+        # Only a column's spread counts, as the intercept or other columns may absorb its mean.
+        spread = columns.squares - columns.total**2 / loss.total_weight
+        spread = np.where(spread > 1e-14 * columns.squares, spread, columns.squares)
         row = (shares * (1 - shares)).max() * spread / np.maximum(columns.entries, 1)
         size = columns.mass / np.maximum(columns.weight, 1e-300)
-        return _STIFFNESS * np.column_stack([row, size])
+        return np.column_stack([row, size]) * _STIFFNESS / (_VALUES_MARGIN if loss.has_values else 1)
 
     def relative(self, excess: float, value: float) -> float:
         """An excess of the objective `value` over its optimum, relative to that optimum."""
