@@ -248,6 +248,8 @@ def test_spellings_of_a_sunday_at_one(spelling, cell):
         (COUNT, "12a", "not a count"),
         (NUMBER, "623049e6", "not a number"),
         (TIME, "2019-02-30", "not a time"),
+        (TIME, "2019-02-03 10:00-25:00", "not a time"),
+        (TIME, "2019-02-03 13:00 AM", "not a time"),
         (Column("x", "time", "day-first"), "11/24/2019", "not a time"),
     ],
 )

@@ -82,17 +82,18 @@ cdef inline bint read_clock(Cursor* text, int64_t* microseconds) noexcept nogil:
     if hour > 23 or minute > 59 or second > 60:
         return False
     skip(text, c' ')
-    if skip_word(text, "AM", 2):
+    if hour <= 12 and skip_word(text, "AM", 2):
         hour %= 12
-    elif skip_word(text, "PM", 2):
+    elif hour <= 12 and skip_word(text, "PM", 2):
         hour = hour % 12 + 12
     skip(text, c' ')
     sign = read_sign(text)
     if sign:
-        if read_field(text, 2, &zone_hour) != 2:
+        if read_field(text, 2, &zone_hour) != 2 or zone_hour > 23:
             return False
-        skip(text, c':')
-        read_field(text, 2, &zone_minute)
+        if skip(text, c':') or at_digit(text):
+            if read_field(text, 2, &zone_minute) != 2 or zone_minute > 59:
+                return False
     elif not skip_word(text, "Z", 1) and not skip_word(text, "UTC", 3):
         skip_word(text, "GMT", 3)
     minute += 60 * hour - sign * (60 * zone_hour + zone_minute)
