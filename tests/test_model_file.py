@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from clicklogit import ClickModel, FeatureEncoder, load
@@ -174,27 +174,36 @@ def places(node, above=()):
         yield from places(node[key], (*above, key))
 
 
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
-    | st.sampled_from(["site", "time", "<i8", "<f4", "weights", "\ud800", 10**400]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner),
-    max_leaves=3,
-)  # fmt: skip
-
-
-@settings(max_examples=600)
-@given(st.data(), json_values, st.binary(max_size=8))
-def test_any_content_gives_a_working_model_or_a_clear_error(saved, data, value, noise):
-    header, arrays = parts(saved[0])
-    header = with_value(header, data.draw(st.sampled_from(list(places(header)))), value)
-    at = data.draw(st.integers(0, len(arrays) - len(noise)))
+def assert_works_or_is_refused(data, path):
     try:
-        back = loaded(sealed(header, arrays[:at] + noise + arrays[at + len(noise) :]), saved[1])
+        back = loaded(data, path)
     except ValueError as error:
-        assert str(error).startswith(str(saved[1]))
+        assert str(error).startswith(str(path))
         return
-    row = dict.fromkeys([*back.recipe.names, back.offset], 1) if back.recipe else {0: 1}
-    assert sum(back.predict_one(row).values()) == pytest.approx(1)
+    row = dict.fromkeys(back.recipe.names, 1) if back.recipe else {0: 1}
+    served = list(back.predict_one(row).values())
+    assert sum(served) == pytest.approx(1)
+    if back.recipe:
+        np.testing.assert_allclose(back.predict_proba([row])[0], served)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [None, True, 0, -1, 10**400, 0.5, np.nan, "", "site", "time", "<i8", "\ud800", [], [[]], {}],
+    ids=lambda value: ascii(value)[:8],
+)
+def test_any_field_changed_gives_a_working_model_or_a_clear_error(saved, value):
+    for place in places(parts(saved[0])[0]):
+        header, arrays = parts(saved[0])
+        assert_works_or_is_refused(sealed(with_value(header, place, value), arrays), saved[1])
+
+
+@given(st.data(), st.binary(max_size=16))
+def test_any_arrays_give_a_working_model_or_a_clear_error(saved, data, noise):
+    header, arrays = parts(saved[0])
+    at = data.draw(st.integers(0, len(arrays) - len(noise)))
+    changed = arrays[:at] + noise + arrays[at + len(noise) :]
+    assert_works_or_is_refused(sealed(header, changed), saved[1])
 
 
 def test_weights_that_could_not_be_loaded_are_not_saved(model, tmp_path):

@@ -39,6 +39,8 @@ class Column:
     def __post_init__(self) -> None:
         if not all(isinstance(text, str) for text in (self.name, self.spelling, self.reason)):
             raise ValueError(f"the name, spelling and reason of column {self.name!r} must be text")
+        if any("\ud800" <= character <= "\udfff" for character in self.name):
+            raise ValueError(f"the name of column {self.name!r} is not valid Unicode")
         if self.role not in ROLES:
             raise ValueError(
                 f"column {self.name!r} has the role {self.role!r}; the roles are {', '.join(ROLES)}"
@@ -49,9 +51,9 @@ class Column:
                 f"column {self.name!r} has the spelling {self.spelling!r}, which its role does not "
                 f"take; the choices are {', '.join(known)}"
             )
-        if not (math.isfinite(self.centre) and 0 < self.scale < math.inf):
+        if not (math.isfinite(self.centre) and math.isfinite(self.scale) and self.scale > 0):
             raise ValueError(f"column {self.name!r} needs a finite centre and a positive scale")
-        if not 0 <= self.id_length <= 15:
+        if self.id_length not in range(16):
             raise ValueError(f"the id length of column {self.name!r} must be from 0 to 15")
 
     @property
