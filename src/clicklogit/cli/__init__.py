@@ -1,0 +1,55 @@
+"""The `clicklogit` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status. Every failure is one line on stderr."""
+    if argv is None:
+        # Leaving by an exception removes a half-written output file.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        # Imported here, so that Ctrl-C during start-up is quiet too.
+        from .arguments import parse
+
+        options = parse(argv)
+        from . import commands
+
+        getattr(commands, options.pop("command"))(**options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _drop_output()
+        return 141  # as a shell reports SIGPIPE
+    except (ValueError, OSError, MemoryError, ImportError, ArithmeticError) as error:
+        print(f"clicklogit: error: {_message(error)}", file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        return 1
+    return 0
+
+
+def _drop_output() -> None:
+    """Keep Python from failing again, with a traceback, when it flushes stdout at exit."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _message(error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, MemoryError):
+        text = f"out of memory ({text or 'no details'}); try --solver ftrl, or fewer --bits"
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    # File names and other libraries' messages may hold what would steer a terminal.
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
