@@ -156,9 +156,13 @@ def test_criteo_is_recognised_with_or_without_its_label(rows):
     assert rows(CRITEO + b"\n" + CRITEO) == [row, row]
     assert rows(CRITEO + b"\r\n\r\n" + b"\t" * 39 + b"\r\n") == [row]
     assert rows("\t".join(row).encode() + b"\n" + CRITEO, format="criteo") == [row]
+    assert rows(b'"' + CRITEO.replace(b"\t", b'";"') + b'"') == [row]
+    assert (
+        rows(b"click" + b"".join(b"\tx%d" % k for k in range(39)) + b"\n" + CRITEO)[0]["x0"] == "5"
+    )
     del row["label"]
     assert rows(CRITEO[2:]) == [row]
-    with pytest.raises(ValueError, match=r"40 tab-separated cells .* the first line has 1"):
+    with pytest.raises(ValueError, match=r"40 tab-separated cells .* the first line has 3"):
         rows(CLEAN, format="criteo")
 
 

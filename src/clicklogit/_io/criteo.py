@@ -17,35 +17,39 @@ COUNTS = [f"I{k}" for k in range(1, 14)]
 IDS = [f"C{k}" for k in range(1, 27)]
 
 _CELL_BYTES = 9  # an id has 8
-_FIRST_LINE = re.compile(rb"[\r\n]*([^\r\n]*)")
-_ROW = re.compile(rb"(?:[01]\t)?(?:(?:-?\d+)?\t){13}(?:(?:[0-9a-f]{8})?\t){25}(?:[0-9a-f]{8})?")
+_FEATURES = COUNTS + IDS
+_ID = re.compile(r"[0-9a-fA-F]{8}")
 
 
-def _first_line(head: bytes) -> bytes:
-    return _FIRST_LINE.findall(head[:65536])[0]
+def _first_record(head: bytes) -> tuple[bytes, list[str], int]:
+    """Its separator, which is a tab unless a spreadsheet has saved the file, its cells and end."""
+    head = head[:65536]
+    start = len(head) - len(head.lstrip(b" \r\n"))
+    records = (delimited.record_at(head, start, each) for each in delimited.SEPARATORS)
+    return max(records, key=lambda record: len(record[1]))
 
 
 def recognises(head: bytes) -> bool:
-    return _ROW.fullmatch(_first_line(head)) is not None
+    cells = _first_record(head)[1]
+    ids = sum(_ID.fullmatch(cell.strip()) is not None for cell in cells[-len(IDS) :])
+    return len(cells) - len(_FEATURES) in (0, 1, 2) and 2 * ids >= len(IDS)
 
 
 def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
-    first = _first_line(source.head)
-    cells = first.count(b"\t") + 1
-    features = COUNTS + IDS
-    if cells not in (len(features), len(features) + 1):
+    separator, cells, end = _first_record(source.head)
+    if len(cells) - len(_FEATURES) not in (0, 1):
         raise ValueError(
             f"{source.name}: Criteo's layout has 40 tab-separated cells a line, or 39 with no "
-            f"label, but the first line has {cells:,}"
+            f"label, but the first line has {len(cells):,}"
         )
-    label = LABEL if cells > len(features) else None
-    names = [label, *features] if label else features
+    label = LABEL if len(cells) > len(_FEATURES) else None
+    names = [label, *_FEATURES] if label else _FEATURES
+    layout = delimited.Layout(separator, names, reading.kept(names), label)
     # A header that someone has added is not a row.
-    header = first.lower().endswith("\t".join(features).lower().encode())
-    skip = source.head.index(first) + len(first) if header else 0
-    layout = delimited.Layout(b"\t", names, reading.kept(names), label)
-    for block in blocks(source, skip=skip):
-        yield partial(parse, block, layout)
+    header = [cell.strip().upper() for cell in cells[-len(_FEATURES) :]] == _FEATURES
+    plain = separator == b"\t" and b'"' not in source.head[:end]
+    for block in blocks(source, None if plain else separator, skip=end if header else 0):
+        yield partial(parse if plain else delimited.parse, block, layout)
 
 
 def parse(block: Block, layout: delimited.Layout) -> Batch:

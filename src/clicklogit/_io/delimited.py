@@ -35,7 +35,7 @@ def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
     separator, cells, end = _header(source, reading)
     # An unnamed column gets the name that pandas gives it, so that a model serves both.
     names = [cell.strip() or f"Unnamed: {k}" for k, cell in enumerate(cells)]
-    check_distinct(names, f"{source.name}, header")
+    check_distinct(names, f"{source.name}, in the line taken for its header")
     layout = Layout(separator, names, reading.kept(names), reading.label_in(names))
     # An empty block first, so that even a file with no rows shows its columns.
     yield partial(parse, Block(source.name, b"\n", 1, separator), layout)
@@ -59,7 +59,7 @@ def _header(source: Source, reading: Reading) -> tuple[bytes, list[str], int]:
         return not sought.isdisjoint(cells), len(cells)
 
     headers = [
-        max((_record_at(source.head, start, each) for each in SEPARATORS), key=rank)
+        max((record_at(source.head, start, each) for each in SEPARATORS), key=rank)
         for start in starts
     ]
     # A title may be the label's own name, alone on its line.
@@ -72,13 +72,9 @@ def _header(source: Source, reading: Reading) -> tuple[bytes, list[str], int]:
     return separator, cells, end
 
 
-def _cell_pattern(separator: bytes) -> bytes:
-    return rb'(?:"((?:[^"]++|"")*+)")?+([^%b\r\n]*+)' % re.escape(separator)
-
-
-def _record_at(text: bytes, start: int, separator: bytes) -> tuple[bytes, list[str], int]:
+def record_at(text: bytes, start: int, separator: bytes) -> tuple[bytes, list[str], int]:
     """Split one record as Arrow would, which has no way to read just that much."""
-    cell = re.compile(_cell_pattern(separator))
+    cell = re.compile(rb'(?:"((?:[^"]++|"")*+)")?+([^%b\r\n]*+)' % re.escape(separator))
     cells: list[str] = []
     while True:
         match = cell.match(text, start)
@@ -151,7 +147,7 @@ def _without_empty_rows(block: Block, layout: Layout) -> Iterator[bytes]:
         elif count != len(layout.names):
             raise ValueError(
                 f"{block.place(start)}: the row has {count:,} cell{'s' * (count != 1)}, "
-                f"but the file has {len(layout.names):,} columns"
+                f"but the file has {len(layout.names):,} column{'s' * (len(layout.names) != 1)}"
             )
         else:
             yield record

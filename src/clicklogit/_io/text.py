@@ -75,7 +75,7 @@ def check_text(source: Source) -> None:
         raise ValueError(f"{source.name} is empty")
     if source.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{source.name} is a zip archive or a workbook; unpack it, or save as CSV")
-    if b"\0" in source.head[:64]:
+    if b"\0" in source.head[:4]:
         raise ValueError(f"{source.name} is not UTF-8 text; {ENCODING_HINT}")
 
 

@@ -174,7 +174,7 @@ def _check_columns(batch: Batch, columns: Columns, label: str | None) -> None:
     try:
         batch.select([columns.label])
     except ValueError as error:
-        hint = "" if label else "; name the label's column with --label"
+        hint = "" if label else "; name the label's column with --label (a table needs a header)"
         raise ValueError(f"{error}{hint}") from None
     batch.select(columns.names)
     if len(set(positions(columns.names, batch.table.schema.names))) < len(columns.names):
