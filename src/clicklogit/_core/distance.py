@@ -56,12 +56,14 @@ class Gauge:
         spread = np.where(spread > 1e-14 * columns.squares, spread, columns.squares)
         row = (shares * (1 - shares)).max() * spread / np.maximum(columns.entries, 1)
         size = columns.mass / np.maximum(columns.weight, 1e-300)
-        return np.column_stack([row, size]) * _STIFFNESS / (_VALUES_MARGIN if loss.has_values else 1)
+        row /= _VALUES_MARGIN if loss.has_values else 1
+        return np.column_stack([row, size]) * _STIFFNESS
 
     def relative(self, excess: float, value: float) -> float:
         """An excess of the objective `value` over its optimum, relative to that optimum."""
-        excess = min(max(excess, 0.0), value)
-        return excess / max(value - excess, _LEAST_OBJECTIVE * self.objective.base_value)
+        # An excess near the value itself says only "far", but should still show progress.
+        floor = _LEAST_OBJECTIVE * self.objective.base_value
+        return min(max(excess, 0.0) / max(value - excess, value / 2, floor), value / floor)
 
     def guess(self, point: Floats, value: float, gradient: Floats, divergence: float = 0) -> float:
         """Foresee, without reading the rows, the distance that stopping will be judged by.
@@ -94,7 +96,7 @@ class Gauge:
         feasible = max(shift.max(), 0) - min(shift.min(), 0) <= 1
         dual = loss.dual(probabilities, shift if feasible else np.zeros_like(shift))
         if not feasible:
-            return Distance(value, np.inf, self.relative(value, value), dual)
+            return Distance(value, np.inf, self.relative(np.inf, value), dual)
         lower = self._lower_bound(dual.value, dual.gradient[:-1])
         bound = max(value - lower, 0) / lower + _ROUNDING if lower > 0 else np.inf
         if penalty.strongly_convex and not estimate:

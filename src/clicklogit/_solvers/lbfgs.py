@@ -17,7 +17,7 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
 
     loss, penalty, gauge = objective.loss, objective.penalty, Gauge(objective)
     scaling = Scaling.at(objective, start.probabilities)
-    shape, units = start.point.shape, 1 / np.sqrt(scaling.sizes)
+    shape, units = start.point.shape, 1 / np.sqrt(scaling.curvature)
     l1, l2 = penalty.by_row(penalty.l1, loss.width), penalty.by_row(penalty.l2, loss.width)
     # L1 is smooth in a coefficient's positive and negative parts, each bounded below by 0.
     split = np.broadcast_to(l1 > 0, shape)

@@ -1,104 +1,138 @@
-"""A damped Newton method with conjugate gradients, which works within an orthant for L1."""
-
-from dataclasses import dataclass
+"""A damped, proximal Newton method that needs only Hessian products."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core.arrays import Floats, dot
 from .._core.distance import Gauge
 from .._core.objective import Objective
-from .._core.shards import Kept
 from .protocol import Iterate, Progress, Report, evaluated
 from .scaling import Scaling
 from .settings import Settings
 
-_MAX_PRODUCTS = 250
+_MAX_PRODUCTS = 300
 _RESIDUAL_CUT = 0.1
-_MAX_CORRECTIONS = 6
-_LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e4
+_LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e8
+_FIRST_DAMPING = 1e-2
+# The first damping holds a lone coefficient's step to about ten units of score.
+_STEEPNESS_DAMPING = 10.0
+_PRODUCTS_BETWEEN_FACE_CHECKS = 4
 
 
-@dataclass(frozen=True)
-class _System:
-    """Newton's equations in centred coordinates, for the entries that are `free`."""
+class _Model:
+    """The objective's quadratic model, plus L1, in centred coordinates; and its best `move`."""
 
-    objective: Objective
-    probabilities: Kept
-    scaling: Scaling
-    diagonal: Floats
+    def __init__(self, objective: Objective, at: Iterate, damping: float) -> None:
+        loss, penalty = objective.loss, objective.penalty
+        self._objective, self._at, self._products = objective, at, 0
+        self.scaling = Scaling.at(objective, at.probabilities)
+        self._l1, l2 = (penalty.by_row(part, loss.width) for part in (penalty.l1, penalty.l2))
+        self._gradient = self.scaling.gradient_in(at.gradient) + l2 * at.point
+        self._gradient[-1] *= objective.fit_intercept
+        self.move, self._slopes = np.zeros_like(at.point), self._gradient.copy()
+        # Where the rows are nearly certain there is hardly any curvature to hold a step back, so
+        # the damping also grows with the gradient.
+        steepness = np.abs(self._face()[1]) * self.scaling.spans
+        damped = damping * (self.scaling.curvature + _STEEPNESS_DAMPING * steepness)
+        self._diagonal, self._inverse = l2 + damped, 1 / (self.scaling.curvature + damped)
+        self._inverse[-1] *= objective.fit_intercept
 
-    def times(self, move: Floats) -> Floats:
+    def _times(self, move: Floats) -> Floats:
+        self._products += 1
         direction = self.scaling.move_out(move.copy())
-        product = self.objective.loss.hessian_product(self.probabilities, direction)
-        return self.scaling.gradient_in(product) + self.diagonal * move
+        product = self._objective.loss.hessian_product(self._at.probabilities, direction)
+        return self.scaling.gradient_in(product) + self._diagonal * move
 
-    def improve(self, move: Floats, residual: Floats, inverse: Floats, enough: float) -> None:
-        """Run conjugate gradients in place, over the entries where `inverse` is not zero."""
-        search = residual * inverse
-        size = dot(residual, search)
-        for _ in range(_MAX_PRODUCTS):
+    def _face(self) -> tuple[Floats, Floats, Floats]:
+        """The sign that L1 holds each entry to, the slope with it, and which entries may move."""
+        if not self._objective.penalty.l1:
+            return np.zeros((1, 1)), self._slopes, np.ones((1, 1))
+        point, l1 = self._at.point + self.move, self._l1
+        signs = np.sign(np.where(point != 0, point, -self._slopes)) * (l1 > 0)
+        free = (point != 0) | (np.abs(self._slopes) >= l1)
+        return signs, (self._slopes + l1 * signs) * free, free
+
+    def minimise(self) -> float:
+        """Solve on one orthant's face after another, and return the fall that the model expects."""
+        fall, enough = 0.0, None
+        while self._products < _MAX_PRODUCTS:
+            signs, slopes, free = self._face()
+            inverse, point = self._inverse * free, self._at.point + self.move
+            size = dot(slopes, slopes * inverse)
+            enough = _RESIDUAL_CUT**2 * size if enough is None else enough
             if not size > enough:
-                return
-            product = self.times(search)
+                break
+            step, change = self._conjugate_gradients(slopes, inverse, enough, point, signs)
+            gain = self._advance(step, change, slopes, signs, tries=4)
+            # Unlike a conjugate step, a plain one still descends when cut off at zero.
+            gain = gain or self._advance(-slopes * inverse, None, slopes, signs, tries=30)
+            if not gain:
+                break
+            fall += gain
+        return fall
+
+    def _advance(
+        self, step: Floats, change: Floats | None, slopes: Floats, signs: Floats, tries: int
+    ) -> float:
+        """Take as much of a step, cut off at zero, as lowers the model, and return by how much."""
+        point = self._at.point + self.move
+        for _ in range(tries):
+            crossed = (point + step) * signs < 0
+            cut = np.where(crossed, -point, step)
+            if change is None or crossed.any():
+                change = self._times(cut)
+            gain = -dot(cut, slopes + change / 2)
+            if gain > 0:
+                self.move = np.where(crossed, -self._at.point, self.move + cut)
+                self._slopes += change
+                return gain
+            step, change = step / 4, None
+        return 0.0
+
+    def _conjugate_gradients(
+        self, slopes: Floats, inverse: Floats, enough: float, point: Floats, signs: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return a step over the entries where `inverse` is not zero, and the slopes' change."""
+        step, residual = np.zeros_like(slopes), -slopes
+        search = residual * inverse
+        size, taken = dot(residual, search), 0
+        while size > enough and self._products < _MAX_PRODUCTS:
+            product = self._times(search)
             curvature = dot(search, product)
             if not curvature > 0:
-                return
-            move += size / curvature * search
+                break
+            step += size / curvature * search
             residual -= size / curvature * product
             scaled = residual * inverse
-            size, last_size = dot(residual, scaled), size
+            size, last_size, taken = dot(residual, scaled), size, taken + 1
             search *= size / last_size
             search += scaled
-
-
-def _direction(objective: Objective, at: Iterate, damping: float) -> tuple[Floats, float]:
-    """Return a move that takes no penalised coefficient through zero, and its slope."""
-    penalty, width, point = objective.penalty, objective.loss.width, at.point
-    l1, l2 = penalty.by_row(penalty.l1, width), penalty.by_row(penalty.l2, width)
-    scaling = Scaling.at(objective, at.probabilities)
-    system = _System(objective, at.probabilities, scaling, l2 + damping * scaling.sizes)
-    gradient = scaling.gradient_in(at.gradient) + l2 * point
-    signs = np.sign(np.where(point != 0, point, -gradient)) * (l1 > 0)
-    free: NDArray[np.bool_] = (point != 0) | (np.abs(gradient) > l1) | (l1 == 0)
-    free[-1] = objective.fit_intercept
-    gradient += l1 * signs
-    move, residual, inverse = np.zeros_like(point), -gradient, free / scaling.sizes
-    enough = _RESIDUAL_CUT**2 * dot(residual, residual * inverse)
-    for corrections_left in reversed(range(_MAX_CORRECTIONS)):
-        system.improve(move, residual, inverse, enough)
-        crossed = (point + move) * signs < 0
-        if not crossed.any():
-            break
-        # Those stop at zero, and the others make up for it.
-        correction = np.where(crossed, -point - move, 0)
-        move[crossed], inverse[crossed] = -point[crossed], 0
-        if corrections_left:
-            residual -= system.times(correction)
-    slope = dot(gradient, move)
-    return scaling.move_out(move), slope
+            # Solving further on a face that the step has left would be wasted.
+            if taken % _PRODUCTS_BETWEEN_FACE_CHECKS == 0 and ((point + step) * signs < 0).any():
+                break
+        return step, -slopes - residual
 
 
 def solve(objective: Objective, start: Iterate, settings: Settings, report: Report) -> Iterate:
-    penalty, gauge = objective.penalty, Gauge(objective)
+    gauge, damping = Gauge(objective), _FIRST_DAMPING
     current, value = evaluated(objective, start.point)
-    damping = 1e-3
     while True:
-        move, slope = _direction(objective, current, damping)
-        length, fall = 1.0, 0.0
-        while slope < 0 and length > 1e-4:
+        model = _Model(objective, current, damping)
+        promised = model.minimise()
+        move, before = model.scaling.move_out(model.move), value
+        for length in (1, 0.3, 0.1, 0.03, 0.01, 0):
             trial, trial_value = evaluated(objective, current.point + length * move)
             # Near the optimum the fall is lost in rounding, while the gradient still improves.
-            if trial_value <= value + 1e-4 * length * slope + 1e-15 * value:
-                current, value, fall = trial, trial_value, value - trial_value
+            if trial_value <= value - 1e-4 * length * promised + 1e-15 * value:
+                current, value = trial, trial_value
                 break
-            length /= 3
-        trusted = length == 1 and slope < 0
-        damping = max(damping / 10, _LEAST_DAMPING) if trusted else max(damping * 10, 1e-8)
+        if length < 1:
+            damping = max(damping * 3 / max(length, 0.01), 1e-6)
+        elif before - value > promised / 2 - 1e-15 * value:
+            damping = max(damping / 5, _LEAST_DAMPING)
         distance = gauge.guess(current.point, value, current.gradient)
-        if not penalty.strongly_convex:
-            # Without a certificate, the fall that a whole step promised is the other witness.
-            distance = max(distance, gauge.relative(max(fall, -slope), value))
-        exhausted = damping > _MOST_DAMPING or 0 <= -slope < 1e-22 * value
+        if not objective.penalty.strongly_convex:
+            # Without a certificate, the fall that the step promised is the other witness.
+            distance = max(distance, gauge.relative(max(before - value, promised), value))
+        exhausted = damping > _MOST_DAMPING or promised < 1e-22 * value
         if report(Progress(value, distance, current)) or exhausted:
             return current

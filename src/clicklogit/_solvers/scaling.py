@@ -8,18 +8,17 @@ from .._core.arrays import Floats
 from .._core.objective import Objective
 from .._core.shards import Kept
 
-# Dividing by all of a frequent column's curvature would also slow the flat directions between
-# collinear one-hot fields. Dividing by this power of it, counted in rows, balances the two.
-POWER = [0.5]
-
 
 @dataclass(frozen=True)
 class Scaling:
-    """The intercept absorbs each column's `means`; `curvature` is the diagonal that remains."""
+    """The intercept absorbs each column's `means`, and `curvature` is the diagonal that remains.
+
+    `spans` is how far a unit of a coefficient moves the scores of its rows.
+    """
 
     means: Floats
     curvature: Floats
-    sizes: Floats
+    spans: Floats
 
     @classmethod
     def at(cls, objective: Objective, probabilities: Kept) -> "Scaling":
@@ -39,10 +38,10 @@ class Scaling:
         curvature = np.vstack([spread, whole])
         curvature += objective.penalty.by_row(objective.penalty.l2, loss.width)
         # Where the rows have become certain, only a floor keeps steps finite.
-        floor = 1e-12 * whole / loss.total_weight * np.append(columns.squares, 0)[:, None]
-        curvature = np.maximum(curvature, 1e-10 * floor + 1e-200)
-        counts = np.maximum(np.append(columns.entries, loss.n_rows), 1)[:, None]
-        return cls(means, curvature, curvature / counts ** (1 - POWER[0]))
+        floor = 1e-22 * whole / loss.total_weight * np.append(columns.squares, 0)[:, None]
+        curvature = np.maximum(curvature, floor + 1e-200)
+        spans = np.sqrt(np.vstack([spread / np.maximum(present, 1e-200), np.ones_like(whole)]))
+        return cls(means, curvature, spans)
 
     def gradient_in(self, gradient: Floats) -> Floats:
         """A gradient, as seen from the centred coordinates."""
