@@ -1,0 +1,32 @@
+"""The measurements beside the race. Each module has ``measure(options)``, which returns lines,
+and a docstring that heads its part of the report."""
+
+from . import (
+    criteo_size,
+    huge,
+    kernels,
+    libsvm,
+    path,
+    predict,
+    scaling,
+    stream,
+    threads,
+    train,
+)
+
+SECTIONS = {
+    section.__name__.rpartition(".")[2]: section
+    for section in (
+        kernels,
+        threads,
+        path,
+        scaling,
+        predict,
+        libsvm,
+        stream,
+        train,
+        criteo_size,
+        huge,
+    )
+}
+OPT_IN = ("criteo_size", "huge")

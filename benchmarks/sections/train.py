@@ -1,0 +1,58 @@
+"""From a raw log to a model.
+
+`clicklogit train` with no tuning flag, as a whole process, chooses `C` and refits. The other side
+is pandas, bucketed counts, `OneHotEncoder` and one default scikit-learn fit, with its imports
+outside the clock. The test rows are generated with another seed.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import OneHotEncoder
+
+from clicklogit.datasets import bucket, write_tsv
+
+from .. import THREADS
+from ..criteo import COUNTS, read_with_pandas
+from ..lines import Line, duration, megabytes, speedup
+from ..measure import CLICKLOGIT, held_out_loss, peak_memory, run_command
+from ..options import Options
+
+
+def measure(options: Options) -> list[Line]:
+    rows = options.scaled(1_000_000)
+    with tempfile.TemporaryDirectory(dir=options.out) as folder:
+        log, test, model = (Path(folder, name) for name in ("log.tsv", "test.tsv", "model.clk"))
+        write_tsv(rows, log)
+        write_tsv(rows // 10, test, seed=1)
+        flags = ["--format", "criteo", "--threads", THREADS, "--model", model]
+        ours = run_command(CLICKLOGIT, "train", log, *flags)
+        loss = held_out_loss(model, test)
+        seconds, name, their_loss, their_memory = None, "", "", ""
+        if not options.ours_only:
+            start = time.perf_counter()
+            table, y = _read(log)
+            encoder = OneHotEncoder(handle_unknown="ignore")
+            X = encoder.fit_transform(table)
+            encoding = time.perf_counter() - start
+            fitted = LogisticRegression().fit(X, y)
+            seconds, their_memory = time.perf_counter() - start, megabytes(peak_memory())
+            name = f"pandas and scikit-learn ({duration(encoding)} before the fit)"
+            table, y = _read(test)
+            their_loss = f"{log_loss(y, fitted.predict_proba(encoder.transform(table))):.4f}"
+    return [
+        speedup(f"Default `train`, {rows:,} rows", ours.seconds, name, seconds, 4),
+        Line("Test log loss", f"{loss:.4f}", their_loss),
+        Line("Peak memory", megabytes(ours.peak_bytes), their_memory),
+    ]
+
+
+def _read(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
+    table, y = read_with_pandas(path)
+    table[COUNTS] = bucket(table[COUNTS])
+    return table, y
