@@ -94,7 +94,8 @@ class Stream:
     def snapshot(self) -> dict[str, Any]:
         """The arrays from which `restore` carries on. Unused features are left out."""
         learner = self._learner
-        features = np.unique(np.flatnonzero(learner.state.ravel() != 0) // learner.state.shape[1])
+        features = np.flatnonzero(learner.state.ravel() != 0) // learner.state.shape[1]
+        features = features[np.diff(features, prepend=-1) > 0]
         return {
             "features": features.astype(np.int64),
             "state": learner.state[features],
