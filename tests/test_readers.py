@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import lzma
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from clicklogit._io.batch import Reading
 from clicklogit._io.formats import FORMATS, format_of
 from clicklogit._io.labels import Classes, Tally, label_cells
 from clicklogit._io.pipeline import in_order
+from clicklogit.datasets import write_tsv
 
 CLEAN = b"click,id,site\n1,623049e6,a b\n0,10000169349117863715,\n0,007,NA\n"
 ROWS = [
@@ -179,6 +181,18 @@ def test_criteos_splitter_agrees_with_a_plain_split(lines):
         table = criteo.parse(text.Block("f", content, 1), layout).table
         table.validate(full=True)
         assert [list(row.values()) for row in table.to_pylist()] == whole
+
+
+def test_criteos_splitter_takes_generated_rows_whole(tmp_path):
+    write_tsv(500, tmp_path / "day.tsv")
+    content = (tmp_path / "day.tsv").read_bytes()
+    offsets, data = np.empty((40, 501), np.int32), np.empty((40, 5000), np.uint8)
+    assert criteo.split_cells(content, offsets, data)
+    columns = zip(*(line.split(b"\t") for line in content.splitlines()), strict=True)
+    for ends, cells, expected in zip(offsets, data, columns, strict=True):
+        assert tuple(cells[a:b].tobytes() for a, b in pairwise(ends)) == expected
+    assert not criteo.split_cells(content, offsets, data[:, :3000].copy())
+    assert not criteo.split_cells(content + content, offsets, data)
 
 
 def test_a_pattern_lists_files_in_counting_order(tmp_path):

@@ -1,6 +1,7 @@
 import doctest
 import gzip
 import inspect
+import io
 import tracemalloc
 
 import numpy as np
@@ -127,6 +128,17 @@ def test_files_tables_and_the_disk_cache_give_one_model(tmp_path, monkeypatch):
     monkeypatch.setattr(row_cache, "MEMORY_BYTES", 100)
     for data in [tmp_path / "day_*", pl.DataFrame(frame.to_dict("list"))]:
         np.testing.assert_array_equal(clicklogit.train(data).model.coef, expected)
+
+
+def test_predictions_survive_short_writes():
+    class Slow(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:7])
+
+    frame, out = id_frame(30), Slow()
+    model = clicklogit.train(frame)
+    clicklogit.write_predictions(model, frame, out)
+    assert list(map(float, out.getvalue().split()[1:])) == model.predict_proba(frame)[:, 1].tolist()
 
 
 def test_classes_keep_their_spelling_and_can_be_ordered():

@@ -56,7 +56,7 @@ def parse(block: Block, layout: delimited.Layout) -> Batch:
     """Split a block of plain rows several times as fast as Arrow, which gets any other."""
     n_columns, n_rows = len(layout.names), block.n_lines
     # Too many lines for whole rows would only waste the memory set aside for them.
-    if n_rows * n_columns <= len(block.text) and block.text.isascii() and b"\r" not in block.text:
+    if n_rows * n_columns <= len(block.text):
         offsets = np.empty((n_columns, n_rows + 1), np.int32)
         data = np.empty((n_columns, _CELL_BYTES * n_rows + 16), np.uint8)
         if split_cells(block.text, offsets, data):

@@ -40,6 +40,19 @@ class Labels:
 
 def label_cells(batch: Batch, column: str) -> Labels:
     cells = batch.column(column)
+    if cells.type == pa.string() and len(cells) and not (cells.offset or cells.null_count):
+        # Labels of one character need no pyarrow.compute, which is slow to import.
+        _, offsets, data = cells.buffers()
+        if np.array_equal(
+            np.frombuffer(offsets, np.int32, len(cells) + 1), np.arange(len(cells) + 1)
+        ):
+            characters = np.frombuffer(data, np.uint8, len(cells))
+            met = sorted(
+                np.flatnonzero(np.bincount(characters)).tolist(), key=characters.tobytes().index
+            )
+            numbering = np.zeros(256, np.int32)
+            numbering[met] = range(len(met))
+            return Labels(column, [chr(each).strip() for each in met], numbering[characters])
     try:
         coded = cells.cast(pa.string()).dictionary_encode(null_encoding="encode")
     except pa.ArrowException:

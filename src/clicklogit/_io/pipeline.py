@@ -36,7 +36,7 @@ def in_order(
             except (ValueError, OSError) as error:
                 failure = error
                 break
-            if len(tasks) > 2 * threads:
+            if len(tasks) > threads + 2:
                 yield tasks.popleft().result()
         while tasks:
             yield tasks.popleft().result()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._kernels.records import record_ends
 from .source import Source
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 24
 
 ENCODING_HINT = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or utf-16"
@@ -93,19 +93,23 @@ def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Ite
             line, data, skip = line + data.count(b"\n", 0, skip), data[skip:], 0
         if ended and rest:
             data = b"\n"
-        whole = Block(source.name, rest + data, line, separator)
-        quoted = separator is not None and b'"' in whole.text
-        cut = int(whole.ends().max(initial=0)) if quoted else whole.text.rfind(b"\n") + 1
-        if quoted and ended and cut < len(whole.text):
-            raise whole.open_quote(cut)
+        quoted = separator is not None and (b'"' in data or b'"' in rest)
+        if quoted:
+            whole = Block(source.name, rest + data, line, separator)
+            cut = int(whole.ends().max(initial=len(rest))) - len(rest)
+            if ended and not cut:
+                raise whole.open_quote(0)
+        else:
+            cut = data.rfind(b"\n") + 1
+        text = b"".join([rest, memoryview(data)[:cut]]) if cut else b""
+        block, rest = Block(source.name, text, line, separator), data[cut:] if cut else rest + data
         # Only a block's first record can be longer than one read.
-        if len(whole.text) > MAX_LINE_BYTES and (not cut or whole.ends()[0] > MAX_LINE_BYTES):
+        longest = block.ends()[0] if len(text) > MAX_LINE_BYTES else len(rest)
+        if longest > MAX_LINE_BYTES:
             cause = ", or a quote is not closed" if quoted else ""
             limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
-            raise ValueError(f"{whole.place(0)}: the line is longer than {limit}{cause}")
-        text, rest = whole.text[:cut], whole.text[cut:]
+            raise ValueError(f"{block.place(0)}: the line is longer than {limit}{cause}")
         if text:
-            block = Block(source.name, text, line, separator)
             line += block.n_lines
             yield block
 

@@ -128,9 +128,15 @@ def write_predictions(
             header = _header(model.classes)
             for lines in log.map(lambda batch: _lines(_scored(model, batch)), thread_count(n_jobs)):
                 if lines:
-                    file.write(header + lines)
+                    _write(file, header + lines)
                     header = b""
-            file.write(header)
+            _write(file, header)
+
+
+def _write(file: IO[bytes], data: bytes) -> None:
+    """An unbuffered file, as stdout is under `python -u`, may take only a part at a time."""
+    while data:
+        data = data[file.write(data) or len(data) :]
 
 
 def _header(classes: tuple[Any, ...]) -> bytes:
