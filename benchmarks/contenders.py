@@ -71,7 +71,9 @@ def _cyanure(solver: str, dtype: type, problem: Problem) -> Fit:
     # Cyanure averages the loss over the rows.
     strength = 1 / (problem.C * X.shape[0])
     ratio = problem.l1_ratio
-    lambdas = (ratio * strength, (1 - ratio) * strength) if ratio else (strength, 0)
+    # In an elastic net its MISO solvers count lambda_2 twice, and solve this problem given half.
+    ridge = (1 - ratio) / (2 if solver.endswith("miso") else 1)
+    lambdas = (ratio * strength, ridge * strength) if ratio else (strength, 0)
 
     def fit(effort: int) -> Coefficients:
         model = Classifier(

@@ -62,8 +62,9 @@ def race(contender: Contender, problem: Problem, goal: Goal) -> Entry:
             entry.verdict = search(attempt, contender.first_tolerance is None, goal)
             best = entry.best(goal.optimum)
             if best and best.seconds < max(RESOLUTION * goal.record, 0.1):
+                effort = min(trial.effort for trial in entry.trials if goal.shortfall(trial) <= 0)
                 for _ in range(4 if best.seconds < 0.5 else 2 if best.seconds < 2 else 1):
-                    attempt(best.effort)
+                    attempt(effort)
         except (Failed, TimeoutError) as error:
             entry.verdict = f"failed: {error}"
     return entry
