@@ -22,6 +22,11 @@ class Columns:
     total: Floats  # s * x
     squares: Floats  # s * x**2
 
+    def spread(self, total_weight: float) -> Floats:
+        """Each column's summed squares about its mean, or about zero if it is constant."""
+        spread = self.squares - self.total**2 / total_weight
+        return np.where(spread > 1e-14 * self.squares, spread, self.squares)
+
     def take(self, kept: Ints) -> "Columns":
         # Without weights and values the sums are one array, and should stay one.
         arrays = [getattr(self, field.name) for field in fields(self)]

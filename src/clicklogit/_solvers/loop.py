@@ -94,6 +94,11 @@ class Loop:
     def _start(self, point: Floats, dual: Kept | None) -> tuple[Iterate, float]:
         at = self._objective.loss.evaluate(point)
         value = at.value + self._objective.penalty.value(point)
+        if point[:-1].any() and not value < self._objective.base_value:
+            # A warm start that is worse than none can leave every row certain, and no curvature.
+            base = self._objective.base_point()
+            if not value < self._objective.loss.evaluate(base, gradient=False).value:
+                return self._start(base, None)
         guess = self._gauge.guess(point, value, at.gradient)
         if dual is not None and guess > self._settings.tol:
             distance = self._gauge.measure(point, at.value, dual)

@@ -61,13 +61,13 @@ class _Search:
                 raise ValueError(f"in training fold {number + 1}, {error}") from None
 
         self.folds = run_all(prepare, range(len(folds)), settings.threads)
+        self._unit = self.folds[0][0].unit()
         self._weights = [test.class_totals.sum() for _, test in self.folds]
         if not sum(self._weights) > 0:
             raise ValueError("no held-out row has a positive weight")
         self.losses: dict[tuple[float, float], float] = {}
         self.fold_losses: dict[tuple[float, float], list[float]] = {}
         self.best_fits: list[Fit] = []
-        self.all_zero = False
 
     def score(self, l1_ratio: float, C: float) -> float:
         def one(number: int) -> tuple[Fit, float]:
@@ -85,7 +85,6 @@ class _Search:
         if loss < min(self.losses.values(), default=np.inf):
             self.best_fits = fits
         self.losses[l1_ratio, C], self.fold_losses[l1_ratio, C] = loss, losses
-        self.all_zero = l1_ratio > 0 and not any(fit.model.coef.any() for fit in fits)
         return loss
 
     def walk(self, l1_ratio: float, Cs: list[float]) -> None:
@@ -97,9 +96,9 @@ class _Search:
                 break
         if len(Cs) < 2:
             return
-        if len(losses) == len(Cs) and (losses[-1] <= min(losses) or self.all_zero):
+        if losses[-1] <= min(losses) * (1 + _NOISE):
             self._widen(l1_ratio, Cs[-1], max(Cs[-1] / Cs[-2], 2), losses[-2] - losses[-1])
-        elif losses[0] <= min(losses):
+        if losses[0] <= min(loss for (ratio, _), loss in self.losses.items() if ratio == l1_ratio):
             self._widen(l1_ratio, Cs[0], min(Cs[0] / Cs[1], 0.5), losses[1] - losses[0])
 
     def _widen(self, l1_ratio: float, C: float, stride: float, gain: float) -> None:
@@ -108,9 +107,9 @@ class _Search:
             C *= stride
             last_loss, last_gain, loss = loss, gain, self.score(l1_ratio, C)
             gain = last_loss - loss
-            if self.all_zero and stride > 1:
-                continue
-            levelled = gain < _NOISE * loss and gain <= last_gain
+            # Under a penalty that is far too strong the loss is level too, but only for now.
+            early = stride > 1 and self._unit > C
+            levelled = gain < _NOISE * loss and gain <= last_gain and not early
             if gain < -_NOISE * loss or levelled or loss < _NOISE:
                 return
 
