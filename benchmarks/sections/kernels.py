@@ -3,7 +3,8 @@
 An epoch's time is the difference between a long and a short fit, over the extra epochs. It includes
 the shuffle and the stopping estimate, and under L1 it gains from the working set. All are on one
 thread unless noted, without an intercept, at C=0.1. The floor is a C loop that gathers, sums and
-scatters one double for each non-zero.
+scatters one double for each non-zero. The NumPy reference is timed on the first rows of the same
+matrix, and scaled up.
 """
 
 import ctypes
@@ -18,6 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 
+from clicklogit import reference
 from clicklogit.datasets import one_hot
 
 from .. import THREADS
@@ -49,28 +51,31 @@ def measure(options: Options) -> list[Line]:
         Line(work, _rate(ours, X), f"floor, {order}: {_rate(floor, X)}", ours / floor, at_most=most)
         for work, ours, order, floor, most in floors
     ]
-    for work, problem, solver, target in [
-        ("SAGA, L2", l2, "saga", 8),
-        ("SAGA, L1", l1, "saga", 8),
-        ("SAGA, L2, 10 classes", softmax, "saga", None),
-        ("SGD, L2", l2, "sgd", None),
-        ("SGD, L1", l1, "sgd", None),
-        ("FTRL, L2", l2, "ftrl", None),
-        ("L-BFGS iteration, L2", l2, "lbfgs", None),
+    # The last two are the least speed-ups over scikit-learn and over the reference.
+    for work, problem, solver, *targets in [
+        ("SAGA, L2", l2, "saga", 8, 50),
+        ("SAGA, L1", l1, "saga", 8, 50),
+        ("SAGA, L2, 10 classes", softmax, "saga", None, None),
+        ("SGD, L2", l2, "sgd", None, None),
+        ("SGD, L1", l1, "sgd", None, None),
+        ("FTRL, L2", l2, "ftrl", None, None),
+        ("L-BFGS iteration, L2", l2, "lbfgs", None, None),
     ]:
         ours = saga if (problem is l2 and solver == "saga") else _our_epoch(problem, solver)
         line = partial(Line, work, _rate(ours, problem.X))
-        if options.ours_only or solver == "ftrl":
+        if options.ours_only:
             lines.append(line())
-        else:
-            theirs = _epoch(partial(_scikit_learn, problem, solver), extra=2, repeats=2)
-            lines.append(line(f"scikit-learn: {_rate(theirs, problem.X)}", theirs / ours, target))
+            continue
+        others = {"scikit-learn": _scikit_learn_epoch, "NumPy reference": _reference_epoch}
+        for (name, epoch), target in zip(others.items(), targets, strict=True):
+            if theirs := epoch(problem, solver):
+                lines.append(line(f"{name}: {_rate(theirs, problem.X)}", theirs / ours, target))
     return lines
 
 
 def _rate(seconds: float, X: sp.csr_matrix) -> str:
-    rows, stored = X.shape[0] / seconds / 1e6, X.nnz / seconds / 1e6
-    return f"{duration(seconds)}, {rows:.3g}M rows/s, {stored:.4g}M non-zeros/s"
+    rows, stored = (f"{float(f'{count / seconds:.3g}'):,.0f}" for count in (X.shape[0], X.nnz))
+    return f"{duration(seconds)}; {rows} rows/s; {stored} non-zeros/s"
 
 
 def _epoch(fit: Callable[[int], object], extra: int, repeats: int) -> float:
@@ -85,7 +90,9 @@ def _our_epoch(problem: Problem, solver: str, n_jobs: int = 1) -> float:
     return _epoch(fit, extra=6, repeats=4)
 
 
-def _scikit_learn(problem: Problem, solver: str, epochs: int) -> None:
+def _scikit_learn_epoch(problem: Problem, solver: str) -> float | None:
+    if solver == "ftrl":
+        return None
     if solver == "sgd":
         alpha = 1 / (problem.C * len(problem.y))
         model = SGDClassifier(
@@ -93,7 +100,26 @@ def _scikit_learn(problem: Problem, solver: str, epochs: int) -> None:
         )
     else:
         model = LogisticRegression(**problem.parameters, solver=solver, tol=0)
-    model.set_params(max_iter=epochs, random_state=0).fit(problem.X, problem.y)
+
+    def fit(epochs: int) -> None:
+        model.set_params(max_iter=epochs, random_state=0).fit(problem.X, problem.y)
+
+    return _epoch(fit, extra=3, repeats=2)
+
+
+def _reference_epoch(problem: Problem, solver: str) -> float | None:
+    if solver == "lbfgs":
+        return None
+    # Eager shrinkage touches every column at every step, so SGD gets far fewer rows.
+    n = min(100 if solver == "sgd" else 10_000, len(problem.y))
+    l1, l2 = problem.l1_ratio / problem.C, (1 - problem.l1_ratio) / problem.C
+    sample = reference.Problem(problem.X[:n], problem.y[:n], l1, l2, fit_intercept=False)
+    epoch = {
+        "saga": partial(reference.saga, sample, 1),
+        "sgd": partial(reference.sgd, sample, range(n), np.full(n, 1 / n)),
+        "ftrl": partial(reference.ftrl, sample, np.arange(n)),
+    }[solver]
+    return best_times(epoch, repeats=2)[0] * len(problem.y) / n
 
 
 def _floor(X: sp.csr_matrix, options: Options) -> list[float]:
