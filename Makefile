@@ -18,6 +18,7 @@ VENV = .venv
 WHEELS = build/wheel
 
 BIN = $(abspath $(VENV))/bin
+ACTIVE = PATH="$(BIN):$$PATH"
 PIP = "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 # Folders are listed too, since removing a file changes only its folder.
 SOURCES := pyproject.toml meson.build $(shell find src -name __pycache__ -prune -o -print)
@@ -28,19 +29,19 @@ SOURCES := pyproject.toml meson.build $(shell find src -name __pycache__ -prune 
 .PRECIOUS: build/%/.built
 
 demo: $(VENV)/has-report
-	PATH="$(BIN):$$PATH" sh examples/demo.sh out/demo
+	$(ACTIVE) sh examples/demo.sh out/demo
 
 test: $(VENV)/has-test
-	$(TEST_ENV) "$(BIN)/python" -m pytest $(ARGS)
+	$(ACTIVE) $(TEST_ENV) python -m pytest $(ARGS)
 
 lint: $(VENV)/has-lint
-	"$(BIN)/ruff" check .
-	"$(BIN)/ruff" format --check .
-	"$(BIN)/cython-lint" $(filter %.pyx %.pxd %.pxi,$(SOURCES))
-	"$(BIN)/mypy"
+	$(ACTIVE) ruff check .
+	$(ACTIVE) ruff format --check .
+	$(ACTIVE) cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
+	$(ACTIVE) mypy
 
 bench: $(VENV)/has-bench
-	"$(BIN)/python" -m benchmarks $(ARGS)
+	$(ACTIVE) python -m benchmarks $(ARGS)
 
 # Python itself is not instrumented, so the runtime is preloaded, with libstdc++ for the
 # dependencies that throw. Python never frees some of its memory, so leaks are not checked.
