@@ -90,6 +90,30 @@ def test_train_prints_the_roles_and_the_held_out_measures(run, tmp_path):
     assert run("train train.csv --label click --model new.clk -C 1 --quiet") == ""
 
 
+def test_flags_set_the_python_arguments(run):
+    run(
+        "train test.csv --label click --model m.clk --C 2 --l1-ratio 0.5 --class-weight 0=2 "
+        "--class-weight 1=3 --role views=category --role slot=count --ignore time,price --bits 12 "
+        "--cross site:ad --no-intercept --seed 4"
+    )
+    expected = clicklogit.train(
+        "test.csv",
+        label="click",
+        C=2,
+        l1_ratio=0.5,
+        class_weight={0: 2, 1: 3},
+        roles={"views": "category", "slot": "count"},
+        ignore=["time", "price"],
+        bits=12,
+        crosses=[("site", "ad")],
+        fit_intercept=False,
+        seed=4,
+    )
+    model = clicklogit.load("m.clk")
+    assert (model.recipe, model.settings) == (expected.recipe, expected.settings)
+    np.testing.assert_array_equal(model.model.coef, expected.model.coef)
+
+
 def test_one_model_gives_the_same_probabilities_by_every_route(run, monkeypatch):
     expected = scores(run("predict m.clk test.csv"))
     assert list(expected) == ["probability"] and expected.probability.nunique() > 300

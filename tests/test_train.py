@@ -61,6 +61,8 @@ def test_impressions_are_the_rows_that_they_sum_up():
     np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-4)
     loss = clicklogit.evaluate(model, summed)["log_loss"]
     assert loss == pytest.approx(log_loss(frame.label, expected), 1e-4)
+    unsummed = clicklogit.evaluate(model, frame, label="label", weighted=False)
+    assert unsummed["log_loss"] == pytest.approx(loss)
     summed.loc[3, "clicks"] = 999
     with pytest.raises(ValueError, match="row 3, column 'clicks': 999 clicks are more than"):
         clicklogit.train(summed, label="clicks", impressions="shown")

@@ -23,6 +23,7 @@ def evaluate(
     data: Any,
     *,
     label: str | None = None,
+    weighted: bool = True,
     report: Path | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
@@ -31,14 +32,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure a model on labelled rows.
 
-    Rows count by the weight and impression columns that training used, but not by class weights.
-
     Parameters
     ----------
     model : ClickModel
     data : path, glob pattern, a list of them, or a table
     label : str, optional
         The label's column, if it is not named as in training.
+    weighted : bool, default=True
+        Count rows by the weight and impression columns that training used (never by class
+        weights). Otherwise each row is one impression.
     report : path, optional
         Write a self-contained HTML page there. This needs the extra ``report`` (matplotlib).
     format, encoding, n_jobs, verbose
@@ -61,6 +63,7 @@ def evaluate(
     """
     model = replace(checked_model(model), label=label) if label else checked_model(model)
     columns = Columns(model.label or LABEL, model.weight, model.impressions, model.offset)
+    columns = columns if weighted else replace(columns, weight=None, impressions=None)
     classes = Classes(model.classes)
 
     def scored(batch: Batch) -> tuple[Examples, Floats]:

@@ -1,7 +1,5 @@
 """Training in one pass and in constant memory, and carrying on from a saved model."""
 
-import operator
-from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -9,7 +7,6 @@ import numpy as np
 
 from .._core.metrics import base_log_loss
 from .._core.rows import checked_rows
-from .._core.threads import run_all
 from .._io.labels import Classes
 from .._solvers.settings import Settings
 from .._solvers.stream import Stream
@@ -62,9 +59,8 @@ def train_streaming(log: Log, plan: Plan, earlier: ClickModel | None, threads: i
         "class_totals": totals.tolist(),
         "progressive": {"rows": n_rows, **losses},
     }
-    endings: list[Callable[[], Any]] = [stream.model, stream.snapshot]
-    fitted, state = run_all(operator.call, endings, threads)
-    return plan.model(fitted, classes, summary, state)
+    state = stream.snapshot()  # first, so that its scratch memory is free again for the weights
+    return plan.model(stream.model(), classes, summary, state)
 
 
 def _resized(stream: Stream, width: int) -> Stream:

@@ -22,20 +22,29 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Merge(argparse.Action):
+    """Join the NAME=VALUE pairs of a flag that is repeated."""
+
+    def __call__(self, _: Any, options: argparse.Namespace, given: Any, flag: Any = None) -> None:
+        earlier = getattr(options, self.dest, None)
+        both = isinstance(earlier, dict) and isinstance(given, dict)
+        setattr(options, self.dest, earlier | given if both else given)
+
+
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _pairs(text: str) -> list[tuple[str, str]]:
+def _pairs(text: str) -> dict[str, str]:
     pairs = [item.rpartition("=") for item in _names(text)]
     if not pairs or not all(name and value for name, _, value in pairs):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    return [(name, value) for name, _, value in pairs]
+    return {name: value for name, _, value in pairs}
 
 
 def _class_weight(text: str) -> str | dict[str, float]:
     try:
-        return text if text == "balanced" else {name: float(w) for name, w in _pairs(text)}
+        return text if text == "balanced" else {name: float(w) for name, w in _pairs(text).items()}
     except (ValueError, argparse.ArgumentTypeError):
         raise argparse.ArgumentTypeError(
             f"expected balanced, or weights as in 0=1,1=20, not {text!r}"
@@ -63,8 +72,20 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("labels").add_argument
     add("--label", metavar="COLUMN", help="the label's column (default: label)")
-    add("--classes", type=_names, metavar="A,B", help="every class; of two, the click is last")
-    add("--class-weight", type=_class_weight, metavar="WEIGHTS", help="balanced, or as in 0=1,1=20")
+    add(
+        "--classes",
+        action="extend",
+        type=_names,
+        metavar="A,B",
+        help="every class; of two, the click is last",
+    )
+    add(
+        "--class-weight",
+        action=_Merge,
+        type=_class_weight,
+        metavar="WEIGHTS",
+        help="balanced, or as in 0=1,1=20",
+    )
     add("--weight", metavar="COLUMN", help="a weight for each row")
     add("--impressions", metavar="COLUMN", help="times shown; the label then counts the clicks")
     add("--offset", metavar="COLUMN", help="a fixed term in the log odds")
@@ -74,7 +95,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add(
         "--role",
         dest="roles",
-        action="extend",
+        action=_Merge,
         type=_pairs,
         metavar="COLUMN=ROLE",
         help="read a column as a category, count, number or time",
@@ -112,6 +133,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", **_FILES)
     add("--label", metavar="COLUMN", help="the label's column (default: as in training)")
+    add("--unweighted", dest="weighted", action="store_false", help="count each row once")
     add("--json", dest="as_json", action="store_true", help="print the measures as JSON")
     add("--report", metavar="PATH", help="write an HTML page with plots (needs matplotlib)")
 

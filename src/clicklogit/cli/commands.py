@@ -16,9 +16,9 @@ from .._logs.predict import write_predictions
 from .._logs.train import train as train_model
 
 
-def train(data: list[str], model: str, roles: Any = (), **options: Any) -> None:
+def train(data: list[str], model: str, **options: Any) -> None:
     check_output(model, expand(data))
-    trained = train_model(data, roles=dict(roles), **options)
+    trained = train_model(data, **options)
     trained.save(model)
     if options["verbose"]:
         size = os.path.getsize(model)
