@@ -88,14 +88,14 @@ $(VENV)/from-$(notdir $(WHEELS)): $(WHEELS)/.built | $(VENV)/has-pip
 
 # The dependencies, with those of one extra.
 $(VENV)/has-%: $(VENV)/from-$(notdir $(WHEELS))
-	$(PIP) install --no-compile $(INSTALL_FLAGS) "$$(echo $(WHEELS)/*.whl)[$*]"
+	$(PIP) install $(INSTALL_FLAGS) "$$(echo $(WHEELS)/*.whl)[$*]"
 	touch $@
 
 RELEASE = PATH="$(abspath .venv-release)/bin:$$PATH"
 
 .venv-release/ready:
 	"$(PYTHON)" -m venv .venv-release
-	$(RELEASE) python -m pip --quiet --disable-pip-version-check install --no-compile build twine \
+	$(RELEASE) python -m pip --quiet --disable-pip-version-check install build twine \
 		'auditwheel; sys_platform == "linux"' 'patchelf; sys_platform == "linux"'
 	touch $@
 
