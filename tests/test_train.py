@@ -45,6 +45,8 @@ def saved(model, tmp_path):
 def test_a_fit_with_weights_is_scikit_learns(class_weight):
     frame = id_frame(500).assign(w=np.arange(500) % 3)
     model = clicklogit.train(frame, weight="w", class_weight=class_weight, C=0.5, tol=1e-10)
+    if class_weight == "balanced":  # older scikit-learn balances the counts, not the weights
+        class_weight = (frame.w.sum() / 2 / frame.groupby("label").w.sum()).to_dict()
     expected = peer(0.5, class_weight=class_weight).fit(one_hot(frame), frame.label, frame.w)
     found = model.predict_proba(frame)
     np.testing.assert_allclose(found, expected.predict_proba(one_hot(frame)), atol=1e-4)

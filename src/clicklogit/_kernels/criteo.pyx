@@ -93,7 +93,7 @@ def split_cells(const uint8_t[::1] text, int32_t[:, ::1] offsets, uint8_t[:, ::1
     with nogil:
         for k in range(n_columns):
             offsets[k, 0] = 0
-        while regular and left:
+        while regular and left > 0:
             rows = find_cells(source, min(left, STRETCH), starts) // n_columns
             regular = 0 < rows <= n_rows - done
             for k in range(rows):
