@@ -44,7 +44,7 @@ def test_held_out_losses_equal_scikit_learns():
             p.extend(fold.fit(X[train], y[train], weights[train]).predict_proba(X[test]))
             held.extend(test)
         assert loss == pytest.approx(log_loss(y[held], p, sample_weight=weights[held]), rel=1e-5)
-    assert model.C_ == model.cv_results_["C"][model.cv_results_["log_loss"].argmin()]
+    assert model.cv_results_["C"][model.cv_results_["log_loss"].argmin()] == model.C_
     assert Problem(X, y, model.C_, weights=weights).excess(model) < 1e-9
 
 

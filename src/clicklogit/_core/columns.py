@@ -1,14 +1,17 @@
 """What the solvers need to know of each column, and how to keep only some columns."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._kernels import columns as kernel
 from .arrays import Floats, Ints
+from .blocks import Blocks, on_shares
 from .matrix import Matrix
 from .rows import Rows
-from .shards import Job, Shards, Totals
+from .shards import Job, Kept, Shards, Totals
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,7 @@ class Columns:
     mass: Floats  # s * |x|
     total: Floats  # s * x
     squares: Floats  # s * x**2
-
-    def spread(self, total_weight: float) -> Floats:
-        """Each column's summed squares about its mean, or about zero if it is constant."""
-        spread = self.squares - self.total**2 / total_weight
-        return np.where(spread > 1e-14 * self.squares, spread, self.squares)
+    spread: Floats  # s * (x - mean)**2 over all the rows; `squares` for a constant column
 
     def take(self, kept: Ints) -> "Columns":
         # Without weights and values the sums are one array, and should stay one.
@@ -51,16 +50,37 @@ def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
     return entries, lanes
 
 
-def weighted_sums(shards: Shards, width: int, factors: list[Floats] | None = None) -> Floats:
-    """Return the four sums of `Columns`, with `factors` for the rows' weights if given."""
+def weighted_sums(
+    shards: Shards, width: int, factors: Kept | None = None, centres: Floats | None = None
+) -> Floats:
+    """Return the sums of `s * (1, |x|, x, x**2)`, where `factors` replace `s` and `centres` 0."""
 
     def add(totals: Totals, rows: Rows, given: Floats | None = None) -> None:
         weights = rows.weights if given is None else np.asarray(given, np.float64)
         for block in rows.blocks():
-            kernel.moments(rows.matrix, weights, totals[0], *block)
+            kernel.moments(rows.matrix, weights, centres, totals[0], *block)
 
     job = Job(lambda: [np.zeros((width, 4))], add)
     return np.ascontiguousarray(shards.run(job, *([] if factors is None else [factors]))[0][0].T)
+
+
+def measure_columns(
+    shards: Shards, entries: Ints, lanes: Ints, total_weight: float, ones: bool
+) -> Columns:
+    """Complete the columns' sums. With `ones`, every value and weight is 1."""
+    weight, mass, total, squares = (
+        [entries.astype(np.float64)] * 4 if ones else weighted_sums(shards, len(entries))
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = squares - total * (total / total_weight)
+        # A spread that is small beside the mean has lost its digits, and is summed again.
+        doubtful = np.flatnonzero(spread < 1e-8 * squares)
+        if len(doubtful) and not ones:
+            means = total / np.maximum(weight, 1e-300)
+            spread[doubtful] = weighted_sums(shards, len(entries), centres=means)[3, doubtful]
+        constant = doubtful[spread[doubtful] <= 1e-26 * squares[doubtful]]
+    spread[constant] = squares[constant]
+    return Columns(entries, lanes, weight, mass, total, squares, spread)
 
 
 def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> Shards:
@@ -69,19 +89,35 @@ def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> S
     With `all_entries` the dropped columns are empty, and only the indices are copied.
     """
 
-    def change(rows: Rows) -> Rows:
+    def change(rows: Rows, threads: int) -> Rows:
         numbers = np.zeros(width, np.int32) if all_entries else np.full(width, -1, np.int32)
         numbers[kept] = np.arange(len(kept))
-        matrix = rows.matrix
-        room = len(matrix.indices) + 1
-        indptr, indices = np.zeros_like(matrix.indptr), np.empty(room, np.int32)
-        values = None if all_entries or matrix.values is None else np.empty(room)
-        for block in rows.blocks():
-            kernel.renumber(matrix, numbers, indptr, indices, values, *block)
-        for array in (indices, values):
-            if array is not None:
-                array.resize(indptr[-1], refcheck=False)
-        kept_values = matrix.values if values is None else values
-        return replace(rows, matrix=Matrix(indptr, indices, kept_values, len(kept)))
+        matrix = _renumbered(rows.matrix, numbers, not all_entries, threads)
+        return replace(rows, matrix=replace(matrix, width=len(kept)))
 
     return shards.map(change)
+
+
+def _renumbered(matrix: Matrix, numbers: Ints, drops: bool, threads: int) -> Matrix:
+    ends, indices = np.zeros_like(matrix.indptr), np.empty_like(matrix.indices)
+    values = np.empty(len(indices)) if drops and matrix.values is not None else None
+    copies: list[NDArray[Any]] = [indices] if values is None else [indices, values]
+
+    def copy(blocks: Blocks) -> tuple[int, int]:
+        # A share's copy starts where its rows do, and the gaps are closed afterwards.
+        spans: list[tuple[int, int]] = []
+        for start, stop in blocks:
+            at = ends[start] if spans and start > spans[0][0] else matrix.indptr[start]
+            kernel.renumber(matrix, numbers, ends, indices, values, at, start, stop)
+            spans.append((start, stop))
+        return spans[0][0], spans[-1][1]
+
+    for start, stop in on_shares(copy, matrix.indptr, 1, threads):
+        first, size = matrix.indptr[start], ends[stop] - matrix.indptr[start]
+        if stop > start and first > ends[start]:
+            for array in copies:
+                array[ends[start] : ends[start] + size] = array[first : first + size]
+            ends[start + 1 : stop + 1] -= first - ends[start]
+    for array in copies:
+        array.resize(ends[-1], refcheck=False)
+    return Matrix(ends, indices, matrix.values if values is None else values, matrix.width)

@@ -52,8 +52,7 @@ class Gauge:
         loss, shares = self.objective.loss, self.objective.class_shares
         columns = loss.columns
         # Only a column's spread counts, as the intercept or other columns may absorb its mean.
-        spread = columns.spread(loss.total_weight)
-        row = (shares * (1 - shares)).max() * spread / np.maximum(columns.entries, 1)
+        row = (shares * (1 - shares)).max() * columns.spread / np.maximum(columns.entries, 1)
         size = columns.mass / np.maximum(columns.weight, 1e-300)
         row /= _VALUES_MARGIN if loss.has_values else 1
         return np.column_stack([row, size]) * _STIFFNESS

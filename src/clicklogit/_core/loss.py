@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels import passes
 from .arrays import Floats, Ints
-from .columns import Columns, count_entries, keep_columns, weighted_sums
+from .columns import Columns, count_entries, keep_columns, measure_columns
 from .rows import Rows, score_count
 from .shards import Job, Kept, Shards, Totals
 
@@ -152,13 +152,11 @@ def survey(shards: Shards, width: int, n_classes: int) -> Loss:
         kept = np.flatnonzero(lanes.astype(bool)).astype(np.int32)
         shards = keep_columns(shards, width, kept, all_entries=True)
         entries, lanes = entries[kept], lanes[kept]
-    if has_values or has_weights:
-        columns = Columns(entries, lanes, *weighted_sums(shards, len(kept)))
-        too_large = ~(columns.squares <= MAX_VALUE**2 * columns.weight)
-        if too_large.any():
-            column = kept[too_large.argmax()]
-            raise ValueError(f"column {column} has values beyond {MAX_VALUE:g}: scale it down")
-    else:
-        columns = Columns(entries, lanes, *[entries.astype(np.float64)] * 4)
+    columns = measure_columns(
+        shards, entries, lanes, class_totals.sum(), not (has_values or has_weights)
+    )
+    if has_values and (too_large := ~(columns.squares <= MAX_VALUE**2 * columns.weight)).any():
+        column = kept[too_large.argmax()]
+        raise ValueError(f"column {column} has values beyond {MAX_VALUE:g}: scale it down")
     flags = has_values, has_weights, has_offsets
     return Loss(shards, n_rows, class_totals, *flags, columns, kept, width)

@@ -31,13 +31,16 @@ class Matrix:
         return len(self.indptr) - 1
 
     def take(self, pick: RowPick) -> "Matrix":
-        """Some of the rows. Consecutive ones are not copied."""
-        starts, stops = np.ascontiguousarray(self.indptr[:-1][pick]), self.indptr[1:][pick]
-        indptr = np.concatenate([[0], np.cumsum(stops - starts)])
-        if len(starts) and np.array_equal(starts[1:], stops[:-1]):
-            span = slice(starts[0], stops[-1])
+        """Some of the rows. A slice of consecutive ones is not copied."""
+        if isinstance(pick, slice) and pick.step is None:
+            start, stop, _ = pick.indices(self.n_rows)
+            indptr = self.indptr[start : max(start, stop) + 1]
+            span = slice(indptr[0], indptr[-1])
             values = None if self.values is None else self.values[span]
+            indptr = indptr - indptr[0] if indptr[0] else indptr
             return Matrix(indptr, self.indices[span], values, self.width)
+        starts = np.ascontiguousarray(self.indptr[:-1][pick])
+        indptr = np.append(0, np.cumsum(self.indptr[1:][pick] - starts))
 
         def gather(items: NDArray[Any]) -> NDArray[Any]:
             taken = np.empty(indptr[-1], items.dtype)
@@ -49,11 +52,11 @@ class Matrix:
         values = None if self.values is None else gather(self.values)
         return Matrix(indptr, gather(self.indices), values, self.width)
 
-    def to_scipy(self) -> Any:
-        """The same rows as a `scipy.sparse.csr_matrix`, which may share memory with these."""
+    def to_scipy(self, dtype: Any = np.float64) -> Any:
+        """The same rows as a `csr_matrix` that shares memory with these. Ones get `dtype`."""
         import scipy.sparse
 
-        values = np.ones(len(self.indices)) if self.values is None else self.values
+        values = np.ones(len(self.indices), dtype) if self.values is None else self.values
         shape = (self.n_rows, self.width)
         return scipy.sparse.csr_matrix((values, self.indices, self.indptr), shape)
 

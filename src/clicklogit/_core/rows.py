@@ -1,6 +1,6 @@
 """Training rows: a checked matrix with its targets, weights and offsets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +44,27 @@ class Rows:
     @cached_property
     def class_totals(self) -> Floats:
         """The summed weight of each class."""
-        return _class_totals(self.targets, self.weights, self.n_classes)
+        targets, weights = self.targets, self.weights
+        if self.n_classes > 2:
+            return np.bincount(targets.astype(np.intp), weights, self.n_classes).astype(np.float64)
+        if weights is None:
+            return np.array([len(targets) - targets.sum(), targets.sum()])
+        return np.array([((1 - targets) * weights).sum(), (targets * weights).sum()])
+
+    def class_weighted(self, given: Any) -> "Rows":
+        """The rows with each class's weight multiplied by its number in `given`."""
+        by_class, targets = (
+            checked_vector("class_weight", given, self.n_classes, "class"),
+            self.targets,
+        )
+        if self.n_classes == 2:
+            clicked = by_class[1] * targets
+            factors = clicked + by_class[0] * (1 - targets)
+            targets = np.divide(clicked, factors, targets.copy(), where=factors > 0)
+        else:
+            factors = by_class[targets.astype(np.intp)]
+        weights = factors if self.weights is None else self.weights * factors
+        return replace(self, targets=targets, weights=weights)
 
     def blocks(self) -> Blocks:
         """All the rows, as `(start, stop)` for one kernel call after another."""
@@ -58,14 +78,6 @@ class Rows:
         )
         assert targets is not None
         return Rows(self.matrix.take(pick), targets, weights, offsets, self.n_classes)
-
-
-def _class_totals(targets: Floats, weights: Floats | None, n_classes: int) -> Floats:
-    if n_classes > 2:
-        return np.bincount(targets.astype(np.intp), weights, n_classes).astype(np.float64)
-    if weights is None:
-        return np.array([len(targets) - targets.sum(), targets.sum()])
-    return np.array([((1 - targets) * weights).sum(), (targets * weights).sum()])
 
 
 def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Floats:
@@ -139,19 +151,10 @@ def checked_rows(
     elif n_rows and (targets.max() >= n_classes or (targets != np.floor(targets)).any()):
         raise ValueError(f"labels must be class numbers from 0 to {n_classes - 1}")
 
-    if isinstance(class_weights, str) and class_weights == "balanced":
-        class_weights = balanced_weights(_class_totals(targets, weights, n_classes))
-    if class_weights is not None:
-        by_class = checked_vector("class_weight", class_weights, n_classes, "class")
-        if n_classes == 2:
-            clicked = by_class[1] * targets
-            factors = clicked + by_class[0] * (1 - targets)
-            targets = np.divide(clicked, factors, targets.copy(), where=factors > 0)
-        else:
-            factors = by_class[targets.astype(np.intp)]
-        weights = factors if weights is None else weights * factors
-
     if weights is not None and (weights == 1).all():
         weights = None
     offsets = checked_offsets(offsets, n_rows, score_count(n_classes))
-    return Rows(matrix, targets, weights, offsets, n_classes)
+    rows = Rows(matrix, targets, weights, offsets, n_classes)
+    if isinstance(class_weights, str) and class_weights == "balanced":
+        class_weights = balanced_weights(rows.class_totals)
+    return rows if class_weights is None else rows.class_weighted(class_weights)

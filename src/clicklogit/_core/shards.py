@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
+from .arrays import Floats
 from .blocks import share_cuts
 from .rows import Rows
 from .threads import run_all
@@ -30,14 +32,17 @@ class Job:
 
 
 class Shards(Protocol):
+    # Whether any lane can read any row.
+    deals_rows: ClassVar[bool]
+
     @property
     def n_lanes(self) -> int: ...
 
     def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
         """Return the sum of the lanes' totals, and what `add` returned for each part."""
 
-    def map(self, change: Callable[[Rows], Rows]) -> "Shards":
-        """Return the same lanes with each part changed."""
+    def map(self, change: Callable[[Rows, int], Rows]) -> "Shards":
+        """Return the same lanes with `change(rows, threads)` in place of the rows."""
 
 
 def add_totals(first: Totals, *others: Totals) -> Totals:
@@ -50,18 +55,28 @@ def add_totals(first: Totals, *others: Totals) -> Totals:
 
 @dataclass(frozen=True)
 class ThreadShards:
-    """One part, and one lane, for each thread."""
+    """`rows`, cut before the row numbers in `cuts` into one part, and one lane, for each thread."""
 
-    parts: list[Rows]
+    deals_rows: ClassVar[bool] = True
+    rows: Rows
+    cuts: list[int]
 
     @classmethod
     def split(cls, rows: Rows, threads: int) -> "ThreadShards":
-        cuts = share_cuts(rows.matrix.indptr, rows.n_scores, threads)
-        return cls([rows] if len(cuts) == 2 else [rows.take(slice(*s)) for s in pairwise(cuts)])
+        return cls(rows, share_cuts(rows.matrix.indptr, rows.n_scores, threads))
+
+    @cached_property
+    def parts(self) -> list[Rows]:
+        if self.n_lanes == 1:
+            return [self.rows]
+        return [self.rows.take(slice(*span)) for span in pairwise(self.cuts)]
 
     @property
     def n_lanes(self) -> int:
-        return len(self.parts)
+        return len(self.cuts) - 1
+
+    def by_part(self, by_row: Floats) -> Kept:
+        return [by_row[start:stop] for start, stop in pairwise(self.cuts)]
 
     def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
         def lane(part: tuple[Any, ...]) -> tuple[Totals, Any]:
@@ -72,5 +87,5 @@ class ThreadShards:
         lanes = run_all(lane, zip(self.parts, *kept, strict=True), self.n_lanes)
         return add_totals(*(totals for totals, _ in lanes)), [keep for _, keep in lanes]
 
-    def map(self, change: Callable[[Rows], Rows]) -> "ThreadShards":
-        return ThreadShards(run_all(change, self.parts, self.n_lanes))
+    def map(self, change: Callable[[Rows, int], Rows]) -> "ThreadShards":
+        return ThreadShards(change(self.rows, self.n_lanes), self.cuts)

@@ -18,8 +18,8 @@ from .._features.tables import as_table
 class FeatureEncoder(TransformerMixin, BaseEstimator):
     """Hash a table's cells into a sparse matrix of ones.
 
-    It takes a pandas or Polars DataFrame, an Arrow table, a dict of columns, a list of dicts or a
-    two-dimensional array. `fit` gives each column a role from the first 20,000 rows, and
+    It takes a pandas, Polars or Dask DataFrame, an Arrow table, a dict of columns, a list of dicts
+    or a 2-D array. `fit` gives each column a role from the first 20,000 rows, and
     `transform` finds columns by name. A value means the same in any type: `2`, `2.0` and `"02"`
     agree, as do an empty cell, None and NaN.
 
@@ -85,10 +85,20 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         check_min_count(self.min_count)
         if np.dtype(self.dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
+        # Only a Dask DataFrame has this, and Dask is imported only for one.
+        lazy = hasattr(X, "map_partitions")
+        if lazy:
+            from .._cluster import frames
         recipe = infer_recipe(
-            X, bits=self.bits, roles=self.roles, ignore=self.ignore, crosses=self.crosses
+            frames.first_rows(X, SAMPLE_ROWS) if lazy else X,
+            bits=self.bits,
+            roles=self.roles,
+            ignore=self.ignore,
+            crosses=self.crosses,
         )
-        if self.min_count > 1:
+        if self.min_count > 1 and lazy:
+            recipe = frames.without_rare(recipe, X, self.min_count)
+        elif self.min_count > 1:
             batches = as_table(X, recipe.names).to_batches(SAMPLE_ROWS)
             recipe = without_rare(recipe, map(partial(encode, recipe), batches), self.min_count)
         self.recipe_ = recipe
@@ -97,12 +107,17 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Encode the table `X` as a `scipy.sparse.csr_matrix`. Extra columns are not read."""
+        """Encode the table `X` as a `scipy.sparse.csr_matrix`. Extra columns are not read.
+
+        A Dask DataFrame gives a lazy Dask array with one such block for each partition.
+        """
         check_is_fitted(self)
-        matrix = encode(self.recipe_, as_table(X, self.recipe_.names))
-        ones = np.ones(len(matrix.indices), self.dtype)
-        shape = (matrix.n_rows, matrix.width)
-        return scipy.sparse.csr_matrix((ones, matrix.indices, matrix.indptr), shape)
+        if hasattr(X, "map_partitions"):
+            from .._cluster.frames import by_partition
+
+            meta = scipy.sparse.csr_matrix((0, self.recipe_.width), dtype=self.dtype)
+            return by_partition(self.transform, X, meta)
+        return encode(self.recipe_, as_table(X, self.recipe_.names)).to_scipy(self.dtype)
 
     def name_features(self, X: Any, columns: Iterable[int]) -> list[str | None]:
         """Name some of the matrix's columns as `column=value`, from the rows of `X` that set them.

@@ -107,18 +107,23 @@ def label_vector(y: Any, n_rows: int) -> NDArray[Any]:
     return y
 
 
-def classes_in(y: NDArray[Any]) -> NDArray[Any]:
-    """The distinct labels, sorted."""
-    if y.dtype.kind in "biu" and len(y):
+def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
+    if y.dtype.kind in "biuf" and len(y):
         # Sorting a million clicks would take a tenth of the fit.
         ends = np.array([y.min(), y.max()])
-        if np.count_nonzero(y == ends[0]) + np.count_nonzero(y == ends[1]) == len(y):
+        two = np.count_nonzero(y == ends[0]) + np.count_nonzero(y == ends[1]) == len(y)
+        if two and all(float(end).is_integer() for end in ends):
             return ends
     try:
         check_classification_targets(y)
-        classes = np.unique(y)
+        return np.unique(y)
     except TypeError:
         raise ValueError("y has missing labels, or labels of different types") from None
+
+
+def classes_in(y: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels, sorted, of which there must be two or more."""
+    classes = distinct_labels(y)
     if len(classes) < 2:
         found = f"only one class: {classes.tolist()[0]!r}" if len(classes) else "no rows"
         raise ValueError(f"a fit needs two classes or more, but y has {found}")

@@ -9,6 +9,7 @@ import numpy as np
 from .._core.arrays import Floats
 from .._solvers.path import Path
 from .._solvers.settings import checked_factors
+from .._solvers.train import local_loss
 from .inputs import UNSET, checked_Cs, matrix_of, rows_of
 from .logistic import LogisticRegression
 
@@ -67,7 +68,8 @@ def regularization_path(
     settings = template._settings()
     matrix = matrix_of(template, X, settings.threads, reset=True)
     rows, classes = rows_of(matrix, y, template.class_weight, sample_weight, impressions, offset)
-    path = Path(rows, settings, checked_factors(template.penalty_factor, matrix.width))
+    factors = checked_factors(template.penalty_factor, matrix.width)
+    path = Path(local_loss(rows, settings), settings, factors)
     Cs = path.grid(settings.l1_ratio, Cs) if isinstance(Cs, int) else sorted(Cs)
     models = [copy.copy(template).set_params(C=C) for C in Cs]
     for model in models:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._core.matrix import Matrix
 from .._kernels.hashing import count_columns
@@ -69,15 +70,22 @@ def check_min_count(min_count: Any) -> int:
     return int(min_count)
 
 
-def without_rare(recipe: Recipe, matrices: Iterable[Matrix], min_count: int) -> Recipe:
-    """A recipe that keeps only the columns set in `min_count` rows or more of the matrices.
-
-    They are a stream of batches encoded by `recipe`. Counting takes two bytes a column.
-    """
-    min_count = check_min_count(min_count)
+def column_counts(recipe: Recipe, matrices: Iterable[Matrix]) -> NDArray[np.uint16]:
+    """How many rows set each column, up to 65,535, in a stream of batches encoded by `recipe`."""
     counts = np.zeros(recipe.width, np.uint16)
     for matrix in matrices:
         if matrix.width != recipe.width:
             raise ValueError("the matrix was not encoded by this recipe")
         count_columns(matrix.indices, counts)
-    return replace(recipe, kept=np.packbits(counts >= min_count, bitorder="little").tobytes())
+    return counts
+
+
+def only_common(recipe: Recipe, counts: NDArray[Any], min_count: int) -> Recipe:
+    """A recipe that keeps only the columns with a count of `min_count` or more."""
+    common = counts >= check_min_count(min_count)
+    return replace(recipe, kept=np.packbits(common, bitorder="little").tobytes())
+
+
+def without_rare(recipe: Recipe, matrices: Iterable[Matrix], min_count: int) -> Recipe:
+    """A recipe that keeps only the columns set in `min_count` rows or more of the matrices."""
+    return only_common(recipe, column_counts(recipe, matrices), check_min_count(min_count))

@@ -2,7 +2,12 @@ from numpy import ndarray
 
 def count(matrix: object, counts: ndarray, start: int, stop: int) -> None: ...
 def moments(
-    matrix: object, factors: ndarray | None, sums: ndarray, start: int, stop: int
+    matrix: object,
+    factors: ndarray | None,
+    centres: ndarray | None,
+    sums: ndarray,
+    start: int,
+    stop: int,
 ) -> None: ...
 def renumber(
     matrix: object,
@@ -10,6 +15,7 @@ def renumber(
     indptr: ndarray,
     indices: ndarray,
     values: ndarray | None,
+    size: int,
     start: int,
     stop: int,
 ) -> None: ...

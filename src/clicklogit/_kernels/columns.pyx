@@ -21,24 +21,32 @@ def count(matrix, count_t[::1] counts, Py_ssize_t start, Py_ssize_t stop):
 
 
 def moments(
-    matrix, const double[::1] factors, double[:, ::1] sums, Py_ssize_t start, Py_ssize_t stop
+    matrix,
+    const double[::1] factors,
+    const double[::1] centres,
+    double[:, ::1] sums,
+    Py_ssize_t start,
+    Py_ssize_t stop,
 ):
-    """Add each row's `factor * (1, |x|, x, x^2)` to its columns' four sums."""
+    """Add each row's `factor * (1, |d|, d, d^2)` to its columns' sums, with `d = x - centre`.
+
+    `factors` and `centres` may be None, for ones and zeros.
+    """
     cdef Csr x = view_matrix(matrix)
     cdef Py_ssize_t i
     cdef int64_t k
-    cdef double factor, term
+    cdef double factor, d
     cdef double* column
     with nogil:
         for i in range(start, stop):
             factor = 1.0 if factors is None else factors[i]
             for k in range(x.indptr[i], x.indptr[i + 1]):
                 column = &sums[x.indices[k], 0]
-                term = factor * value(x, k)
+                d = value(x, k) if centres is None else value(x, k) - centres[x.indices[k]]
                 column[0] += factor
-                column[1] += fabs(term)
-                column[2] += term
-                column[3] += term * value(x, k)
+                column[1] += factor * fabs(d)
+                column[2] += factor * d
+                column[3] += factor * d * d
 
 
 def renumber(
@@ -47,17 +55,18 @@ def renumber(
     int64_t[::1] indptr,
     int32_t[::1] indices,
     double[::1] values,
+    int64_t size,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
     """Copy the rows with column `j` as `numbers[j]`, leaving it out where that is negative.
 
-    The copy starts at `indptr[start]`. `indices`, and `values` unless it is None, have room for
-    one more entry than is kept.
+    The copy starts at position `size` of `indices`, and of `values` unless that is None. It may
+    write as many entries as the rows have.
     """
     cdef Csr x = view_matrix(matrix)
     cdef Py_ssize_t i
-    cdef int64_t k, size = indptr[start]
+    cdef int64_t k
     cdef int32_t number
     cdef bint with_values = values is not None
     with nogil:

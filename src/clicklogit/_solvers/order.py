@@ -12,12 +12,26 @@ from .._kernels.shuffle import shuffle
 
 Order = NDArray[np.int32]
 
+# Rows are dealt in runs of a cache line's worth, so that threads do not write to the same line.
+_RUN = 8
+
 
 def shuffled(n_rows: int, seed: int, visits: Ints | None = None) -> Order:
     """Each row once, or as often as `visits` says, in an order that only `seed` decides."""
-    order = np.arange(n_rows, dtype=np.int32)
-    if visits is not None:
-        order = np.repeat(order, visits)
+    return _mixed(np.arange(n_rows, dtype=np.int32), seed, visits)
+
+
+def dealt(n_rows: int, seed: int, visits: Ints | None, lane: int, n_lanes: int) -> Order:
+    """As `shuffled`, but only one lane's share of the rows."""
+    if n_lanes == 1:
+        return shuffled(n_rows, seed, visits)
+    runs = np.array_split(shuffled(-(-n_rows // _RUN), seed), n_lanes)[lane]
+    rows: Order = np.add.outer(runs * _RUN, np.arange(_RUN, dtype=np.int32)).ravel()
+    return _mixed(rows[rows < n_rows] if n_rows % _RUN else rows, seed ^ (lane + 1), visits)
+
+
+def _mixed(rows: Order, seed: int, visits: Ints | None) -> Order:
+    order = rows if visits is None else np.repeat(rows, visits[rows])
     for block in even_blocks(len(order), len(order)):
         shuffle(order, seed, *block)
     return order

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._core.arrays import Floats
-from .._core.rows import Rows
+from .._core.loss import Loss
 from .loop import History, Loop
 from .settings import STREAMING_SOLVERS, Settings
-from .train import Fit, as_fit, local_loss, objective_of
+from .train import Fit, as_fit, objective_of
 
 # An L1 path covers this range of C. An L2 path has no natural start, and is placed by the size
 # of the rows' values and weights.
@@ -18,9 +18,8 @@ _L2_RANGE = (1e-3, 3.0)
 
 
 class Path:
-    def __init__(self, rows: Rows, settings: Settings, factors: Floats | None = None) -> None:
-        self._settings, self._factors = settings, factors
-        self._loss = local_loss(rows, settings)
+    def __init__(self, loss: Loss, settings: Settings, factors: Floats | None = None) -> None:
+        self._loss, self._settings, self._factors = loss, settings, factors
         self._points: dict[tuple[float, float], Floats] = {}
 
     def unit(self) -> float:

@@ -40,7 +40,7 @@ class Scaling:
         # Where the rows have become certain, only a floor keeps steps finite.
         floor = 1e-22 * whole / loss.total_weight * np.append(columns.squares, 0)[:, None]
         curvature = np.maximum(curvature, floor + 1e-200)
-        spans = np.sqrt(columns.spread(loss.total_weight) / np.maximum(columns.weight, 1e-300))
+        spans = np.sqrt(columns.spread / np.maximum(columns.weight, 1e-300))
         return cls(means, curvature, np.append(spans, 1)[:, None])
 
     def gradient_in(self, gradient: Floats) -> Floats:

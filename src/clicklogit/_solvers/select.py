@@ -1,7 +1,7 @@
 """Choosing the penalty by the log loss of held-out rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._core.rows import Rows
 from .._core.threads import run_all
 from .path import Path
 from .settings import STREAMING_SOLVERS, Settings
-from .train import Fit
+from .train import Fit, local_loss
 
 # The default walk takes half a decade at a time. For L2 it starts at this C on one-hot rows.
 _STRIDE = math.sqrt(10)
@@ -38,31 +38,20 @@ class Selection:
         return None if settings.solver in STREAMING_SOLVERS else self.fits[-1].model
 
 
+@dataclass(frozen=True)
+class Fold:
+    """A path over some rows, and the summed weight and mean log loss of the held-out ones."""
+
+    path: Path
+    weight: float
+    loss_of: Callable[[Model], float]
+
+
 class _Search:
-    def __init__(
-        self,
-        rows: Rows,
-        folds: Sequence[tuple[RowPick, RowPick]],
-        settings: Settings,
-        factors: Floats | None,
-    ) -> None:
-        self._shift = settings.sampling_shift(rows.n_classes)
-        # Folds that do not fill the threads share them, and go last.
-        whole, left = len(folds) - len(folds) % settings.threads, len(folds) % settings.threads
-        self._rounds = [range(whole), range(whole, len(folds))]
-        self._threads = settings.threads
-
-        def prepare(number: int) -> tuple[Path, Rows]:
-            threads = 1 if number < whole else settings.threads // left
-            train, test = (rows.take(pick) for pick in folds[number])
-            try:
-                return Path(train, replace(settings, threads=threads), factors), test
-            except ValueError as error:
-                raise ValueError(f"in training fold {number + 1}, {error}") from None
-
-        self.folds = run_all(prepare, range(len(folds)), settings.threads)
-        self._unit = self.folds[0][0].unit()
-        self._weights = [test.class_totals.sum() for _, test in self.folds]
+    def __init__(self, folds: Sequence[Fold], threads: int) -> None:
+        self._folds, self._threads = folds, threads
+        self._unit = folds[0].path.unit()
+        self._weights = [fold.weight for fold in folds]
         if not sum(self._weights) > 0:
             raise ValueError("no held-out row has a positive weight")
         self.losses: dict[tuple[float, float], float] = {}
@@ -70,16 +59,13 @@ class _Search:
         self.best_fits: list[Fit] = []
 
     def score(self, l1_ratio: float, C: float) -> float:
-        def one(number: int) -> tuple[Fit, float]:
-            path, test = self.folds[number]
-            fit = path.fit(C, l1_ratio)
-            if not self._weights[number]:
-                return fit, 0.0
-            # The held-out rows were sampled as the training rows were.
-            model = replace(fit.model, intercept=fit.model.intercept - self._shift)
-            return fit, log_loss(test, model.probabilities(test.matrix, test.offsets))
+        def one(fold: Fold) -> tuple[Fit, float]:
+            fit = fold.path.fit(C, l1_ratio)
+            return fit, fold.loss_of(fit.model) if fold.weight else 0.0
 
-        results = [result for part in self._rounds for result in run_all(one, part, self._threads)]
+        cut = _lone_folds(len(self._folds), self._threads)
+        rounds = (self._folds[:cut], self._folds[cut:])
+        results = [result for part in rounds for result in run_all(one, part, self._threads)]
         fits, losses = [fit for fit, _ in results], [loss for _, loss in results]
         loss = float(np.average(losses, weights=self._weights))
         if loss < min(self.losses.values(), default=np.inf):
@@ -114,19 +100,51 @@ class _Search:
                 return
 
 
+def _lone_folds(n_folds: int, threads: int) -> int:
+    """How many folds get one thread each. The rest would leave threads idle, so they share all."""
+    return n_folds - n_folds % threads
+
+
 def select_penalty(
     rows: Rows,
-    folds: Sequence[tuple[RowPick, RowPick]],
+    splits: Sequence[tuple[RowPick, RowPick]],
     settings: Settings,
     Cs: int | Sequence[float] | None = None,
     l1_ratios: Sequence[float] | None = None,
     factors: Floats | None = None,
 ) -> Selection:
-    """Search `Cs` (values, how many, or None for a walk of its own) for each of `l1_ratios`."""
-    if not len(folds):
+    """Search over `splits` of local rows into those to fit and those to hold out."""
+    if not len(splits):
         raise ValueError("cross-validation needs at least one fold")
-    search = _Search(rows, folds, settings, factors)
-    path = search.folds[0][0]
+    lone = _lone_folds(len(splits), settings.threads)
+
+    def fold(number: int) -> Fold:
+        threads = 1 if number < lone else settings.threads // (len(splits) - lone)
+        own = replace(settings, threads=threads)
+        train, test = (rows.take(pick) for pick in splits[number])
+        try:
+            path = Path(local_loss(train, own), own, factors)
+        except ValueError as error:
+            raise ValueError(f"in training fold {number + 1}, {error}") from None
+
+        def loss_of(model: Model) -> float:
+            sampled = settings.as_sampled(model)
+            return log_loss(test, sampled.probabilities(test.matrix, test.offsets, threads))
+
+        return Fold(path, test.class_totals.sum(), loss_of)
+
+    folds = run_all(fold, range(len(splits)), settings.threads)
+    return search_folds(folds, settings, Cs, l1_ratios)
+
+
+def search_folds(
+    folds: Sequence[Fold],
+    settings: Settings,
+    Cs: int | Sequence[float] | None = None,
+    l1_ratios: Sequence[float] | None = None,
+) -> Selection:
+    """Search `Cs` (values, how many, or None for a walk of its own) for each of `l1_ratios`."""
+    search, path = _Search(folds, settings.threads), folds[0].path
     for l1_ratio in [settings.l1_ratio] if l1_ratios is None else l1_ratios:
         if Cs is None:
             first = path.first_C(l1_ratio) if l1_ratio else _FIRST_L2_C * path.unit()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.arrays import Floats
+from .._core.model import Model
 from .._core.objective import Penalty
 from .._core.rows import checked_vector
 
@@ -71,6 +72,10 @@ class Settings:
         if self.negative_sample_rate != 1 and n_classes != 2:
             raise ValueError(f"negative_sample_rate needs two classes, not {n_classes}")
         return math.log(self.negative_sample_rate)
+
+    def as_sampled(self, model: Model) -> Model:
+        """The model for rows whose negatives were sampled as the training rows' were."""
+        return Model(model.coef, model.intercept - self.sampling_shift(model.n_classes))
 
 
 def checked_factors(given: Any, width: int) -> Floats | None:

@@ -1,0 +1,37 @@
+"""The loss of rows on a cluster, ready for the same solvers as on one machine."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.loss import Loss, survey
+from .._core.rows import Rows, balanced_weights, score_count
+from .._core.shards import Job, Totals
+from .._solvers.settings import STREAMING_SOLVERS, Settings
+from .._solvers.train import check_size
+from .shards import DaskShards
+
+
+def check_solver(settings: Settings) -> None:
+    if settings.solver in STREAMING_SOLVERS:
+        raise ValueError(
+            f"solver {settings.solver} takes one row after another, so it cannot use a cluster"
+        )
+
+
+def class_weighted(shards: DaskShards, n_classes: int, class_weights: Any) -> DaskShards:
+    """Apply one weight for each class, or "balanced" over all the parts, or None."""
+
+    def add(totals: Totals, rows: Rows) -> None:
+        totals[0] += rows.class_totals
+
+    if class_weights is None:
+        return shards
+    if isinstance(class_weights, str):
+        class_weights = balanced_weights(shards.run(Job(lambda: [np.zeros(n_classes)], add))[0][0])
+    return shards.map(lambda rows, threads: rows.class_weighted(class_weights))
+
+
+def cluster_loss(shards: DaskShards, width: int, n_classes: int) -> Loss:
+    check_size(width, score_count(n_classes))
+    return survey(shards, width, n_classes)
