@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._kernels import passes
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, dot
 from .columns import Columns, count_entries, keep_columns, measure_columns
 from .rows import Rows, score_count
 from .shards import Job, Kept, Shards, Totals
@@ -69,18 +69,27 @@ class Loss:
         return replace(self, shards=shards, columns=columns, kept=self.kept[kept])
 
     def evaluate(self, point: Floats, *, gradient: bool = True) -> Evaluation:
-        shape = point.shape
+        shape, value, alike = point.shape, 0.0, None
+        if not self.has_offsets and not point[:-1].any():
+            # Where a fit starts, every row has the same probabilities.
+            logs = np.empty((1, len(self.class_totals)))
+            passes.log_probabilities(logs, point[-1:])
+            value, alike = -dot(self.class_totals, logs), np.exp(logs[:, -shape[1] :])
 
         def add(totals: Totals, rows: Rows) -> Floats:
             probabilities, work = np.empty((rows.n_rows, shape[1])), np.empty(shape[1])
-            sums = totals[1] if gradient else None
+            if alike is not None:
+                probabilities[:] = alike
             for block in rows.blocks():
-                totals[0] += passes.gradient(rows, point, probabilities, sums, work, *block)
+                if alike is None:
+                    totals[0] += passes.evaluate(rows, point, probabilities, *block)
+                if gradient:
+                    passes.gradient(rows, probabilities, totals[1], work, *block)
             return probabilities
 
         job = Job(lambda: [0.0, np.zeros(shape if gradient else 0)], add)
-        (value, sums), probabilities = self.shards.run(job)
-        return Evaluation(value, sums, probabilities)
+        (summed, sums), probabilities = self.shards.run(job)
+        return Evaluation(value + summed, sums, probabilities)
 
     def hessian_product(self, probabilities: Kept, direction: Floats) -> Floats:
         return self._sums(passes.hessian_product, direction, probabilities, direction.shape)

@@ -1,22 +1,27 @@
 # The sigmoid and the softmax, with their losses. Neither overflows for any finite score.
 
-from libc.math cimport exp, fabs, log, log1p
+from libc.math cimport exp, fabs, log
 
 
-cdef inline double both_sigmoids(double score, double* p) noexcept nogil:
-    """Write the probabilities of no click and of a click, and return the odds of the rarer."""
-    cdef double odds = exp(-fabs(score)), likelier = 1.0 / (1.0 + odds)
-    p[score > 0] = likelier
-    p[not score > 0] = odds * likelier
-    return odds
+cdef inline double log_one_plus(double x) noexcept nogil:
+    """`log1p` at the cost of `log`. The second term restores what the sum rounds off."""
+    cdef double total = 1.0 + x
+    return log(total) + (x - (total - 1.0)) / total
 
 
 cdef inline double sigmoid(double score, double target, double* loss) noexcept nogil:
     """Return the probability of a click, and write the log loss."""
-    cdef double p[2]
+    cdef double odds = exp(-fabs(score))
     # Written so that the large terms never cancel, and a tiny loss keeps its digits.
-    loss[0] = log1p(both_sigmoids(score, p)) + score * ((score > 0) - target)
-    return p[1]
+    loss[0] = log_one_plus(odds) + score * ((score > 0) - target)
+    return max(odds, <double>(score > 0)) / (1.0 + odds)
+
+
+cdef inline void both_sigmoids(double score, double* p) noexcept nogil:
+    """Write the probabilities of no click and of a click, each to full precision."""
+    cdef double odds = exp(-fabs(score)), likelier = 1.0 / (1.0 + odds)
+    p[score > 0] = likelier
+    p[not score > 0] = odds * likelier
 
 
 cdef inline double link(double* scores, Py_ssize_t n_scores, double target) noexcept nogil:
@@ -37,7 +42,7 @@ cdef inline double link(double* scores, Py_ssize_t n_scores, double target) noex
     top = 1.0 / (1.0 + others)
     for c in range(n_scores):
         scores[c] *= top
-    return loss + log1p(others)
+    return loss + log_one_plus(others)
 
 
 cdef inline void apply_curvature(

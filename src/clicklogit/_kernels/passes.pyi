@@ -3,15 +3,12 @@ from numpy import ndarray
 def add_scores(matrix: object, coef: ndarray, scores: ndarray, start: int) -> None: ...
 def probabilities(out: ndarray, scores: ndarray) -> None: ...
 def log_probabilities(out: ndarray, scores: ndarray) -> None: ...
-def gradient(
-    rows: object,
-    point: ndarray,
-    probabilities: ndarray,
-    sums: ndarray | None,
-    work: ndarray,
-    start: int,
-    stop: int,
+def evaluate(
+    rows: object, point: ndarray, probabilities: ndarray, start: int, stop: int
 ) -> float: ...
+def gradient(
+    rows: object, probabilities: ndarray, sums: ndarray, work: ndarray, start: int, stop: int
+) -> None: ...
 def hessian_product(
     rows: object,
     direction: ndarray,

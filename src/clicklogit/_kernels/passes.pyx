@@ -114,32 +114,44 @@ def log_probabilities(double[:, ::1] out, const double[:, ::1] scores):
                 out[i, c] = scores[i, c] - scores[i, best] - loss
 
 
-def gradient(
+def evaluate(
     rows,
     const double[:, ::1] point,
     double[:, ::1] probabilities,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Store the probabilities, and return the loss."""
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = point.shape[0] - 1
+    cdef double loss = 0.0
+    with nogil:
+        # Apart, each loop lets the processor overlap its rows.
+        for i in range(start, stop):
+            for c in range(n_scores):
+                probabilities[i, c] = point[width, c] + offset(data, i, c)
+            gather(data.x, i, &point[0, 0], &probabilities[i, 0], n_scores)
+        for i in range(start, stop):
+            loss += weight(data, i) * link(&probabilities[i, 0], n_scores, data.targets[i])
+    return loss
+
+
+def gradient(
+    rows,
+    const double[:, ::1] probabilities,
     double[:, ::1] sums,
     double[::1] work,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Return the loss, store the probabilities, and add the loss's gradient to `sums`."""
+    """Add the loss's gradient at `probabilities` to `sums`."""
     cdef Data data = view_rows(rows)
-    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = point.shape[0] - 1
-    cdef double loss = 0.0
-    cdef double* p
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = sums.shape[0] - 1
     with nogil:
         for i in range(start, stop):
-            p = &probabilities[i, 0]
             for c in range(n_scores):
-                p[c] = point[width, c] + offset(data, i, c)
-            gather(data.x, i, &point[0, 0], p, n_scores)
-            loss += weight(data, i) * link(p, n_scores, data.targets[i])
-            if sums is not None:
-                for c in range(n_scores):
-                    work[c] = weight(data, i) * (p[c] - target(data, i, c))
-                scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
-    return loss
+                work[c] = weight(data, i) * (probabilities[i, c] - target(data, i, c))
+            scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
 
 
 def hessian_product(

@@ -76,10 +76,11 @@ cdef inline double damping(
     Run* run, double squares, double divergence, double s, double reach
 ) noexcept nogil:
     """Return the share of the miss that a row takes, and add the row to the statistics."""
-    # Under this size the divergence is rounding noise, and so is the step.
-    cdef double slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
     run.surprise += 0.5 * s * divergence
-    return 1.0 / (1.0 + s * slope * reach)
+    # The slope is squares / divergence, and at most 1/2. Anything else is rounding noise.
+    if not divergence > 2.0 * squares + 1e-28:
+        squares, divergence = 1.0, 2.0
+    return divergence / (divergence + s * reach * squares)
 
 
 cdef inline inlined_void add_row(Run* run, Py_ssize_t i, double loss, double load) noexcept nogil:
@@ -88,26 +89,40 @@ cdef inline inlined_void add_row(Run* run, Py_ssize_t i, double loss, double loa
     run.load_squares += load * load
 
 
+cdef inline inlined_void read(
+    Csr x, const double* state, int64_t k, double* score, double* reach
+) noexcept nogil:
+    cdef const double* feature = state + <Py_ssize_t>x.indices[k] * 4
+    score[0] += feature[1] * value(x, k)
+    reach[0] += (<Pace*>feature).step * value(x, k) * value(x, k)
+
+
 cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size) noexcept nogil:
     cdef Run run = out[0]
     cdef Py_ssize_t t, i
-    cdef int64_t k
-    cdef double score, reach, x, s, p, loss, before, old, miss
-    cdef const double* feature
+    cdef int64_t k, end
+    cdef double score, reach, more_score, more_reach, s, p, loss, before, old, miss
     for t in range(size):
-        prefetch_rows(data, order + t, size - t)
-        if t + 9 < size:
-            prefetch(run.memory + order[t + 9])
-            prefetch_state(data.x, order[t + 3], run.state, 4)
         i = order[t]
         s, old = weight(data, i), run.memory[i]
         before = log((old + DBL_EPSILON) / (1.0 - old + DBL_EPSILON))
         reach, score = (<Pace*>run.bias).step, run.bias[1] + offset(data, i, 0)
-        for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-            feature, x = run.state + <Py_ssize_t>data.x.indices[k] * 4, value(data.x, k)
-            reach += (<Pace*>feature).step * x * x
-            score += feature[1] * x
+        more_reach = more_score = 0.0
+        k, end = data.x.indptr[i], data.x.indptr[i + 1]
+        # Two pairs of sums, so that an addition need not wait for the one before.
+        while k + 1 < end:
+            read(data.x, run.state, k, &score, &reach)
+            read(data.x, run.state, k + 1, &more_score, &more_reach)
+            k += 2
+        if k < end:
+            read(data.x, run.state, k, &score, &reach)
+        score, reach = score + more_score, reach + more_reach
         p = sigmoid(score, data.targets[i], &loss)
+        # Here the processor has time to spare, while it waits for the exponential.
+        prefetch_rows(data, order + t, size - t)
+        if t + 9 < size:
+            prefetch(run.memory + order[t + 9])
+            prefetch_state(data.x, order[t + 3], run.state, 4)
         miss = p - old
         miss *= damping(&run, miss * miss, miss * (score - before), s, reach)
         run.memory[i] = old + miss

@@ -8,6 +8,7 @@ import numpy as np
 from .._core.arrays import Floats
 from .._core.loss import Loss
 from .loop import History, Loop
+from .protocol import extrapolated
 from .settings import STREAMING_SOLVERS, Settings
 from .train import Fit, as_fit, objective_of
 
@@ -76,7 +77,4 @@ class Path:
         ahead = (place - last) / (last - before)
         if not 0 < ahead <= 1.5:
             return point
-        start = point + ahead * (point - earlier)
-        if l1_ratio > 0:
-            start[:-1] *= start[:-1] * point[:-1] > 0
-        return start
+        return extrapolated(point, ahead * (point - earlier), l1_ratio > 0)

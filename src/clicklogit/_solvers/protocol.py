@@ -51,3 +51,11 @@ def evaluated(objective: Objective, point: Floats) -> tuple[Iterate, float]:
     """A point with its own probabilities, and its objective."""
     at = objective.loss.evaluate(point)
     return Iterate.of(point, at), at.value + objective.penalty.value(point)
+
+
+def extrapolated(point: Floats, move: Floats, stop_at_zero: bool) -> Floats:
+    """`point + move`, written over `move`. With L1, no coefficient leaves zero or passes it."""
+    move += point
+    if stop_at_zero:
+        move[:-1] *= move[:-1] * point[:-1] > 0
+    return move

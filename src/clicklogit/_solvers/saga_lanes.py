@@ -44,8 +44,8 @@ class _Lane:
         self.visit(totals, rows, memory, visits, shuffled(rows.n_rows, self.seed, visits))
         return memory
 
-    def end(self, totals: Totals, changes: Floats | None = None) -> Totals:
-        changes = np.empty((2, *self.point.shape)) if changes is None else changes
+    def end(self, totals: Totals) -> Totals:
+        changes = np.empty((2, *self.point.shape))
         kernel.unload_state(totals[0], self.point, changes)
         return [changes, totals[1]]
 
@@ -57,7 +57,7 @@ def _new_state(point: Floats) -> Floats:
 class Lanes:
     def __init__(self, objective: Objective) -> None:
         self._penalty, self._shards = objective.penalty, objective.loss.shards
-        self._buffers: list[tuple[Floats, Floats]] = []
+        self._states: list[Floats] = []
 
     def run(
         self, start: Iterate, paces: NDArray[np.float32], visits: Kept | None, seed: int
@@ -72,16 +72,13 @@ class Lanes:
         # Threads can all read every row, so they are dealt new ones each epoch.
         memory = np.concatenate(start.probabilities)
         counts = None if visits is None else np.concatenate(visits)
-        self._buffers = self._buffers or [
-            (_new_state(start.point), np.empty((2, *start.point.shape))) for _ in shards.parts
-        ]
+        self._states = self._states or [_new_state(start.point) for _ in shards.parts]
 
         def run_lane(number: int) -> Totals:
-            state, changes = self._buffers[number]
-            totals = lane.begin(state)
+            totals = lane.begin(self._states[number])
             order = dealt(len(memory), seed, counts, number, shards.n_lanes)
             lane.visit(totals, shards.rows, memory, counts, order)
-            return lane.end(totals, changes)
+            return lane.end(totals)
 
         changes, sums = add_totals(*run_all(run_lane, range(shards.n_lanes), shards.n_lanes))
         return changes, sums, shards.by_part(memory)

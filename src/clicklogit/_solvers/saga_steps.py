@@ -10,6 +10,7 @@ from .._core.objective import Objective
 from .._core.rows import Rows
 from .._core.shards import Job, Kept, Totals
 from .._kernels import saga as kernel
+from .._kernels.saga_features import set_paces
 
 # A feature's step falls with its count to this power. Steeper favours rare ids, but stalls along
 # the directions in which one-hot fields are collinear.
@@ -24,52 +25,46 @@ _FIXED_LANES_PULL = 0.8
 
 
 class Steps:
-    """Each feature's step and pull, with the intercept's last."""
+    """Each feature's step and pull in `paces`, and its share of the lanes' moves in `shares`."""
 
     def __init__(self, objective: Objective, probabilities: Kept) -> None:
-        self._loss = loss = objective.loss
-        columns = loss.columns
-        self._squares = np.append(columns.squares, loss.total_weight)
-        self._visits = np.maximum(np.append(columns.entries, loss.n_rows), 1).astype(np.float32)
-        n_lanes = loss.shards.n_lanes
+        loss = self._loss = objective.loss
+        self._penalty = objective.penalty
+        columns, n_lanes = loss.columns, loss.shards.n_lanes
+        self._facts = np.empty((4, loss.width + 1))
+        shape, self._visits, squares, lanes = self._facts
+        self._visits[:-1], self._visits[-1] = columns.entries, loss.n_rows
+        np.maximum(self._visits, 1, out=self._visits)
+        squares[:-1], squares[-1] = columns.squares, loss.total_weight
         if loss.shards.deals_rows:
-            self._lanes, self._pull = np.minimum(self._visits, n_lanes), 1.0
+            np.minimum(self._visits, n_lanes, out=lanes)
         else:
-            self._lanes = np.maximum(np.append(columns.lanes, n_lanes), 1, dtype=np.float32)
-            self._pull = _FIXED_LANES_PULL
-        self._l2 = objective.penalty.by_row(objective.penalty.l2, loss.width)[:, 0]
-        self._shape = (self._visits**_COUNT_POWER).astype(np.float64)
+            lanes[:-1], lanes[-1] = np.maximum(columns.lanes, 1), n_lanes
+        np.power(self._visits, _COUNT_POWER, out=shape, dtype=np.float32)
         if loss.has_values:
             # As if each column were scaled to values of about 1.
-            mean_squares = columns.squares / np.maximum(columns.weight, 1e-300)
-            self._shape[:-1] /= np.maximum(mean_squares, 1e-30)
-        self._shape[-1] *= objective.fit_intercept
-        self._reach = max(dot(self._shape, self._squares), 1e-300)
+            shape[:-1] /= np.maximum(columns.squares / np.maximum(columns.weight, 1e-300), 1e-30)
+        shape[-1] *= objective.fit_intercept
+        self._reach = max(dot(shape, squares), 1e-300)
         # Joining lanes averages their noise away, so they can take longer steps.
         self._load = _LOAD * min(math.sqrt(n_lanes), 1.4)
-        hessian = loss.intercept_derivatives(probabilities)[1]
-        slope = hessian.diagonal().max() * min(loss.n_scores, 2) / loss.total_weight
+        self.paces = np.empty((loss.width + 1, 2), np.float32)
+        self.shares = np.empty(loss.width + 1, np.float32)
         self.row_visits: Kept | None = None
-        self._set(max(slope, 1e-12))
+        hessian = loss.intercept_derivatives(probabilities)[1]
+        self._set(max(hessian.diagonal().max() * min(loss.n_scores, 2) / loss.total_weight, 1e-12))
 
     def _set(self, slope: float) -> None:
         """Size the steps for rows whose mean curvature is `slope`."""
-        self._slope = slope
-        steps = self._shape * (self._load * float(self._visits[-1]) / (slope * self._reach))
-        steps /= 1 + steps * self._l2 / self._visits
-        np.minimum(steps, 1e30, out=steps)
-        self.paces = np.empty((len(steps), 2), np.float32)
-        self.paces[:, 0] = steps
-        self.paces[:, 1] = steps / self._visits * self._pull
-        self._stepped = max(dot(steps, self._squares), 1e-300)
-        self.metric = 1 / np.maximum(steps, 1e-100)[:, None]
-        # Every lane solves for a frequent feature on its own, so their moves are averaged. A rare
-        # feature is moved only part of the way by each, so theirs add up.
-        self.shares = None
-        if (n_lanes := self._loss.shards.n_lanes) > 1:
-            # Collinear features overshoot together, which many lanes leave less room for.
-            solved = steps * (slope * self._squares + self._l2) * min(n_lanes / 2, 4)
-            self.shares = ((1 + solved / self._lanes) / (1 + solved))[:, None]
+        shards = self._loss.shards
+        scale = self._load * self._visits[-1] / (slope * self._reach)
+        pull = 1.0 if shards.deals_rows else _FIXED_LANES_PULL
+        # Collinear features overshoot together, which many lanes leave less room for.
+        caution = min(shards.n_lanes / 2, 4)
+        stepped = set_paces(
+            self.paces, self.shares, self._facts, self._penalty, scale, slope, pull, caution
+        )
+        self._slope, self._stepped = slope, max(stepped, 1e-300)
 
     def halve(self) -> None:
         self._load /= 2
@@ -110,5 +105,5 @@ class Steps:
 
         (n_visits,), self.row_visits = loss.shards.run(Job(lambda: [0], plan), loads)
         by_column = weighted_sums(loss.shards, loss.width, self.row_visits)[0]
-        self._visits = np.maximum(np.append(by_column, n_visits), 1).astype(np.float32)
+        self._visits[:-1], self._visits[-1] = np.maximum(by_column, 1), n_visits
         self._set(max(load / self._stepped, self._slope / 2))
