@@ -89,7 +89,9 @@ class Problem:
         """The dual objective at the model's probabilities, which no objective can be under."""
         targets = np.eye(self.n_classes)[self.y]
         p = softmax(self._all_scores(self.X @ model.coef_.T + model.intercept_), axis=1)
-        for _ in range(20):
+        for _ in range(5000):
+            if abs(self.weights @ (p - targets)).max() < 1e-9:
+                break
             p *= self.weights @ targets / (self.weights @ p)
             p /= p.sum(axis=1, keepdims=True)
         assert abs(self.weights @ (p - targets)).max() < 1e-7

@@ -165,13 +165,15 @@ def test_fits_after_a_fork():
 def test_ctrl_c_stops_a_fit_and_its_threads(kind, solver):
     X, y = one_hot(30_000)
     model = kind(solver=solver, tol=0, max_iter=10**9, n_jobs=2)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
         model.fit(X, y)
     timer.join()
-    assert threading.active_count() <= threads
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(30)
+    assert set(threading.enumerate()) <= threads
     assert not hasattr(model, "n_features_in_")
 
 

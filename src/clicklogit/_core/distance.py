@@ -95,7 +95,7 @@ class Gauge:
         dual = loss.dual(probabilities, shift if feasible else np.zeros_like(shift))
         if not feasible:
             return Distance(value, np.inf, self.relative(np.inf, value), dual)
-        lower = self._lower_bound(dual.value, dual.gradient[:-1])
+        lower = self._lower_bound(dual.value, dual.gradient)
         bound = max(value - lower, 0) / lower + _ROUNDING if lower > 0 else np.inf
         if penalty.strongly_convex and not estimate:
             return Distance(value, bound, bound, dual)
@@ -106,18 +106,7 @@ class Gauge:
     def _lower_bound(self, rows_part: float, gradient: Floats) -> float:
         """The dual objective, which no point's objective can be under."""
         penalty = self.objective.penalty
-        pulls = np.abs(gradient)
-        if penalty.factors is not None:
-            free = penalty.factors == 0
-            if pulls[free].any():
-                return 0.0
-            pulls[~free] /= penalty.factors[~free, None]
+        top, squares = kernel.conjugate(penalty, gradient)
         # Scaled-down residuals are feasible for L1, and the rows' part is concave in the scale.
-        top = float(pulls.max(initial=0))
         scaled = rows_part if top <= penalty.l1 else rows_part * penalty.l1 / top
-        if penalty.l2 == 0:
-            return scaled
-        if penalty.l1 > 0:
-            pulls = np.maximum(pulls - penalty.l1, 0)
-        weighted = pulls if penalty.factors is None else pulls * penalty.factors[:, None]
-        return max(rows_part - dot(pulls, weighted) / (2 * penalty.l2), scaled)
+        return max(rows_part - squares / (2 * penalty.l2), scaled) if penalty.l2 else scaled

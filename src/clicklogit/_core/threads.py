@@ -42,14 +42,17 @@ def run_all(
         return [function(item) for item in items]
     cancel = threading.Event()
     events = (*_cancels.get(), cancel)
+    # With a thread for each item, the caller takes the first, which saves starting one.
+    own = items[:1] if len(items) <= threads else []
     with ThreadPoolExecutor(threads, initializer=_cancels.set, initargs=(events,)) as pool:
         try:
-            tasks = [pool.submit(function, item) for item in items]
+            tasks = [pool.submit(function, item) for item in items[len(own) :]]
+            results = [function(item) for item in own]
             # Without a timeout, Windows would hold back Ctrl-C until the wait ends.
             while (state := wait(tasks, 0.1, FIRST_EXCEPTION)).not_done:
                 for task in state.done:
                     task.result()
-            return [task.result() for task in tasks]
+            return results + [task.result() for task in tasks]
         finally:
             cancel.set()
             pool.shutdown(cancel_futures=True)

@@ -6,6 +6,7 @@ A `point` holds a row of coefficients for each column, then the intercepts. `sum
 
 from libc.stdint cimport int64_t
 
+from .classes cimport GATHER, SCATTER, combine
 from .link cimport apply_curvature, both_sigmoids, entropy_term, link, sigmoid
 from .portable cimport inlined_void, wide_void
 from .rows cimport Csr, Data, offset, target, value, view_matrix, view_rows, weight
@@ -33,14 +34,7 @@ cdef inline inlined_void gather(
 cdef wide_void gather_classes(
     Csr x, Py_ssize_t i, const double* coef, double* scores, Py_ssize_t n_scores
 ) noexcept nogil:
-    cdef int64_t k
-    cdef Py_ssize_t c
-    cdef double v
-    cdef const double* column
-    for k in range(x.indptr[i], x.indptr[i + 1]):
-        column, v = coef + x.indices[k] * n_scores, value(x, k)
-        for c in range(n_scores):
-            scores[c] += column[c] * v
+    combine(x, i, <double*>coef, n_scores, scores, n_scores, GATHER)
 
 
 cdef inline inlined_void scatter(
@@ -62,14 +56,7 @@ cdef inline inlined_void scatter(
 cdef wide_void scatter_classes(
     Csr x, Py_ssize_t i, const double* factors, double* sums, Py_ssize_t n_scores
 ) noexcept nogil:
-    cdef int64_t k
-    cdef Py_ssize_t c
-    cdef double v
-    cdef double* column
-    for k in range(x.indptr[i], x.indptr[i + 1]):
-        column, v = sums + x.indices[k] * n_scores, value(x, k)
-        for c in range(n_scores):
-            column[c] += factors[c] * v
+    combine(x, i, sums, n_scores, <double*>factors, n_scores, SCATTER)
 
 
 def add_scores(matrix, const double[:, ::1] coef, double[:, ::1] scores, Py_ssize_t start):

@@ -1,6 +1,6 @@
 """The penalty's value, and how far coefficients are from balancing it against a gradient."""
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
@@ -47,3 +47,24 @@ def slack(
                     d = soft_threshold(curvature * w - slope, l1) / curvature - w
                     total -= d * (slope + 0.5 * curvature * d) + l1 * (fabs(w + d) - fabs(w))
     return total
+
+
+def conjugate(penalty, const double[:, ::1] gradient):
+    """Return the greatest gradient over its penalty factor, and `2 * l2` times the conjugate.
+
+    Both are infinite if an unpenalised coefficient has any gradient.
+    """
+    cdef Strength strength = view_penalty(penalty)
+    cdef Py_ssize_t j, c
+    cdef double factor, pull, top = 0.0, total = 0.0
+    with nogil:
+        for j in range(gradient.shape[0] - 1):
+            factor = factor_of(strength, j)
+            for c in range(gradient.shape[1]):
+                pull = fabs(gradient[j, c])
+                if factor != 1 and pull > 0:
+                    pull /= factor
+                top = max(top, pull)
+                pull = max(pull - strength.l1, 0.0)
+                total += pull * pull * factor
+    return (top, total) if top < INFINITY else (top, top)

@@ -9,6 +9,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t
 
+from .classes cimport GATHER, combine
 from .link cimport link, sigmoid
 from .portable cimport inlined_void, prefetch, wide_void
 from .rows cimport (
@@ -44,32 +45,65 @@ cdef struct Run:
 
 
 cdef inline inlined_void move(
-    double* feature, Py_ssize_t n_scores, const double* change, double x, double l1, double l2
+    const Pace* pace, double* weights, Py_ssize_t n_scores, const double* change, int size,
+    double x, double l1, double l2,
 ) noexcept nogil:
-    cdef Py_ssize_t c
-    cdef double step = (<Pace*>feature).step, pull = (<Pace*>feature).pull, w, push
-    for c in range(n_scores):
-        w, push = feature[1 + c], change[c] * x
-        w = w - pull * (feature[1 + n_scores + c] + l2 * w) - step * push
-        feature[1 + c] = soft_threshold(w, pull * l1) if l1 != 0 else w
-        feature[1 + 2 * n_scores + c] += push
+    """Move `size` of a feature's weights. Local arrays let the compiler use vectors."""
+    cdef double w[8]
+    cdef double since[8]
+    cdef double step = pace.step, pull = pace.pull
+    cdef int c
+    for c in range(size):
+        w[c] = weights[c] - pull * (weights[n_scores + c] + l2 * weights[c]) - step * (change[c] * x)
+        since[c] = weights[2 * n_scores + c] + change[c] * x
+    if l1 != 0:
+        for c in range(size):
+            w[c] = soft_threshold(w[c], pull * l1)
+    for c in range(size):
+        weights[c] = w[c]
+    for c in range(size):
+        weights[2 * n_scores + c] = since[c]
 
 
-cdef inline inlined_void move_row(
-    Csr x, Run run, Py_ssize_t i, Py_ssize_t n_scores, const double* change
+cdef inline inlined_void move_group(
+    Csr x, Run run, Py_ssize_t i, Py_ssize_t n_scores, Py_ssize_t first, int size
 ) noexcept nogil:
-    cdef int64_t k, first = x.indptr[i], end = x.indptr[i + 1]
-    cdef Py_ssize_t j, stride = 3 * n_scores + 1
+    """Move row `i`'s features for `size` scores from `first`, by the changes in `run.work`."""
+    cdef double change[8]
     cdef double l1 = run.strength.l1, l2 = run.strength.l2, factor
-    move(run.bias, n_scores, change, 1.0, 0.0, 0.0)
-    if run.strength.factors == NULL:
-        for k in range(first, end):
-            move(run.state + x.indices[k] * stride, n_scores, change, value(x, k), l1, l2)
+    cdef Py_ssize_t c, stride = 3 * n_scores + 1
+    cdef int64_t k, start = x.indptr[i], end = x.indptr[i + 1]
+    cdef double* feature = run.bias
+    for c in range(size):
+        change[c] = run.work[first + c]
+    move(<Pace*>feature, feature + 1 + first, n_scores, change, size, 1.0, 0.0, 0.0)
+    # The plainest case has a loop of its own, which has nothing to decide.
+    if run.strength.factors == NULL and l1 == 0:
+        for k in range(start, end):
+            feature = run.state + x.indices[k] * stride
+            move(<Pace*>feature, feature + 1 + first, n_scores, change, size, value(x, k), 0.0, l2)
         return
-    for k in range(first, end):
-        j = x.indices[k]
-        factor = factor_of(run.strength, j)
-        move(run.state + j * stride, n_scores, change, value(x, k), l1 * factor, l2 * factor)
+    for k in range(start, end):
+        feature, factor = run.state + x.indices[k] * stride, factor_of(run.strength, x.indices[k])
+        move(
+            <Pace*>feature, feature + 1 + first, n_scores, change, size, value(x, k),
+            l1 * factor, l2 * factor,
+        )
+
+
+cdef inline inlined_void move_row(Csr x, Run run, Py_ssize_t i, Py_ssize_t n_scores) noexcept nogil:
+    cdef Py_ssize_t c = 0
+    while c + 8 <= n_scores:
+        move_group(x, run, i, n_scores, c, 8)
+        c += 8
+    if c + 4 <= n_scores:
+        move_group(x, run, i, n_scores, c, 4)
+        c += 4
+    if c + 2 <= n_scores:
+        move_group(x, run, i, n_scores, c, 2)
+        c += 2
+    if c < n_scores:
+        move_group(x, run, i, n_scores, c, 1)
 
 
 cdef inline double damping(
@@ -127,8 +161,8 @@ cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size
         miss *= damping(&run, miss * miss, miss * (score - before), s, reach)
         run.memory[i] = old + miss
         add_row(&run, i, s * loss, s * run.memory[i] * (1.0 - run.memory[i]) * reach)
-        miss *= s
-        move_row(data.x, run, i, 1, &miss)
+        run.work[0] = s * miss
+        move_row(data.x, run, i, 1)
     out[0] = run
 
 
@@ -140,7 +174,6 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
     cdef double* p = run.work
     cdef double* shift = run.work + n_scores
     cdef double* memory
-    cdef const double* feature
     for t in range(size):
         prefetch_rows(data, order + t, size - t)
         if t + 9 < size:
@@ -151,10 +184,9 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
         for c in range(n_scores):
             p[c] = run.bias[1 + c] + offset(data, i, c)
         for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-            feature, x = run.state + data.x.indices[k] * stride, value(data.x, k)
-            reach += (<Pace*>feature).step * x * x
-            for c in range(n_scores):
-                p[c] += feature[1 + c] * x
+            x = value(data.x, k)
+            reach += (<Pace*>(run.state + data.x.indices[k] * stride)).step * x * x
+        combine(data.x, i, run.state + 1, stride, p, n_scores, GATHER)
         for c in range(n_scores):
             shift[c] = p[c] - log(memory[c] + DBL_EPSILON)
         loss = link(p, n_scores, data.targets[i])
@@ -168,7 +200,7 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
             memory[c] += share * p[c]
             p[c] *= s * share
         add_row(&run, i, s * loss, s * steepest(memory, n_scores) * reach)
-        move_row(data.x, run, i, n_scores, p)
+        move_row(data.x, run, i, n_scores)
     out[0] = run
 
 
@@ -261,11 +293,13 @@ def load_state(
                 feature[1 + 2 * n_scores + c] = 0.0
 
 
-def unload_state(const double[:, ::1] state, const double[:, ::1] point, double[:, :, ::1] changes):
-    """Write how far the epoch moved the point, and how far the gradient."""
+def add_changes(
+    const double[:, ::1] state, const double[:, ::1] point, double[:, :, ::1] changes, bint first
+):
+    """Add how far the epoch moved the point, and how far the gradient. The `first` overwrites."""
     cdef Py_ssize_t j, c, n_scores = point.shape[1]
     with nogil:
         for j in range(state.shape[0]):
             for c in range(n_scores):
-                changes[0, j, c] = state[j, 1 + c] - point[j, c]
-                changes[1, j, c] = state[j, 1 + 2 * n_scores + c]
+                changes[0, j, c] = state[j, 1 + c] - point[j, c] + (0 if first else changes[0, j, c])
+                changes[1, j, c] = state[j, 1 + 2 * n_scores + c] + (0 if first else changes[1, j, c])

@@ -34,8 +34,12 @@ cdef inline double shrunk(double w, double l1, double l2, double times) noexcept
     """Return `w` after `times` rounds of `w = soft_threshold(w, l1) / (1 + l2)`."""
     # `span` is the sum of (1 + l2)**-k over k = 1..times. Most gaps are short enough for a series.
     cdef double span
-    if times * l2 < 1e-4:
-        span = times * (1.0 - 0.5 * (times + 1.0) * l2 * (1.0 - (times + 2.0) * l2 * (1.0 / 3.0)))
+    cdef int k
+    if times * l2 < 1e-2:
+        span = 1.0
+        for k in range(6, 0, -1):
+            span = 1.0 - (times + k) * l2 * (1.0 / (k + 1)) * span
+        span *= times
     else:
         span = -expm1(-times * log1p(l2)) / l2
     return soft_threshold(w * (1.0 - span * l2), l1 * span)

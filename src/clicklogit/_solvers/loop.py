@@ -13,7 +13,7 @@ from .._core.objective import Objective
 from .._core.shards import Kept
 from . import lbfgs, learner, newton, saga
 from .protocol import Iterate, Progress, Solver
-from .screening import WorkingSet
+from .screening import Choice, WorkingSet
 from .settings import Settings
 from .stream import LEARNERS
 
@@ -62,9 +62,9 @@ class Loop:
         self._solution: Solution | None = None
         # The last measured distance over the solver's guess of it.
         self._optimism = 1.0
-        self._working = WorkingSet(objective, objective)
+        self._working = WorkingSet(objective)
         self._may_narrow = objective.penalty.l1 > 0 and self._solver in _SCREENED
-        self._next: tuple[WorkingSet, Iterate] | None = None
+        self._next: Choice | None = None
 
     def run(self, point: Floats, dual: Kept | None = None) -> Solution:
         """Start from `point`, and from an earlier solution's dual point if that is better."""
@@ -73,11 +73,13 @@ class Loop:
             self._check(current, guess)
         if self._may_narrow and not self._finished():
             shares = self._objective.class_shares
-            drift = 0.5 * math.sqrt((shares * (1 - shares)).max())
+            # Residuals will move by a share of the labels' deviation; less from a warm start.
+            drift = (0.15 if point[:-1].any() else 0.5) * math.sqrt((shares * (1 - shares)).max())
             self._next = self._working.narrowed(current, drift)
         while not self._finished():
             if self._next is not None:
-                (self._working, current), self._next = self._next, None
+                self._working = WorkingSet(self._objective, self._next.columns)
+                current, self._next = self._next.iterate, None
             solver = self._solver
             # Each start draws its own row orders.
             settings = replace(self._settings, seed=self._settings.seed + (self._epochs << 32))

@@ -58,4 +58,4 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
         if number % 2 == 0 and not loss.shards.deals_rows:
             # Rows that always share a lane would hold it to where they left it, not to the others.
             current = evaluated(objective, current.point)[0]
-        steps.follow(load, load_squares, current.probabilities)
+        steps.follow(load, load_squares, new / max(surprise, 1e-300), current.probabilities)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._core.arrays import Floats, aligned_zeros
 from .._core.objective import Objective, Penalty
 from .._core.rows import Rows
-from .._core.shards import Job, Kept, ThreadShards, Totals, add_totals
+from .._core.shards import Job, Kept, ThreadShards, Totals
 from .._core.threads import run_all
 from .._kernels import saga as kernel
 from .order import Order, dealt, shuffled, shuffled_blocks
@@ -44,10 +44,11 @@ class _Lane:
         self.visit(totals, rows, memory, visits, shuffled(rows.n_rows, self.seed, visits))
         return memory
 
-    def end(self, totals: Totals) -> Totals:
+    def end(self, *lanes: Totals) -> Totals:
         changes = np.empty((2, *self.point.shape))
-        kernel.unload_state(totals[0], self.point, changes)
-        return [changes, totals[1]]
+        for number, (state, _) in enumerate(lanes):
+            kernel.add_changes(state, self.point, changes, number == 0)
+        return [changes, sum(sums for _, sums in lanes)]
 
 
 def _new_state(point: Floats) -> Floats:
@@ -78,7 +79,7 @@ class Lanes:
             totals = lane.begin(self._states[number])
             order = dealt(len(memory), seed, counts, number, shards.n_lanes)
             lane.visit(totals, shards.rows, memory, counts, order)
-            return lane.end(totals)
+            return totals
 
-        changes, sums = add_totals(*run_all(run_lane, range(shards.n_lanes), shards.n_lanes))
+        changes, sums = lane.end(*run_all(run_lane, range(shards.n_lanes), shards.n_lanes))
         return changes, sums, shards.by_part(memory)

@@ -15,8 +15,11 @@ from .._kernels.saga_features import set_paces
 # A feature's step falls with its count to this power. Steeper favours rare ids, but stalls along
 # the directions in which one-hot fields are collinear.
 _COUNT_POWER = -0.35
-# The mean load (curvature times summed steps) of a visit. More is noisier, less is slower.
-_LOAD = 0.4
+# The mean load (curvature times summed steps) of a visit, at first and at most. More is noisier,
+# and less is slower along flat directions.
+_LOAD, _MOST_LOAD = 0.4, 30.0
+# The load follows an epoch's squared move over its divergence, which says which of the two rules.
+_BALANCED_CREEP = 0.4
 # Visits are planned anew when the loads' mean square exceeds their squared mean by this factor.
 _UNEVEN = 2.0
 # Memory that was just worked out anew has none of the slack that the implicit step leaves in it,
@@ -47,7 +50,8 @@ class Steps:
         shape[-1] *= objective.fit_intercept
         self._reach = max(dot(shape, squares), 1e-300)
         # Joining lanes averages their noise away, so they can take longer steps.
-        self._load = _LOAD * min(math.sqrt(n_lanes), 1.4)
+        self._load = self._first_load = _LOAD * min(math.sqrt(n_lanes), 1.4)
+        self._most_load = _MOST_LOAD
         self.paces = np.empty((loss.width + 1, 2), np.float32)
         self.shares = np.empty(loss.width + 1, np.float32)
         self.row_visits: Kept | None = None
@@ -64,19 +68,22 @@ class Steps:
         stepped = set_paces(
             self.paces, self.shares, self._facts, self._penalty, scale, slope, pull, caution
         )
-        self._slope, self._stepped = slope, max(stepped, 1e-300)
+        self._slope, self._set_for, self._stepped = slope, self._load / slope, max(stepped, 1e-300)
 
     def halve(self) -> None:
-        self._load /= 2
+        """Take shorter steps, for good."""
+        self._load = self._most_load = self._load / 2
         self._set(self._slope)
 
-    def follow(self, load: float, load_squares: float, probabilities: Kept) -> None:
-        """Adapt to the loads that an epoch met."""
+    def follow(self, load: float, load_squares: float, creep: float, probabilities: Kept) -> None:
+        """Adapt to an epoch's loads, and to its `creep`: how far it moved for the noise it made."""
+        wanted = self._load * min(max((creep / _BALANCED_CREEP) ** 0.4, 0.7), 3)
+        self._load = min(max(wanted, 0.7 * self._first_load), self._most_load)
         if self.row_visits is not None or load_squares * self._loss.n_rows > _UNEVEN * load**2:
             self.plan_visits(probabilities)
             return
         slope = max(load / self._stepped, self._slope / 2)
-        if not 0.8 < slope / self._slope < 1.25:
+        if not 0.8 < self._load / slope / self._set_for < 1.25:
             self._set(slope)
 
     def plan_visits(self, probabilities: Kept) -> None:

@@ -1,7 +1,8 @@
 """The working set: the columns that L1 might leave a coefficient for."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ Marks = NDArray[np.bool_]
 
 # A column is kept if its gradient would pass L1 after growing by this factor, and by this many
 # standard deviations of what the residuals' drift would add.
-_GROWTH, _DEVIATIONS = 1.2, 1.5
+_GROWTH, _DEVIATIONS = 1.2, 4.0
 
 
 def candidates(objective: Objective, at: Iterate, drift: float, growth: float = _GROWTH) -> Marks:
@@ -37,13 +38,24 @@ def _repays_a_copy(objective: Objective, marked: Marks) -> bool:
     return not loss.has_values or loss.n_scores > 1 or 3 * entries[marked].sum() <= entries.sum()
 
 
+class Choice(NamedTuple):
+    """The next working set's columns, and the iterate carried over to them."""
+
+    columns: Ints | None
+    iterate: Iterate
+
+
 @dataclass(frozen=True)
 class WorkingSet:
-    """The `objective` over some `columns` of the `whole` one, or over all if that is None."""
+    """Some `columns` of the `whole` objective, or all of them if that is None."""
 
     whole: Objective
-    objective: Objective
     columns: Ints | None = None
+
+    @cached_property
+    def objective(self) -> Objective:
+        """The columns are copied on first use, when the last working set's copy is gone."""
+        return self.whole if self.columns is None else self.whole.keep(self.columns)
 
     def widened(self, narrow: NDArray[Any]) -> NDArray[Any]:
         """Spread rows for the working columns and the intercept over all columns."""
@@ -53,29 +65,28 @@ class WorkingSet:
         wide[self.columns], wide[-1] = narrow[:-1], narrow[-1]
         return wide
 
-    def narrowed(self, at: Iterate, drift: float) -> "tuple[WorkingSet, Iterate] | None":
-        """A much smaller working set with `at` carried over to it, if there is one."""
+    def narrowed(self, at: Iterate, drift: float) -> Choice | None:
+        """A much smaller set of columns, if there is one."""
         marked = candidates(self.objective, at, drift)
         if not _repays_a_copy(self.objective, marked):
             return None
-        return self._only(marked, at)
+        kept = np.flatnonzero(marked)
+        return Choice(kept if self.columns is None else self.columns[kept], _only(at, kept))
 
-    def extended(self, whole_at: Iterate) -> "tuple[WorkingSet, Iterate] | None":
-        """A larger working set, if `whole_at`, which has all columns, shows that one is missing."""
+    def extended(self, whole_at: Iterate) -> Choice | None:
+        """A larger set, if `whole_at`, which has all the columns, shows that one is missing."""
         if self.columns is None:
             return None
         if not np.delete(candidates(self.whole, whole_at, 0.0, 1.0), self.columns).any():
             return None
         marked = candidates(self.whole, whole_at, 0.0)
         marked[self.columns] = True
-        everything = WorkingSet(self.whole, self.whole)
         if not _repays_a_copy(self.whole, marked):
-            return everything, whole_at
-        return everything._only(marked, whole_at)
-
-    def _only(self, marked: Marks, at: Iterate) -> "tuple[WorkingSet, Iterate]":
+            return Choice(None, whole_at)
         kept = np.flatnonzero(marked)
-        columns = kept if self.columns is None else self.columns[kept]
-        rows = np.append(kept, -1)
-        narrow = Iterate(at.point[rows], at.probabilities, at.gradient[rows])
-        return WorkingSet(self.whole, self.objective.keep(kept), columns), narrow
+        return Choice(kept, _only(whole_at, kept))
+
+
+def _only(at: Iterate, kept: Ints) -> Iterate:
+    rows = np.append(kept, -1)
+    return Iterate(at.point[rows], at.probabilities, at.gradient[rows])
