@@ -17,8 +17,17 @@ add_project_arguments(
   language: 'c',
 )
 
-kernels = run_command(py, '-c', 'import pathlib; print(*(p.stem for p in sorted(pathlib.Path("src/clicklogit/_kernels").glob("*.pyx"))))', check: true).stdout().split()
-sources = []
+kernels = [
+  'scan', 'columns', 'passes', 'penalty', 'shuffle',
+  'saga', 'saga_features', 'sgd', 'ftrl',
+  'hashing', 'records', 'criteo', 'libsvm',
+]
+# What the kernels are compiled from stays out of the wheel.
+sources = [
+  'portable.h', 'portable.pxd', 'rows.pxd', 'classes.pxd', 'link.pxd', 'shrink.pxd',
+  'words.h', 'words.pxd', 'arrow_cells.pxd',
+  'cell_number.pxd', 'cell_text.pxd', 'cell_time.pxd', 'cell_value.pxd',
+]
 foreach kernel : kernels
   py.extension_module(
     kernel, 'src/clicklogit/_kernels' / kernel + '.pyx',
@@ -28,7 +37,11 @@ foreach kernel : kernels
     subdir: 'clicklogit/_kernels',
     install: true,
   )
-  sources += '_kernels' / kernel + '.pyx'
+  sources += kernel + '.pyx'
 endforeach
 
-install_subdir('src/clicklogit', install_dir: py.get_install_dir(), exclude_files: sources)
+not_installed = []
+foreach source : sources
+  not_installed += '_kernels' / source
+endforeach
+install_subdir('src/clicklogit', install_dir: py.get_install_dir(), exclude_files: not_installed)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from ._cluster.blocks import blocks_beside, by_rows, is_lazy, stacked
 from ._cluster.shards import DaskShards, gather, submit
-from ._cluster.train import check_solver, class_weighted, cluster_loss
+from ._cluster.train import check_solver, cluster_loss, resolved_weights
 from ._core.matrix import as_matrix
 from ._core.rows import MAX_CLASSES, Rows
 from ._estimators import logistic
@@ -49,7 +49,7 @@ class LogisticRegression(logistic.LogisticRegression):
     >>> from clicklogit.datasets import one_hot
     >>> X, y = one_hot(2_000)
     >>> X = da.from_array(X, chunks=(500, -1), asarray=False)
-    >>> with Client(processes=False, dashboard_address=None):
+    >>> with Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     ...     model = LogisticRegression(C=0.1).fit(X, da.from_array(y))
     ...     model.predict_proba(X).compute().shape
     (2000, 2)
@@ -77,9 +77,9 @@ class LogisticRegression(logistic.LogisticRegression):
             parts, classes = _rows_on(client, X, y, sample_weight, impressions, offset)
             threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
             shards = DaskShards.where_held(client, parts, threads)
-            shards = class_weighted(
-                shards, len(classes), class_weights_of(self.class_weight, classes)
-            )
+            by_class = class_weights_of(self.class_weight, classes)
+            if (by_class := resolved_weights(shards, len(classes), by_class)) is not None:
+                shards = shards.map(lambda rows, threads: rows.class_weighted(by_class))
             del parts
             loss = cluster_loss(shards, X.shape[1], len(classes))
             result = fit_objective(

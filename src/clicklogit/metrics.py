@@ -6,7 +6,7 @@ import numpy as np
 
 from ._core import metrics as _core
 from ._core.arrays import Floats
-from ._core.matrix import checked_matrix
+from ._core.matrix import featureless
 from ._core.rows import Rows, checked_rows
 
 __all__ = ["calibration", "normalized_entropy"]
@@ -78,8 +78,9 @@ def _checked(
         raise ValueError(f"y_proba is not between 0 and 1 at row {valid.argmin()}")
     if impressions is None:
         y = _class_numbers(y, labels, proba.shape[1])
-    no_columns = checked_matrix(np.zeros(len(y) + 1, np.int64), np.zeros(0, np.int32), None, 0)
-    rows = checked_rows(no_columns, y, proba.shape[1], weights=weights, impressions=impressions)
+    rows = checked_rows(
+        featureless(len(y)), y, proba.shape[1], weights=weights, impressions=impressions
+    )
     return rows, proba
 
 

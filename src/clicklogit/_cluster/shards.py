@@ -13,7 +13,7 @@ import cloudpickle
 import dask
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 
 from .._core.matrix import Matrix
 from .._core.rows import Rows
@@ -54,6 +54,11 @@ def gather(client: Client, futures: Any) -> Any:
             "workers died again and again on one part of the rows, most likely out of memory: "
             "use smaller files or blocks"
         ) from error
+
+
+def shipped(client: Client, thing: Any) -> Future:
+    """Put one copy of an object on the cluster, for many tasks to use."""
+    return submit(client, pickle.loads, cloudpickle.dumps(thing))
 
 
 def _add(job: Job, before: tuple[Totals, Any] | None, rows: Rows, *kept: Any) -> tuple[Totals, Any]:
@@ -137,9 +142,10 @@ class DaskShards:
         return totals, keeps
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "DaskShards":
-        sent, parts = submit(self.client, pickle.loads, cloudpickle.dumps(change)), list(self.parts)
+        sent, parts = shipped(self.client, change), list(self.parts)
         for worker, numbers in self.lanes:
             for k in numbers:
                 parts[k] = submit(self.client, _change, sent, parts[k], worker=worker)
-        wait(parts)
+        # Waiting lets the caller drop the old parts before anything else needs memory.
+        gather(self.client, [submit(self.client, _entries, part) for part in parts])
         return replace(self, parts=parts)

@@ -19,17 +19,15 @@ def check_solver(settings: Settings) -> None:
         )
 
 
-def class_weighted(shards: DaskShards, n_classes: int, class_weights: Any) -> DaskShards:
-    """Apply one weight for each class, or "balanced" over all the parts, or None."""
+def resolved_weights(shards: DaskShards, n_classes: int, class_weights: Any) -> Any:
+    """Turn "balanced" into one weight for each class, over all the parts."""
 
     def add(totals: Totals, rows: Rows) -> None:
         totals[0] += rows.class_totals
 
-    if class_weights is None:
-        return shards
-    if isinstance(class_weights, str):
-        class_weights = balanced_weights(shards.run(Job(lambda: [np.zeros(n_classes)], add))[0][0])
-    return shards.map(lambda rows, threads: rows.class_weighted(class_weights))
+    if not isinstance(class_weights, str):
+        return class_weights
+    return balanced_weights(shards.run(Job(lambda: [np.zeros(n_classes)], add))[0][0])
 
 
 def cluster_loss(shards: DaskShards, width: int, n_classes: int) -> Loss:

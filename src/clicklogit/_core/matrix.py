@@ -61,6 +61,11 @@ class Matrix:
         return scipy.sparse.csr_matrix((values, self.indices, self.indptr), shape)
 
 
+def featureless(n_rows: int) -> Matrix:
+    """A matrix for rows of which only the labels and weights matter."""
+    return Matrix(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), None, 0)
+
+
 def checked_indptr(indptr: Any, n_stored: int) -> NDArray[np.int64]:
     """Check the offsets of a compressed matrix that stores `n_stored` entries."""
     if np.ndim(indptr) != 1 or len(indptr) == 0 or np.asarray(indptr).dtype.kind not in "iu":

@@ -9,7 +9,7 @@ from .rows import Rows
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
 
-def _observed(rows: Rows, label: int) -> Floats:
+def observed(rows: Rows, label: int) -> Floats:
     """The weight that each row gives to one class."""
     if rows.n_classes == 2:
         share = rows.targets if label == 1 else 1 - rows.targets
@@ -28,13 +28,17 @@ def _total(rows: Rows) -> float:
 def log_loss(rows: Rows, probabilities: Floats) -> float:
     """The mean log loss of an impression."""
     logs = (np.log(np.maximum(column, _LEAST_PROBABILITY)) for column in probabilities.T)
-    loss = -sum((_observed(rows, label) * log).sum() for label, log in enumerate(logs))
+    loss = -sum((observed(rows, label) * log).sum() for label, log in enumerate(logs))
     return float(loss) / _total(rows)
 
 
 def base_log_loss(rows: Rows) -> float:
     """The log loss of always predicting these rows' own class rates."""
-    rates = rows.class_totals[rows.class_totals > 0] / _total(rows)
+    return entropy(rows.class_totals)
+
+
+def entropy(class_totals: Floats) -> float:
+    rates = class_totals[class_totals > 0] / class_totals.sum()
     return abs(float((rates * np.log(rates)).sum()))
 
 
@@ -66,7 +70,7 @@ def auc(rows: Rows, probabilities: Floats) -> float:
         return np.nan
     areas = []
     for label in [1] if rows.n_classes == 2 else present.tolist():
-        hits = _observed(rows, label)
+        hits = observed(rows, label)
         misses = (1 if rows.weights is None else rows.weights) - hits
         ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
         up, across = np.bincount(ranks, hits), np.bincount(ranks, misses)

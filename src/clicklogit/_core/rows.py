@@ -52,7 +52,11 @@ class Rows:
         return np.array([((1 - targets) * weights).sum(), (targets * weights).sum()])
 
     def class_weighted(self, given: Any) -> "Rows":
-        """The rows with each class's weight multiplied by its number in `given`."""
+        """The rows with a further weight for each class: numbers, "balanced" or None."""
+        if given is None:
+            return self
+        if isinstance(given, str) and given == "balanced":
+            given = balanced_weights(self.class_totals)
         by_class, targets = (
             checked_vector("class_weight", given, self.n_classes, "class"),
             self.targets,
@@ -155,6 +159,4 @@ def checked_rows(
         weights = None
     offsets = checked_offsets(offsets, n_rows, score_count(n_classes))
     rows = Rows(matrix, targets, weights, offsets, n_classes)
-    if isinstance(class_weights, str) and class_weights == "balanced":
-        class_weights = balanced_weights(rows.class_totals)
-    return rows if class_weights is None else rows.class_weighted(class_weights)
+    return rows.class_weighted(class_weights)

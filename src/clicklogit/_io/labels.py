@@ -190,6 +190,17 @@ class Tally:
             self._files.get(name, set()).add(batch.file)
         return np.array([self._numbers[name] for name in names], np.int32)[labels.codes]
 
+    def absorb(self, later: "Tally") -> None:
+        """Count in the labels that another process met."""
+        for name in later._numbers:
+            self._numbers.setdefault(name, len(self._numbers))
+        if len(self) > MAX_CLASSES:
+            raise ValueError(f"the files have more than the limit of {MAX_CLASSES:,} classes")
+        self._places, self._texts = later._places | self._places, later._texts | self._texts
+        self._counts += later._counts
+        for name, files in later._files.items():
+            self._files[name] |= files
+
     def renumbering(self, classes: Classes) -> NDArray[np.int32]:
         """The class number for each of the numbers that `add` gave."""
         return np.array([classes.number(name) for name in self._numbers], np.int32)

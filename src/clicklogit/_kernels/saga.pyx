@@ -54,7 +54,8 @@ cdef inline inlined_void move(
     cdef double step = pace.step, pull = pace.pull
     cdef int c
     for c in range(size):
-        w[c] = weights[c] - pull * (weights[n_scores + c] + l2 * weights[c]) - step * (change[c] * x)
+        w[c] = weights[c] - pull * (weights[n_scores + c] + l2 * weights[c])
+        w[c] -= step * (change[c] * x)
         since[c] = weights[2 * n_scores + c] + change[c] * x
     if l1 != 0:
         for c in range(size):
@@ -301,5 +302,7 @@ def add_changes(
     with nogil:
         for j in range(state.shape[0]):
             for c in range(n_scores):
-                changes[0, j, c] = state[j, 1 + c] - point[j, c] + (0 if first else changes[0, j, c])
-                changes[1, j, c] = state[j, 1 + 2 * n_scores + c] + (0 if first else changes[1, j, c])
+                if first:
+                    changes[0, j, c] = changes[1, j, c] = 0.0
+                changes[0, j, c] += state[j, 1 + c] - point[j, c]
+                changes[1, j, c] += state[j, 1 + 2 * n_scores + c]

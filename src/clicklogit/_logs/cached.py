@@ -1,7 +1,7 @@
 """Training on every row at once: encode into the row cache, choose C, and refit."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from .._features.recipe import Recipe
 from .._io.batch import listed
 from .._io.labels import Classes, Tally
 from .._io.row_cache import RowCache
-from .._solvers.select import select_penalty
+from .._solvers.select import Selection, select_penalty
 from .._solvers.settings import Settings
-from .._solvers.train import fit
+from .._solvers.train import Fit, fit
 from .click_model import ClickModel
 from .examples import OutcomeCache, Outcomes
 from .log import Log
@@ -29,36 +29,54 @@ HELD_OUT_SHARE = 0.2
 FEWEST_ROWS_TO_CHOOSE = 50
 
 
+class Gathered(NamedTuple):
+    """Encoded rows. Labels are numbered as `tally` met them, unless that is empty."""
+
+    matrix: Matrix
+    outcomes: Outcomes
+    tally: Tally
+
+    def rows(self, classes: Classes) -> Rows:
+        outcomes = self.outcomes
+        if len(self.tally):
+            outcomes = replace(outcomes, labels=self.tally.renumbering(classes)[outcomes.labels])
+        return outcomes.rows(self.matrix, len(classes.names))
+
+
 def train_cached(log: Log, plan: Plan, choose_C: bool, min_count: int) -> ClickModel:
-    matrix, outcomes, classes = _gathered(log, plan)
+    read = gathered(log, plan, plan.settings.threads)
+    if read is None:
+        raise log.no_rows()
     if min_count > 1 and plan.recipe is not None:
-        recipe = without_rare(plan.recipe, [matrix], min_count)
-        plan, matrix = replace(plan, recipe=recipe), _kept(matrix, recipe)
-    rows = outcomes.rows(matrix, len(classes.names))
+        recipe = without_rare(plan.recipe, [read.matrix], min_count)
+        plan, read = (
+            replace(plan, recipe=recipe),
+            read._replace(matrix=only_kept(read.matrix, recipe)),
+        )
+    classes = plan.classes or read.tally.classes()
+    rows = read.rows(classes)
     present = np.flatnonzero(rows.class_totals)
     if len(present) < 2:
         cause = f"every label is {listed([classes.names[k] for k in present])}"
         raise ValueError(
             f"{cause if len(present) else 'every weight is 0'}; a model needs two classes"
         )
-    class_weights = plan.class_weights(classes)
-    weighted = outcomes.rows(matrix, rows.n_classes, class_weights) if class_weights else rows
+    weighted = rows.class_weighted(plan.class_weights(classes))
     fitted, settings, summary = fit_rows(rows, weighted, plan.settings, choose_C)
     return replace(plan, settings=settings).model(fitted, classes, summary)
 
 
-def _gathered(log: Log, plan: Plan) -> tuple[Matrix, Outcomes, Classes]:
+def gathered(log: Log, plan: Plan, threads: int) -> Gathered | None:
+    """Encode every row of the log, or return None if it has none."""
     matrices, cache, tally = RowCache(), OutcomeCache(), Tally()
-    for part in log.map(plan.examples, plan.settings.threads):
+    for part in log.map(plan.examples, threads):
         cache.append(part.outcomes(plan.classes or tally))
         matrices.append(part.matrix)
-    classes, outcomes = plan.classes or tally.classes(), cache.finish()
-    if plan.classes is None:
-        outcomes = replace(outcomes, labels=tally.renumbering(classes)[outcomes.labels])
-    return matrices.finish(plan.settings.threads), outcomes, classes
+    matrix = matrices.finish(threads)
+    return Gathered(matrix, cache.finish(), tally) if matrix.n_rows else None
 
 
-def _kept(matrix: Matrix, recipe: Recipe) -> Matrix:
+def only_kept(matrix: Matrix, recipe: Recipe) -> Matrix:
     """The matrix as a recipe that drops rare values would have encoded it."""
     kept = np.unpackbits(np.frombuffer(recipe.kept, np.uint8), bitorder="little").view(bool)
     cache = RowCache()
@@ -74,25 +92,27 @@ def fit_rows(
     rows: Rows, weighted: Rows, settings: Settings, choose_C: bool
 ) -> tuple[Model, Settings, dict[str, Any]]:
     """Fit `weighted`, which has the class weights, and measure on `rows`, which has not."""
-    summary: dict[str, Any] = {"rows": rows.n_rows}
     split = held_out(weighted) if choose_C else None
-    start = None
-    if split is not None:
-        selection = select_penalty(weighted, [split], settings)
-        settings, start = replace(settings, C=float(selection.C)), selection.start(settings)
+    selection = None if split is None else select_penalty(weighted, [split], settings)
+    if selection:
+        settings = replace(settings, C=float(selection.C))
+    result = fit(weighted, settings, selection.start(settings) if selection else None)
+    judged = rows if split is None else rows.take(split[1])
+    model = settings.as_sampled((selection.fits[0] if selection else result).model)
+    measured = measures(
+        judged, model.probabilities(judged.matrix, judged.offsets, settings.threads)
+    )
+    return result.model, settings, summary_of(rows.n_rows, result, settings, selection, measured)
+
+
+def summary_of(
+    n_rows: int, result: Fit, settings: Settings, selection: Selection | None, measured: Any
+) -> dict[str, Any]:
+    """What the model file says of a fit. `measured` is of the held-out rows, if any were."""
+    summary: dict[str, Any] = {"rows": n_rows, "held_out" if selection else "training": measured}
+    if selection:
         summary["search"] = sorted([float(C), float(v)] for (_, C), v in selection.losses.items())
-        summary["held_out"] = _measured(selection.fits[0].model, rows.take(split[1]), settings)
-    result = fit(weighted, settings, start)
-    if split is None:
-        summary["training"] = _measured(result.model, rows, settings)
-    summary |= {"epochs": result.epochs, "shortfall": result.shortfall(settings)}
-    return result.model, settings, summary
-
-
-def _measured(model: Model, rows: Rows, settings: Settings) -> dict[str, Any]:
-    # The model describes the traffic before any sampling of negatives, and these rows come after.
-    model = replace(model, intercept=model.intercept - settings.sampling_shift(rows.n_classes))
-    return measures(rows, model.probabilities(rows.matrix, rows.offsets, settings.threads))
+    return summary | {"epochs": result.epochs, "shortfall": result.shortfall(settings)}
 
 
 def held_out(rows: Rows) -> tuple[RowPick, RowPick] | None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Floats
+from .._core.matrix import featureless
 from .._core.threads import thread_count
 from .._io.batch import LABEL, Batch
 from .._io.labels import Classes
@@ -14,7 +15,7 @@ from .._io.source import Path, check_output
 from .click_model import ClickModel
 from .examples import Columns, Examples, OutcomeCache, examples
 from .inspect import Survey
-from .measures import featureless, measures
+from .measures import measures
 from .predict import checked_model, log_for, probabilities
 
 

@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from .._core import metrics
 from .._core.arrays import Floats
-from .._core.matrix import Matrix
 from .._core.rows import Rows
 
 TITLES = {
@@ -17,11 +14,6 @@ TITLES = {
     "auc": "AUC",
     "calibration": "calibration",
 }
-
-
-def featureless(n_rows: int) -> Matrix:
-    """A matrix for rows of which only the labels and weights matter."""
-    return Matrix(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), None, 0)
 
 
 def measures(rows: Rows, probabilities: Floats) -> dict[str, Any]:

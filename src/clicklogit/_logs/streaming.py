@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._core.metrics import base_log_loss
-from .._core.rows import checked_rows
+from .._core.metrics import entropy
 from .._io.labels import Classes
 from .._solvers.settings import Settings
 from .._solvers.stream import Stream
 from .click_model import ClickModel
 from .examples import Columns
 from .log import Log
-from .measures import featureless
 from .plan import MAX_INDEX, Plan
 
 
@@ -41,7 +39,7 @@ def train_streaming(log: Log, plan: Plan, earlier: ClickModel | None, threads: i
         width = max(width, part.matrix.width)
         if width > room:
             room = min(2 * width, MAX_INDEX + 1)
-            stream = _resized(stream, room)
+            stream = stream.resized(room)
         rows = part.outcomes(classes).rows(
             replace(part.matrix, width=room), n_classes, class_weights
         )
@@ -50,10 +48,9 @@ def train_streaming(log: Log, plan: Plan, earlier: ClickModel | None, threads: i
     if n_rows == before:
         raise log.no_rows()
     if room > width:
-        stream = _resized(stream, width)
+        stream = stream.resized(width)
 
-    by_class = checked_rows(featureless(n_classes), np.arange(n_classes), n_classes, weights=totals)
-    losses = {"log_loss": float(stream.progressive_loss), "base_log_loss": base_log_loss(by_class)}
+    losses = {"log_loss": float(stream.progressive_loss), "base_log_loss": entropy(totals)}
     summary = {
         "rows": n_rows,
         "class_totals": totals.tolist(),
@@ -61,13 +58,6 @@ def train_streaming(log: Log, plan: Plan, earlier: ClickModel | None, threads: i
     }
     state = stream.snapshot()  # first, so that its scratch memory is free again for the weights
     return plan.model(stream.model(), classes, summary, state)
-
-
-def _resized(stream: Stream, width: int) -> Stream:
-    """The same stream at another width. The intercept's state follows the last column's."""
-    snapshot = stream.snapshot()
-    snapshot["features"][snapshot["features"] == stream.width] = width
-    return Stream.restore(width, stream.n_classes, stream.settings, snapshot)
 
 
 def _progress(model: ClickModel) -> tuple[int, Any]:

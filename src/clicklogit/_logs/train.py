@@ -49,6 +49,8 @@ def train(
     format: str | None = None,
     encoding: str = "utf-8",
     n_jobs: int | None = -1,
+    scheduler: Any = None,
+    workers: int | None = None,
     verbose: bool = False,
     **solver_options: Any,
 ) -> ClickModel:
@@ -79,6 +81,10 @@ def train(
     encoding : str, default="utf-8"
     n_jobs : int, default=-1
         The number of threads; -1 is every core. The same call gives the same model.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster whose workers read, encode and fit the files. It needs the extra ``dask``.
+    workers : int, optional
+        Start such a cluster on this machine instead, listening on loopback only.
     verbose : bool, default=False
         Print the columns' roles, and draw progress bars if stderr is a terminal.
     **solver_options
@@ -105,6 +111,9 @@ def train(
     columns = _given(label=label, weight=weight, impressions=impressions, offset=offset)
     features = _feature_options(bits, ignore, roles, crosses)
     streaming = resume is not None or options.get("solver") in STREAMING_SOLVERS
+    on_cluster = scheduler is not None or workers is not None
+    if streaming and on_cluster:
+        raise ValueError("a stream takes one row after another, so it cannot use a cluster")
     if streaming and min_count > 1:
         raise ValueError("min_count needs every row counted first, so it cannot go with streaming")
 
@@ -152,7 +161,15 @@ def train(
         plan = Plan(recipe, special, log.format, settings, known, class_weight, features)
         if streaming:
             return train_streaming(log, plan, None, threads)
-        return train_cached(log, plan, "C" not in options, min_count)
+        if not on_cluster:
+            return train_cached(log, plan, "C" not in options, min_count)
+    if log.files is None:
+        raise ValueError("a cluster reads files; for a Dask DataFrame, see clicklogit.dask")
+    from .._cluster.connect import connected
+    from .distributed import train_on_cluster
+
+    with connected(scheduler, workers) as client:
+        return train_on_cluster(client, log.files, reading, plan, "C" not in options, min_count)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -73,8 +73,8 @@ class Loop:
             self._check(current, guess)
         if self._may_narrow and not self._finished():
             shares = self._objective.class_shares
-            # Residuals will move by a share of the labels' deviation; less from a warm start.
-            drift = (0.15 if point[:-1].any() else 0.5) * math.sqrt((shares * (1 - shares)).max())
+            # A fit moves the residuals by about half the labels' standard deviation.
+            drift = 0.5 * math.sqrt((shares * (1 - shares)).max())
             self._next = self._working.narrowed(current, drift)
         while not self._finished():
             if self._next is not None:

@@ -131,6 +131,12 @@ class Stream:
         learner.seen, (learner.loss, stream._weight) = int(totals[0]), totals[1:].tolist()
         return stream
 
+    def resized(self, width: int) -> "Stream":
+        """The same stream at another width, which must hold every column in use."""
+        snapshot = self.snapshot()
+        snapshot["features"][snapshot["features"] == self.width] = width
+        return self.restore(width, self.n_classes, self.settings, snapshot)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, (
             self.width,

@@ -123,6 +123,14 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, metavar="N", help="the rows in a step of sgd")
     add("--seed", type=int, metavar="N", help="for the rows' order (default: 0)")
 
+    add = (
+        parser.add_argument_group("cluster (needs Dask)")
+        .add_mutually_exclusive_group()
+        .add_argument
+    )
+    add("--scheduler", metavar="ADDRESS", help="have this cluster's workers read and fit the files")
+    add("--workers", type=int, metavar="N", help="start N workers on this machine, on loopback")
+
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", **_FILES)
