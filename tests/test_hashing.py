@@ -109,11 +109,13 @@ def test_integers_of_any_type_agree_with_their_text(data, sign, bits):
 def test_floats_agree_with_their_text_and_with_float32(data, cells):
     typed = data.draw(laid_out(cells, pa.float64()))
     written = pa.array(map(repr, cells), pa.string())
-    for column in (CATEGORY, COUNT, NUMBER):
+    for column in (CATEGORY, NUMBER):
         assert encoded(column, typed) == encoded(column, written) == expected(column, cells)
         assert_scored_alike(column, cells)
-    for column in (COUNT, NUMBER):
-        assert encoded(column, pa.array(cells, pa.float32())) == expected(column, cells)
+    assert encoded(NUMBER, pa.array(cells, pa.float32())) == expected(NUMBER, cells)
+    whole = [cell and cell // 1 for cell in cells]
+    for each in (pa.array(whole, pa.float32()), pa.array(map(repr, whole), pa.string())):
+        assert encoded(COUNT, each) == expected(COUNT, whole)
 
 
 def test_every_small_count():
@@ -246,6 +248,13 @@ def test_spellings_of_a_sunday_at_one(spelling, cell):
         (NUMBER, "1,234", "number:decimal-comma or number:thousands-comma"),
         (TIME, "03/11/2019", "time:day-first or time:month-first"),
         (COUNT, "12a", "not a count"),
+        (COUNT, "2.444", "not a count"),
+        (COUNT, "0,5", "not a count"),
+        (NUMBER, "#VALUE!", "not a number"),
+        (NUMBER, "\uff11\uff12", "not a number"),
+        (TIME, "43793", "not a time"),
+        (TIME, "43793.545", "not a time"),
+        (TIME, "20191124", "not a time"),
         (NUMBER, "623049e6", "not a number"),
         (TIME, "2019-02-30", "not a time"),
         (TIME, "2019-02-03 10:00-25:00", "not a time"),
@@ -257,6 +266,8 @@ def test_a_cell_that_does_not_suit_its_role(column, cell, message):
     cells = pa.chunked_array([[""] * 3, [""] * 30_000 + [cell]])
     with pytest.raises(CellError, match=f"row 30003: column 'x' holds '{cell}'.*{message}"):
         encoded(column, cells)
+    with pytest.raises(CellError, match=message):
+        assert_scored_alike(column, [cell], [None])
 
 
 def test_a_word_among_numbers_is_a_value_of_its_own():
@@ -271,7 +282,7 @@ def test_any_bytes_give_features_or_an_error_that_names_the_cell(cells):
         try:
             assert all(encoded(column, pa.array(cells, pa.binary())))
         except CellError as error:
-            assert re.search(rb"\d", cells[error.row])
+            assert re.search(rb"[\d#\x80-\xff]", cells[error.row])
 
 
 @pytest.mark.parametrize("offsets", [[0, 2**30, 4], [0, -5, 4], [0, 20, 2]])

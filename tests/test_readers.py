@@ -164,6 +164,18 @@ def test_criteo_is_recognised_with_or_without_its_label(rows):
     )
     del row["label"]
     assert rows(CRITEO[2:]) == [row]
+
+
+@pytest.mark.parametrize("line", [CRITEO, CRITEO[2:], CRITEO + b"ab12cd34"])
+@pytest.mark.parametrize("end", [b"\t\n", b"\t\r\n", b"\n\n", b"\n\t\t\n"])
+def test_criteo_with_trailing_tabs_or_empty_rows(rows, line, end):
+    clean = rows(line) * 3
+    assert rows((line + end) * 3) == rows(b"\t\t\n" + (line + end) * 3) == clean
+
+
+def test_a_cell_after_criteos_trailing_tab_is_an_error(rows):
+    with pytest.raises(ValueError, match="line 1001: the row has 41 cells"):
+        rows((CRITEO + b"\t\n") * 1000 + CRITEO + b"\tx\n")
     with pytest.raises(ValueError, match=r"40 tab-separated cells .* the first line has 3"):
         rows(CLEAN, format="criteo")
 

@@ -32,6 +32,9 @@ CASES = {
     "named ids": ("adID", VISITS, "category"),
     "versions": ("x", rng.choice(["4.4", "4.4.2", "10.0", "9"], N), "category"),
     "hexadecimal": ("x", rng.choice(["623049e6", "7e091613", "12345678"], N), "category"),
+    "hexadecimal, mostly digits": ("x", [*(VISITS + 10**7).astype(str), "1000a2f3"], "category"),
+    "ids and a stray": ("x", [*(np.arange(N) * 7919 % 1000).astype(str), "A17"], "category"),
+    "a few prices": ("x", ["$5", "$10", "$20"] * 50, "category"),
     "visits": ("x", VISITS, "count"),
     "visits with a word": ("x", np.where(VISITS == 3, "unknown", VISITS.astype(str)), "count"),
     "visits with commas": ("x", [f"{n:,}" for n in VISITS * 9], "count:thousands-comma"),
@@ -70,6 +73,41 @@ def test_choices_win_over_guesses():
 def test_a_spelling_that_the_rows_do_not_settle_is_an_error(cells):
     with pytest.raises(ValueError, match=r"column 'x'.*can be read two ways"):
         role_of("x", cells)
+
+
+PRICES = [f"{n / 7:.2f}" for n in VISITS]
+
+
+@pytest.mark.parametrize(
+    ("cells", "strays", "role"),
+    [
+        (PRICES, ["#DIV/0!"], "number"),
+        (PRICES, ["#REF!"] * 3000, "number"),
+        (PRICES, ["tbd", "ask", "free", "none yet"], "number"),
+        ([price.replace(".", ",") for price in PRICES], ["#DIV/0!"], "number"),
+        (np.linspace(0, 1, N), ["12 kg"], "number"),
+        ([0.5, 1.5], ["oops"], "number"),
+        (VISITS, ["#NAME?"], "count"),
+        (DAYS, ["#VALUE!"], "time"),
+        ([], [f"${price}" for price in PRICES], "number"),
+        (range(500), [f"{n:,}".replace(",", " ") for n in range(1000, 3000)], "number"),
+    ],
+)
+def test_strays_among_numbers_are_an_error_unless_the_role_is_given(cells, strays, role):
+    column = [*map(str, cells), *strays]
+    with pytest.raises(ValueError) as error:
+        role_of("x", column)
+    assert f"row {len(cells)}: column 'x' holds '{strays[0]}', which is not a {role}" in str(
+        error.value
+    )
+    assert role_of("x", column, roles={"x": "category"}) == "category"
+
+
+def test_ids_that_may_repeat_after_the_first_rows_are_kept():
+    ids = [f"u{i}" for i in range(SAMPLE_ROWS)]
+    assert {role_of(name, ids) for name in ("user_id", "deviceID", "uid")} == {"category"}
+    assert {role_of(name, ids) for name in ("id", "request_id")} == {"ignore"}
+    assert role_of("user_id", ids[:5000]) == "ignore"
 
 
 def test_only_the_first_rows_count_however_they_are_batched():

@@ -61,7 +61,17 @@ def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> 
     if kind == Kind.AMBIGUOUS:
         first, second = (f"{column.role}:{s}" for s in SPELLINGS[column.role][1:])
         problem = f"{shown}, which can be read two ways; train with its role as {first} or {second}"
-    elif column.role != "category":
+    elif column.role == "count":
+        problem = (
+            f"{shown}, which is not a count; write it as a whole number in plain digits, or train "
+            "with it as a number or a category"
+        )
+    elif column.role == "time":
+        problem = (
+            f"{shown}, which is not a time; write it as 2019-11-24 13:05 or as Unix time, or train "
+            "with it as a category"
+        )
+    elif column.role == "number":
         problem = f"{shown}, which is not a {column.role}; mend it, or train with it as a category"
     elif kind == Kind.ROUNDED:
         problem = (

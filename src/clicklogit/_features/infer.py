@@ -7,10 +7,9 @@ from typing import Any
 
 from .names import is_unnamed, positions
 from .recipe import Column, Recipe, check_bits, check_column_count, check_cross_count
-from .roles import chosen_column, guessed_column
+from .roles import SAMPLE_ROWS, chosen_column, guessed_column
 from .tables import first_cells, named_columns
 
-SAMPLE_ROWS = 20_000
 ALL_PAIRS = "all"
 _LEAST_BITS = 20
 _COLUMNS_A_FEATURE = 256  # so that about one feature in 256 shares its column

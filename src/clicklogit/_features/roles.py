@@ -5,19 +5,27 @@ Only what the cells mean is looked at, never their Arrow type, so text and typed
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .arrow import Kind, Values, bad_cell, cell_error, shown_cell, values_of
+from .arrow import CellError, Kind, Values, bad_cell, cell_error, shown_cell, values_of
 from .recipe import SPELLINGS, Column
+from .strays import few_strays, first_formatted, texts
 
+SAMPLE_ROWS = 20_000
 _ID_NAME = re.compile(
     r"c \d+|(.* )?(id|ids|uid|uuid|guid|key|code|zip|zipcode|postcode|hash|category|cat|type"
     r"|version|user|site|app|ad|item|campaign|creative|advertiser|publisher|device|domain|product"
     r"|customer|placement|city|country|region)( ?id)?( \d+)?"
+)
+# What comes back in a long log, unlike a row's `id` or a `request_id`.
+_RETURNING_NAME = re.compile(
+    r"c \d+|(.* )?(uid|ip|(user|visitor|customer|member|account|cookie|device|item|product|ad)"
+    r"( ?(id|uuid|guid|key|hash))?)"
 )
 _AMOUNT_NAME = re.compile(r"\b(n|count|cnt|total|per|price|amount|age|cost|income|duration)\b")
 _TIME_NAME = re.compile(r"\b(time|timestamp|ts|date|datetime|epoch|at|created)\b")
@@ -35,7 +43,10 @@ def guessed_column(name: str, array: pa.Array) -> tuple[Column, int]:
     unique = present.sum() >= _ENOUGH_ROWS and n_distinct >= 0.999 * present.sum()
     if column := _as_time(name, array) or _as_measure(name, array, unique):
         return column, min(n_distinct, _BUCKETS)
-    if unique:
+    if not _hexadecimal_length(array, values):
+        _refuse_strays(name, array, values, n_distinct, unique)
+    may_return = len(array) >= SAMPLE_ROWS and _RETURNING_NAME.fullmatch(_in_words(name))
+    if unique and not may_return:
         return Column(name, "ignore", reason="values do not repeat"), n_distinct
     return _category(name, array, values), n_distinct
 
@@ -58,6 +69,29 @@ def _checked(column: Column, array: pa.Array) -> Values:
         row = len(values.kinds) - 1
         raise cell_error(column, int(values.kinds[row]), bad_cell(array, row), row)
     return values
+
+
+def _refuse_strays(
+    name: str, array: pa.Array, values: Values, n_distinct: int, unique: bool
+) -> None:
+    """Stop at a cell without which the column would be a count, a number or a time."""
+    number = Column(name, "number")
+    if n_distinct > _FEW_VALUES and not _named_id(_in_words(name)):
+        row = first_formatted(number, array, values)
+        if row is not None:
+            raise cell_error(number, Kind.UNREADABLE, shown_cell(array, row), row)
+    for reading in (Column(name, "time"), number):
+        strays = few_strays(reading, array, values)
+        if strays is None:
+            continue
+        rows = np.flatnonzero(~strays & (values.kinds != Kind.MISSING))
+        rest = pa.array(texts(array, rows), pa.string())
+        column: Column | None = reading
+        with suppress(CellError):  # two spellings fit, and each gives this role
+            column = _as_measure(name, rest, unique) if reading is number else _as_time(name, rest)
+        if column and column.n_features:
+            row = int(strays.argmax())
+            raise cell_error(column, Kind.UNREADABLE, shown_cell(array, row), row)
 
 
 def _spelled(column: Column, array: pa.Array) -> tuple[Column, Values] | None:
@@ -91,13 +125,25 @@ def _in_words(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name[:200])).lower()
 
 
-def _category(name: str, array: pa.Array, values: Values) -> Column:
-    """Note the length of hexadecimal ids, to tell when pandas has read `623049e6` as a float."""
-    rows = np.flatnonzero(values.kinds == Kind.TEXT)[:50]
-    ids = [str(shown_cell(array, int(row))).strip() for row in rows]
+def _named_amount(words: str) -> bool:
+    return bool(_AMOUNT_NAME.search(words)) and not words.endswith("id")
+
+
+def _named_id(words: str) -> bool:
+    return bool(_ID_NAME.fullmatch(words)) and not _named_amount(words)
+
+
+def _hexadecimal_length(array: pa.Array, values: Values) -> int:
+    """The length of the column's texts if they are hexadecimal ids, or else 0."""
+    ids = texts(array, np.flatnonzero(values.kinds == Kind.TEXT)[:50])
     length = len(ids[0]) if ids else 0
     hexadecimal = re.compile(rf"(?=.*\d)[0-9a-fA-F]{{{length}}}")
-    if 5 <= length <= 15 and all(map(hexadecimal.fullmatch, ids)):
+    return length if 5 <= length <= 15 and all(map(hexadecimal.fullmatch, ids)) else 0
+
+
+def _category(name: str, array: pa.Array, values: Values) -> Column:
+    """Note the length of hexadecimal ids, to tell when pandas has read `623049e6` as a float."""
+    if length := _hexadecimal_length(array, values):
         return Column(name, "category", id_length=length * all(_numbers(values) < 10.0**length))
     return Column(name, "category")
 
@@ -125,8 +171,7 @@ def _as_time(name: str, array: pa.Array) -> Column | None:
 def _as_measure(name: str, array: pa.Array, unique: bool) -> Column | None:
     """A count, a number or a counter. None leaves the column to be a category."""
     words = _in_words(name)
-    named_amount = bool(_AMOUNT_NAME.search(words)) and not words.endswith("id")
-    named_id = bool(_ID_NAME.fullmatch(words)) and not named_amount
+    named_amount, named_id = _named_amount(words), _named_id(words)
     if named_id and not words.startswith("c "):
         return None
     spelled = _spelled(Column(name, "number"), array)

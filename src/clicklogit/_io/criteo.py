@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,9 +25,24 @@ _ID = re.compile(r"[0-9a-fA-F]{8}")
 def _first_record(head: bytes) -> tuple[bytes, list[str], int]:
     """Its separator, which is a tab unless a spreadsheet has saved the file, its cells and end."""
     head = head[:65536]
-    start = len(head) - len(head.lstrip(b" \r\n"))
+    padding = head[: len(head) - len(head.lstrip(b' \r\n"' + b"".join(delimited.SEPARATORS)))]
+    start = max(padding.rfind(b"\n"), padding.rfind(b"\r")) + 1
     records = (delimited.record_at(head, start, each) for each in delimited.SEPARATORS)
     return max(records, key=lambda record: len(record[1]))
+
+
+def _has_trailing(head: bytes, separator: bytes, n_cells: int) -> bool:
+    """Whether every line ends with a separator too many, and not just with an empty C26."""
+    lines = head[:65536].splitlines()
+    rows = [line.split(separator) for line in lines[: -1 if len(head) > 65536 else None]]
+    rows = [row for row in rows if len(row) == n_cells]
+    if any(row[-1] for row in rows):
+        return False
+    # Of 40 cells, the 14th is a count if the first is a label, and else an id.
+    return n_cells == len(_FEATURES) + 2 or (
+        n_cells == len(_FEATURES) + 1
+        and any(re.fullmatch(rb'"?(?!\d{8})[0-9a-fA-F]{8}"?', row[len(COUNTS)]) for row in rows)
+    )
 
 
 def recognises(head: bytes) -> bool:
@@ -37,6 +53,8 @@ def recognises(head: bytes) -> bool:
 
 def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
     separator, cells, end = _first_record(source.head)
+    trailing = cells[-1] == "" and _has_trailing(source.head, separator, len(cells))
+    cells = cells[:-1] if trailing else cells
     if len(cells) - len(_FEATURES) not in (0, 1):
         raise ValueError(
             f"{source.name}: Criteo's layout has 40 tab-separated cells a line, or 39 with no "
@@ -49,6 +67,9 @@ def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
     header = [cell.strip().upper() for cell in cells[-len(_FEATURES) :]] == _FEATURES
     plain = separator == b"\t" and b'"' not in source.head[:end]
     for block in blocks(source, None if plain else separator, skip=end if header else 0):
+        if trailing:
+            text = block.text.replace(b"\r\n", b"\n").replace(separator + b"\n", b"\n")
+            block = replace(block, text=text)
         yield partial(parse if plain else delimited.parse, block, layout)
 
 

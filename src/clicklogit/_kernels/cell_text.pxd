@@ -15,6 +15,7 @@ from .cell_time cimport (
 )
 from .cell_value cimport (
     AMBIGUOUS,
+    FRACTION,
     INTEGER,
     MISSING,
     TEXT,
@@ -111,6 +112,16 @@ cdef inline Value parse_measure(Cursor text, const Rule* rule) noexcept nogil:
     return value
 
 
+cdef inline Value suited(Value value, int role) noexcept nogil:
+    """Refuse a number that its role would misread.
+
+    `2.444` in a count may mean 2,444. A time before 1973 is a spreadsheet's day, or `20191124`.
+    """
+    if (role == COUNT and value.kind == FRACTION) or (role == TIME and 0 < value.number < 1e8):
+        value.kind = UNREADABLE
+    return value
+
+
 cdef inline bint is_space(uint8_t character) noexcept nogil:
     return character == c' ' or c'\t' <= character <= c'\r'
 
@@ -132,11 +143,12 @@ cdef inline Value any_text_value(
 
     if rule.role != CATEGORY:
         value = parse_measure(text, rule)
-        if value.kind != UNREADABLE:
+        if value.kind != UNREADABLE or start[0] == c'#':  # as a spreadsheet's errors start
             return value
-        # A word such as `unknown` is a value of its own. Anything with digits is a mistake.
+        # A word such as `unknown` is a value of its own. Anything with digits is a mistake,
+        # and what is not ASCII may be another script's digits.
         for i in range(size):
-            if c'0' <= start[i] <= c'9':
+            if c'0' <= start[i] <= c'9' or start[i] >= 0x80:
                 return value
     elif start[0] <= c'9':
         value = parse_number(text, c'.', 0, True)
@@ -171,6 +183,6 @@ cdef inline Value text_value(
     const uint8_t* text, int64_t size, int64_t room, const Rule* rule
 ) noexcept nogil:
     cdef Value value
-    if quick_text_value(text, size, room, rule.role, &value):
-        return value
-    return any_text_value(text, size, room, rule)
+    if not quick_text_value(text, size, room, rule.role, &value):
+        value = any_text_value(text, size, room, rule)
+    return suited(value, rule.role)
