@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .arrow import CellError, Kind, Values, bad_cell, cell_error, shown_cell, values_of
 from .recipe import SPELLINGS, Column
-from .strays import few_strays, first_formatted, texts
+from .strays import few_strays, first_formatted, first_thousands_point, texts
 
 SAMPLE_ROWS = 20_000
 _ID_NAME = re.compile(
@@ -42,6 +42,8 @@ def guessed_column(name: str, array: pa.Array) -> tuple[Column, int]:
     n_distinct = _n_distinct(values.words[present] + values.kinds[present])
     unique = present.sum() >= _ENOUGH_ROWS and n_distinct >= 0.999 * present.sum()
     if column := _as_time(name, array) or _as_measure(name, array, unique):
+        if (row := first_thousands_point(values)) is not None:
+            raise cell_error(Column(name, "count"), Kind.UNREADABLE, shown_cell(array, row), row)
         return column, min(n_distinct, _BUCKETS)
     if not _hexadecimal_length(array, values):
         _refuse_strays(name, array, values, n_distinct, unique)

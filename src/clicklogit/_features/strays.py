@@ -34,6 +34,18 @@ def first_formatted(column: Column, array: pa.Array, values: Values) -> int | No
     return next((row for row in rows_like.tolist() if _is_stray(column, array, row)), None)
 
 
+def first_thousands_point(values: Values) -> int | None:
+    """The first row like `2.444`, if all else in the column is whole numbers below 1,000."""
+    rows = np.flatnonzero(values.kinds == Kind.FRACTION)
+    whole = values.numbers[values.kinds == Kind.INTEGER]
+    if not len(rows) or len(np.unique(whole)) <= max(_FEW_KINDS, min(len(rows) // 10, 100)):
+        return None
+    thousands = 1000 * np.abs(values.numbers[rows])
+    rounded = np.rint(thousands)
+    fits = (np.abs(thousands - rounded) < 1e-6) & (rounded > 1000) & (rounded < 1e6)
+    return int(rows[0]) if whole.max() < 1000 and fits.all() and (rounded % 10).any() else None
+
+
 def few_strays(column: Column, array: pa.Array, values: Values) -> NDArray[np.bool_] | None:
     """Which rows hold text that does not suit `column`. None if there are none, or many."""
     is_text = values.kinds == Kind.TEXT
