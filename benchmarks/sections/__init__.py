@@ -2,6 +2,7 @@
 and a docstring that heads its part of the report."""
 
 from . import (
+    cluster,
     criteo_size,
     huge,
     kernels,
@@ -25,6 +26,7 @@ SECTIONS = {
         libsvm,
         stream,
         train,
+        cluster,
         criteo_size,
         huge,
     )

@@ -4,7 +4,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from .rows cimport Csr, value, view_matrix
+from .rows cimport Csr, in_use, value, view_matrix
 
 ctypedef fused count_t:
     int32_t
@@ -97,3 +97,11 @@ def copy_rows(
                 &copy[size * indptr[i]], &source[size * starts[i]],
                 size * (indptr[i + 1] - indptr[i]),
             )
+
+
+def mark_used(const double[:, ::1] state, unsigned char[::1] marks):
+    """Mark the features whose state is not all zeros."""
+    cdef Py_ssize_t j
+    with nogil:
+        for j in range(state.shape[0]):
+            marks[j] = in_use(&state[j, 0], state.shape[1])

@@ -123,3 +123,12 @@ cdef inline inlined_void prefetch_state(
     else:
         for k in range(x.indptr[i], x.indptr[i + 1]):
             prefetch_span(state + x.indices[k] * stride, 8 * min(stride, 48))
+
+
+cdef inline bint in_use(const double* feature, Py_ssize_t size) noexcept nogil:
+    """Whether a feature's state has ever been written."""
+    cdef Py_ssize_t c
+    cdef bint found = False
+    for c in range(size):
+        found |= feature[c] != 0
+    return found

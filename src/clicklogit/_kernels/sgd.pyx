@@ -4,14 +4,14 @@ A feature's state lies side by side: the batch that last touched it, then for ea
 weight, its summed squared gradients, and its gradient in that batch. The intercept comes last.
 """
 
-from libc.math cimport expm1, log1p, sqrt
+from libc.math cimport exp, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from .link cimport link
+from .link cimport link, log_one_plus
 from .portable cimport inlined_void
 from .rows cimport (
-    Data, offset, prefetch_rows, prefetch_state, target, value, view_rows, weight
+    Data, in_use, offset, prefetch_rows, prefetch_state, target, value, view_rows, weight
 )
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
@@ -34,14 +34,14 @@ cdef inline double shrunk(double w, double l1, double l2, double times) noexcept
     """Return `w` after `times` rounds of `w = soft_threshold(w, l1) / (1 + l2)`."""
     # `span` is the sum of (1 + l2)**-k over k = 1..times. Most gaps are short enough for a series.
     cdef double span
-    cdef int k
-    if times * l2 < 1e-2:
-        span = 1.0
-        for k in range(6, 0, -1):
-            span = 1.0 - (times + k) * l2 * (1.0 / (k + 1)) * span
-        span *= times
+    cdef double total = times * l2
+    if total < 1e-3:
+        span = 1.0 - (total + 3.0 * l2) * 0.25 * (1.0 - (total + 4.0 * l2) * 0.2)
+        span = times * (1.0 - (total + l2) * 0.5 * (1.0 - (total + 2.0 * l2) * (1.0 / 3.0) * span))
+    elif l2 < 1e-4:
+        span = (1.0 - exp(-total * (1.0 - l2 * (0.5 - l2 * (1.0 / 3.0 - l2 * 0.25))))) / l2
     else:
-        span = -expm1(-times * log1p(l2)) / l2
+        span = (1.0 - exp(-times * log_one_plus(l2))) / l2
     return soft_threshold(w * (1.0 - span * l2), l1 * span)
 
 
@@ -74,15 +74,16 @@ cdef inline inlined_void learn(
     """Add row `i` to its batch's gradient, and leave its weighted loss in `p[0]`."""
     cdef Py_ssize_t j, c, stride = 3 * n_scores + 1
     cdef int64_t k
-    cdef double loss
+    cdef double loss, score
     catch_up(bias, n_scores, rule, 0.0, batch)
-    for c in range(n_scores):
-        p[c] = bias[1 + c] + offset(data, i, c)
     for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
         j = data.x.indices[k]
         catch_up(state + j * stride, n_scores, rule, factor_of(rule.strength, j), batch)
-        for c in range(n_scores):
-            p[c] += state[j * stride + 1 + c] * value(data.x, k)
+    for c in range(n_scores):
+        score = bias[1 + c] + offset(data, i, c)
+        for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
+            score += state[data.x.indices[k] * stride + 1 + c] * value(data.x, k)
+        p[c] = score
     loss = weight(data, i) * link(p, n_scores, data.targets[i])
     for c in range(n_scores):
         p[c] = weight(data, i) * (p[c] - target(data, i, c))
@@ -132,14 +133,6 @@ def run_rows(
                 learn(data, order[t], &state[0, 0], bias, view, batch, &work[0], data.n_scores)
                 loss += work[0]
     return loss
-
-
-cdef inline bint in_use(const double* feature, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(size):
-        if feature[c] != 0:
-            return True
-    return False
 
 
 def settle(double[:, ::1] state, rule, int64_t seen, double[:, ::1] point, double[::1] work):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Floats, Ints, aligned_zeros
 from .._core.rows import Rows
 from .._kernels import ftrl as kernel
 from .learner import Learner
@@ -31,7 +31,11 @@ class Ftrl(Learner):
 
     def learn(self, rows: Rows, order: Order) -> None:
         if len(order):
-            rule, work = self.shared(self._passes), np.empty(self.n_scores)
+            longest = (rows.matrix.indptr[1:][order] - rows.matrix.indptr[order]).max()
+            rule, work = (
+                self.shared(self._passes),
+                aligned_zeros(6, (longest + 8) // 8 * 8 * self.n_scores),
+            )
             self.loss = kernel.run_rows(rows, order, self.state, rule, self.loss, work)
             self.seen += len(order)
 

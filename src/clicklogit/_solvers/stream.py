@@ -10,6 +10,7 @@ from .._core.arrays import Floats, Ints
 from .._core.loss import MAX_VALUE
 from .._core.model import Model
 from .._core.rows import Rows, score_count
+from .._kernels.columns import mark_used
 from .ftrl import Ftrl
 from .learner import Learner, Rule, weighted_only
 from .settings import Settings
@@ -94,11 +95,12 @@ class Stream:
     def snapshot(self) -> dict[str, Any]:
         """The arrays from which `restore` carries on. Unused features are left out."""
         learner = self._learner
-        features = np.flatnonzero(learner.state.ravel() != 0) // learner.state.shape[1]
-        features = features[np.diff(features, prepend=-1) > 0]
+        marks = np.empty(len(learner.state), bool)
+        mark_used(learner.state, marks.view(np.uint8))
+        features = np.flatnonzero(marks)
         return {
-            "features": features.astype(np.int64),
-            "state": learner.state[features],
+            "features": features.astype(np.int64, copy=False),
+            "state": learner.state.take(features, axis=0),
             "totals": np.array([learner.seen, learner.loss, self._weight]),
         }
 
