@@ -270,6 +270,14 @@ def test_a_cell_that_does_not_suit_its_role(column, cell, message):
         assert_scored_alike(column, [cell], [None])
 
 
+@pytest.mark.parametrize(("column", "cell"), [(COUNT, 2.444), (TIME, 43793), (TIME, 43793.5)])
+def test_a_typed_number_is_refused_as_its_text_is(column, cell):
+    with pytest.raises(CellError, match=f"holds {cell}, which is not a {column.role}"):
+        encoded(column, [cell])
+    with pytest.raises(CellError, match=f"holds {cell}, which is not a {column.role}"):
+        assert_scored_alike(column, [cell], [None])
+
+
 def test_a_word_among_numbers_is_a_value_of_its_own():
     for column in (COUNT, NUMBER, TIME):
         assert encoded(column, ["unknown", "?"]) == expected(CATEGORY, ["unknown", "?"])

@@ -180,7 +180,7 @@ def assert_works_or_is_refused(data, path):
     except ValueError as error:
         assert str(error).startswith(str(path))
         return
-    row = dict.fromkeys(back.recipe.names, 1) if back.recipe else {0: 1}
+    row = dict.fromkeys(back.recipe.names, 10**9) if back.recipe else {0: 1}
     served = list(back.predict_one(row).values())
     assert sum(served) == pytest.approx(1)
     if back.recipe:

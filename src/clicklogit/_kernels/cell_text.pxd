@@ -183,6 +183,6 @@ cdef inline Value text_value(
     const uint8_t* text, int64_t size, int64_t room, const Rule* rule
 ) noexcept nogil:
     cdef Value value
-    if not quick_text_value(text, size, room, rule.role, &value):
-        value = any_text_value(text, size, room, rule)
-    return suited(value, rule.role)
+    if quick_text_value(text, size, room, rule.role, &value):
+        return value
+    return any_text_value(text, size, room, rule)

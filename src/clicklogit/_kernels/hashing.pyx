@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from numpy import float32
 
 from .arrow_cells cimport LARGE_STRING, Source, cell_value, is_valid
-from .cell_text cimport CATEGORY, COUNT, TIME, Rule, quick_text_value, text_value
+from .cell_text cimport CATEGORY, COUNT, TIME, Rule, quick_text_value, suited, text_value
 from .cell_value cimport (
     BUCKET,
     HOUR,
@@ -121,6 +121,7 @@ cdef inline bint hash_value(
     if rule.role == CATEGORY:
         hashes[0] = feature_hash(rule, value.kind, value.word)
         return value.kind < ROUNDED
+    value = suited(value, rule.role)
     if rule.role == TIME:
         return hash_time(value, rule, hashes, stride)
     cdef uint64_t bucket = (
