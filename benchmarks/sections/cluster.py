@@ -5,6 +5,7 @@ by itself at the default `tol`. The large rows are hashed to a million columns a
 blocks on disk, inside the clock. The local fit starts with its matrix in memory.
 """
 
+import logging
 import tempfile
 import time
 from pathlib import Path
@@ -24,8 +25,8 @@ from ..lines import Line, duration, megabytes, speedup
 from ..options import Options
 
 FIELDS, SLOTS = 39, 26_000
-WORKER_BYTES = 750_000_000
-N_BLOCKS = 40
+WORKER_BYTES = 650_000_000
+N_BLOCKS = 50
 
 
 def measure(options: Options) -> list[Line]:
@@ -39,7 +40,7 @@ def _cluster(workers: int, threads: int = 1, memory: int | None = None) -> Local
         memory_limit=memory,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
-        silence_logs=50,
+        silence_logs=logging.CRITICAL,
     )
 
 
@@ -98,7 +99,7 @@ def _read_block(path: Path) -> sp.csr_matrix:
 
 
 def _large(options: Options) -> list[Line]:
-    size = options.scaled(10_000_000) // N_BLOCKS
+    size = options.scaled(8_000_000) // N_BLOCKS
     with tempfile.TemporaryDirectory(dir=options.out) as folder:
         paths = [Path(folder, f"{k}.npy").resolve() for k in range(N_BLOCKS)]
         y = np.concatenate([_write_block(size, k, path) for k, path in enumerate(paths)])

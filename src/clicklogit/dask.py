@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import dask
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from ._cluster.blocks import blocks_beside, by_rows, is_lazy, stacked
-from ._cluster.shards import DaskShards, gather, submit
+from ._cluster.shards import DaskShards, gather
 from ._cluster.train import check_solver, cluster_loss, resolved_weights
 from ._core.matrix import as_matrix
 from ._core.rows import MAX_CLASSES, Rows
@@ -162,19 +164,16 @@ def _local_model(coef: Any, intercept: Any, classes: Any) -> logistic.LogisticRe
 def _rows_on(client: Client, X: Any, *given: Any) -> tuple[list[Any], NDArray[Any]]:
     """Check each block where it is, and return the futures of its `Rows`, and the classes."""
     names = ("y", "sample_weight", "impressions", "offset")
-    beside = (blocks_beside(X, *pair) for pair in zip(names, given, strict=True))
-    pieces = zip(X.to_delayed().ravel(), *beside, strict=True)
-    blocks = client.compute([dask.delayed(tuple)(list(piece)) for piece in pieces])
+    beside = [blocks_beside(X, *pair) for pair in zip(names, given, strict=True)]
     classes = np.array([0, 1])
     if given[2] is None:
+        # The labels are read on their own first, so that a block of X is only ever held as rows.
         labels = gather(
-            client, [submit(client, _labels, k, block) for k, block in enumerate(blocks)]
+            client, client.compute(list(map(dask.delayed(_labels), count(), beside[0])))
         )
         classes = classes_in(np.concatenate([part for part in labels if len(part)] or [[]]))
-    width = X.shape[1]
-    return [
-        submit(client, _rows, k, block, width, classes) for k, block in enumerate(blocks)
-    ], classes
+    to_rows = dask.delayed(partial(_rows, X.shape[1], classes), traverse=False)
+    return client.compute(list(map(to_rows, count(), X.to_delayed().ravel(), *beside))), classes
 
 
 @contextmanager
@@ -185,14 +184,13 @@ def _in_block(number: int) -> Iterator[None]:
         raise ValueError(f"in block {number}, {error}") from None
 
 
-def _labels(number: int, block: tuple[Any, ...]) -> NDArray[Any]:
+def _labels(number: int, y: Any) -> NDArray[Any]:
     with _in_block(number):
-        labels = distinct_labels(label_vector(block[1], block[0].shape[0]))
-    return labels[: MAX_CLASSES + 1]
+        return distinct_labels(label_vector(y, np.size(y)))[: MAX_CLASSES + 1]
 
 
-def _rows(number: int, block: tuple[Any, ...], width: int, classes: NDArray[Any]) -> Rows:
-    X, y, weights, impressions, offset = block
+def _rows(width: int, classes: NDArray[Any], number: int, X: Any, *beside: Any) -> Rows:
+    y, weights, impressions, offset = beside
     with _in_block(number):
         if X.shape[1] != width:
             raise ValueError(f"there are {X.shape[1]} columns, but the array says {width}")

@@ -37,13 +37,15 @@ class Traffic:
     bytes_back: int = 0
 
 
-def submit(client: Client, function: Callable[..., Any], *args: Any, worker: Any = None) -> Future:
+def submit(
+    client: Client, function: Callable[..., Any], *args: Any, worker: Any = None, priority: int = 0
+) -> Future:
     """Run a task, by preference on `worker`. Dask runs it elsewhere if that one is lost."""
     key = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}"
     place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
     # A model goes through the scheduler on purpose: unlike scattered data, it cannot be lost.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return client.submit(function, *args, key=key, **place)
+        return client.submit(function, *args, key=key, priority=priority, **place)
 
 
 def gather(client: Client, futures: Any) -> Any:
@@ -128,7 +130,8 @@ class DaskShards:
             for k in numbers:
                 inputs = (self.parts[k], *(each[k] for each in kept))
                 last = submit(client, _add, sent, last, *inputs, worker=worker)
-                keeps[k] = submit(client, operator.getitem, last, 1, worker=worker)
+                # At once, or every step's copy of the totals would stay in memory until the end.
+                keeps[k] = submit(client, operator.getitem, last, 1, worker=worker, priority=1)
             sums.append(submit(client, _end, sent, last, worker=worker))
         del last
         while len(sums) > _FAN_IN:

@@ -14,6 +14,7 @@ from .saga_steps import Steps
 from .settings import Settings
 
 _MOMENTUM = 0.5
+_EPOCHS_BETWEEN_REFRESHES = 3
 # The epoch's divergence over the one that is left at its end.
 _SURPRISE_LEFT = 0.3
 
@@ -25,7 +26,7 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
         steps.plan_visits(start.probabilities)
     stop_at_zero = penalty.l1 > 0 and loss.shards.n_lanes > 1
     best = last = current = start
-    best_value, move, number = np.inf, loss.zeros(), 0
+    best_value, refreshed, move, number = np.inf, np.inf, loss.zeros(), 0
     while True:
         number += 1
         seed = epoch_seed(settings.seed, number)
@@ -55,7 +56,9 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
             cosine = shared / math.sqrt(old) / math.sqrt(new)
             ahead = extrapolated(ended.point, _MOMENTUM * cosine * move, penalty.l1 > 0)
             current = Iterate(ahead, memory, ended.gradient)
-        if number % 2 == 0 and not loss.shards.deals_rows:
+        if number % _EPOCHS_BETWEEN_REFRESHES == 0 and not loss.shards.deals_rows:
             # Rows that always share a lane would hold it to where they left it, not to the others.
-            current = evaluated(objective, current.point)[0]
+            before, (current, refreshed) = refreshed, evaluated(objective, current.point)
+            if refreshed > before:
+                steps.halve()
         steps.follow(load, load_squares, new / max(surprise, 1e-300), current.probabilities)

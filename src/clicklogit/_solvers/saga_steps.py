@@ -24,7 +24,7 @@ _BALANCED_CREEP = 0.4
 _UNEVEN = 2.0
 # Memory that was just worked out anew has none of the slack that the implicit step leaves in it,
 # and the full pull would overshoot.
-_FIXED_LANES_PULL = 0.8
+_FIXED_LANES_PULL = 0.9
 
 
 class Steps:
@@ -51,7 +51,8 @@ class Steps:
         self._reach = max(dot(shape, squares), 1e-300)
         # Joining lanes averages their noise away, so they can take longer steps.
         self._load = self._first_load = _LOAD * min(math.sqrt(n_lanes), 1.4)
-        self._most_load = _MOST_LOAD
+        # Lanes that keep their own rows drift apart on longer steps.
+        self._most_load = _MOST_LOAD if loss.shards.deals_rows else self._load
         self.paces = np.empty((loss.width + 1, 2), np.float32)
         self.shares = np.empty(loss.width + 1, np.float32)
         self.row_visits: Kept | None = None
