@@ -30,7 +30,7 @@ def needs_exact_fits(estimator):
 @parametrize_with_checks(
     [
         LogisticRegression(),
-        LogisticRegression(tol=0, max_iter=60),
+        LogisticRegression(solver="newton", tol=0, max_iter=25),
         LogisticRegression(l1_ratio=1),
         LogisticRegressionCV(cv=2),
     ],

@@ -54,8 +54,8 @@ class Problem:
     def row(self, i: int) -> tuple[Ints, Floats]:
         """A row's features and, as a column, their values. The intercept is one more feature."""
         span = slice(self.X.indptr[i], self.X.indptr[i + 1])
-        values = np.append(self.X.data[span], float(self.fit_intercept))
-        return np.append(self.X.indices[span], self.width), values[:, None]
+        values = np.append(self.X.data[span], [float(self.fit_intercept)])
+        return np.append(self.X.indices[span], [self.width]), values[:, None]
 
     def scores(self, point: Floats) -> Floats:
         return np.asarray(self.X @ point[:-1] + point[-1] + self.offsets)

@@ -44,6 +44,8 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
             continue
         if value < best_value:
             best, best_value = ended, value
+        else:
+            steps.restrain()
         distance = gauge.guess(ended.point, value, ended.gradient, _SURPRISE_LEFT * surprise)
         drift = math.sqrt(max(surprise, 0) / (2 * loss.total_weight))
         if report(Progress(value, distance, ended, drift)):
@@ -61,4 +63,6 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
             before, (current, refreshed) = refreshed, evaluated(objective, current.point)
             if refreshed > before:
                 steps.halve()
-        steps.follow(load, load_squares, new / max(surprise, 1e-300), current.probabilities)
+        # A move that turns back is a swing, however long.
+        creep = new / max(surprise, 1e-300) if shared >= 0 else 0.0
+        steps.follow(load, load_squares, creep, current.probabilities)

@@ -76,6 +76,10 @@ class Steps:
         self._load = self._most_load = self._load / 2
         self._set(self._slope)
 
+    def restrain(self) -> None:
+        """Lower the ceiling of the load, so that repeated setbacks bring it back to the first."""
+        self._most_load = max(self._most_load / 2, min(self._most_load, self._first_load))
+
     def follow(self, load: float, load_squares: float, creep: float, probabilities: Kept) -> None:
         """Adapt to an epoch's loads, and to its `creep`: how far it moved for the noise it made."""
         wanted = self._load * min(max((creep / _BALANCED_CREEP) ** 0.4, 0.7), 3)

@@ -38,7 +38,7 @@ class Scaling:
         curvature = np.vstack([spread, whole])
         curvature += objective.penalty.by_row(objective.penalty.l2, loss.width)
         # Where the rows have become certain, only a floor keeps steps finite.
-        floor = 1e-22 * whole / loss.total_weight * np.append(columns.squares, 0)[:, None]
+        floor = 1e-12 * whole / loss.total_weight * np.append(columns.spread, 0)[:, None]
         curvature = np.maximum(curvature, floor + 1e-200)
         spans = np.sqrt(columns.spread / np.maximum(columns.weight, 1e-300))
         return cls(means, curvature, np.append(spans, 1)[:, None])

@@ -164,6 +164,6 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
         distance.bound,
         distance.estimate,
         history.records,
-        Evidence(np.append(loss.kept, loss.full_width), squares, loss.n_rows),
+        Evidence(np.append(loss.kept, [loss.full_width]), squares, loss.n_rows),
         distance.dual.probabilities,
     )
