@@ -14,6 +14,7 @@ from .saga_steps import Steps
 from .settings import Settings
 
 _MOMENTUM = 0.5
+_PATIENCE = 3
 _EPOCHS_BETWEEN_REFRESHES = 3
 # The epoch's divergence over the one that is left at its end.
 _SURPRISE_LEFT = 0.3
@@ -26,7 +27,8 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
         steps.plan_visits(start.probabilities)
     stop_at_zero = penalty.l1 > 0 and loss.shards.n_lanes > 1
     best = last = current = start
-    best_value, refreshed, move, number = np.inf, np.inf, loss.zeros(), 0
+    best_value = refreshed = np.inf
+    move, number, best_number = loss.zeros(), 0, 0
     while True:
         number += 1
         seed = epoch_seed(settings.seed, number)
@@ -37,14 +39,16 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
         value = running_loss + penalty.value(ended.point)
         if not value < min(2 * best_value, 1e200):
             steps.halve()
+            # A running value can flatter its point, and no later epoch could then match it.
+            best, best_value = evaluated(objective, best.point)
             last = current = best
             move[:] = 0
-            if report(Progress(value, np.inf, best)):
+            if report(Progress(best_value, np.inf, best)):
                 return best
             continue
         if value < best_value:
-            best, best_value = ended, value
-        else:
+            best, best_value, best_number = ended, value, number
+        elif number > best_number + _PATIENCE:
             steps.restrain()
         distance = gauge.guess(ended.point, value, ended.gradient, _SURPRISE_LEFT * surprise)
         drift = math.sqrt(max(surprise, 0) / (2 * loss.total_weight))
@@ -63,6 +67,4 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
             before, (current, refreshed) = refreshed, evaluated(objective, current.point)
             if refreshed > before:
                 steps.halve()
-        # A move that turns back is a swing, however long.
-        creep = new / max(surprise, 1e-300) if shared >= 0 else 0.0
-        steps.follow(load, load_squares, creep, current.probabilities)
+        steps.follow(load, load_squares, new / max(surprise, 1e-300), current.probabilities)

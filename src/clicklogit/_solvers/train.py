@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from .stream import Evidence
 
 # Each lane of SAGA moves on its own for an epoch; more than this costs as many epochs as it saves.
 MAX_LANES = 4
+# With fewer, a lane's own copy of the model costs more than sharing the rows saves.
+_LEAST_ENTRIES_PER_COLUMN = 8
 # 16 GiB of coefficients.
 MAX_COEFFICIENTS = 2**31
 _LEAST_VALUE = 1e-100
@@ -67,7 +69,11 @@ def local_loss(rows: Rows, settings: Settings) -> Loss:
     """Share the rows among the threads, and measure them."""
     check_size(rows.matrix.width, rows.n_scores)
     lanes = 1 if settings.solver in STREAMING_SOLVERS else min(settings.threads, MAX_LANES)
-    return survey(ThreadShards.split(rows, lanes), rows.matrix.width, rows.n_classes)
+    loss = survey(ThreadShards.split(rows, lanes), rows.matrix.width, rows.n_classes)
+    if loss.columns.entries.sum() >= _LEAST_ENTRIES_PER_COLUMN * loss.width:
+        return loss
+    assert isinstance(loss.shards, ThreadShards)
+    return replace(loss, shards=ThreadShards.split(loss.shards.rows, 1))
 
 
 def objective_of(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
