@@ -1,0 +1,40 @@
+"""Imports run one way, in the order that docs/architecture.md gives."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parent.parent / "src" / "clicklogit"
+LAYERS = ["_kernels", "_core", "_solvers", "_features", "_cluster", "_io", "_logs", "_estimators"]
+# The lowest layer that may import each heavy library.
+FIRST_USERS = {"sklearn": "_estimators", "pyarrow": "_features", "dask": "_cluster", "distributed": "_cluster"}
+
+
+def height(name):
+    """Everything else is a public client, above all the layers."""
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+def imports(path):
+    package = path.relative_to(SOURCE).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = ["clicklogit", *package[: len(package) + 1 - node.level]] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("path", sorted(SOURCE.rglob("*.py")), ids=lambda p: str(p.relative_to(SOURCE)))
+def test_a_module_imports_nothing_from_above(path):
+    own = height(path.relative_to(SOURCE).parts[0])
+    for name in imports(path):
+        layer = name[1] if name[0] == "clicklogit" else FIRST_USERS.get(name[0], "_kernels")
+        assert height(layer) <= own, ".".join(name)
+        assert name[0] == "clicklogit" or not any(p[0] == "_" != p[1] for p in name[1:]), name
+
+
+def test_every_private_package_is_a_layer():
+    assert {path.parent.name for path in SOURCE.glob("_*/__init__.py")} == set(LAYERS)
