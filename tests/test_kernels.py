@@ -69,7 +69,7 @@ def test_saga_matches_the_reference(shape, l1, l2):
         saga.load_state(state, paces, point, gradient)
         penalty = Penalty(l1, l2, factors)
         saga.run_rows(rows, order, None, state, memory, penalty, np.empty(2 * rows.n_scores))
-        saga.add_changes(state, point, changes, True)
+        saga.add_changes(state, point, changes, True, 0, WIDTH + 1)
         point, gradient = point + changes[0], gradient + changes[1]
         reference.saga_epoch(problem, order, expected, expected_memory, *paces.T.astype(float))
     assert_allclose(point, expected, atol=1e-10)

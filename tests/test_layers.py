@@ -8,7 +8,12 @@ import pytest
 SOURCE = Path(__file__).parent.parent / "src" / "clicklogit"
 LAYERS = ["_kernels", "_core", "_solvers", "_features", "_cluster", "_io", "_logs", "_estimators"]
 # The lowest layer that may import each heavy library.
-FIRST_USERS = {"sklearn": "_estimators", "pyarrow": "_features", "dask": "_cluster", "distributed": "_cluster"}
+FIRST_USERS = {
+    "sklearn": "_estimators",
+    "pyarrow": "_features",
+    "dask": "_cluster",
+    "distributed": "_cluster",
+}
 
 
 def height(name):
@@ -27,7 +32,9 @@ def imports(path):
             yield from ([*base, *module, alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("path", sorted(SOURCE.rglob("*.py")), ids=lambda p: str(p.relative_to(SOURCE)))
+@pytest.mark.parametrize(
+    "path", sorted(SOURCE.rglob("*.py")), ids=lambda p: str(p.relative_to(SOURCE))
+)
 def test_a_module_imports_nothing_from_above(path):
     own = height(path.relative_to(SOURCE).parts[0])
     for name in imports(path):

@@ -9,20 +9,37 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 RowPick = slice | Ints
 
-_CACHE_LINE = 64
+# Processors fetch cache lines in pairs.
+_CACHE_LINES, _HUGE_PAGE = 128, 1 << 21
 
 
 def plain(array: Any, dtype: DTypeLike) -> NDArray[Any]:
     """The array as a kernel can read it: of this type, contiguous and aligned. Often no copy."""
-    return np.require(array, dtype, ["C", "A", "E"])
+    array = np.asarray(array)
+    usable = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    return array if usable else copied(array, dtype)
 
 
-def aligned_zeros(n_rows: int, n_columns: int) -> Floats:
-    """Zeros that start on a cache line, so that no 32-byte row lies across two."""
-    size = n_rows * n_columns
-    room = np.zeros(size + _CACHE_LINE // 8)
-    skip = -room.ctypes.data % _CACHE_LINE // 8
-    return room[skip : skip + size].reshape(n_rows, n_columns)
+def aligned(
+    shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero: bool = False
+) -> NDArray[Any]:
+    """A new array on cache lines that no other thread writes to or, if large, on huge pages.
+
+    Faulting in small pages can take a third of a short fit. NumPy asks for huge ones only from
+    4 MiB, and gets them only for whole, aligned ones.
+    """
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 3 else _CACHE_LINES
+    room = (np.zeros if zero else np.empty)(size + -size % unit + unit, np.uint8)
+    skip = -room.ctypes.data % unit
+    return room[skip : skip + size].view(dtype).reshape(shape)
+
+
+def copied(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """An `aligned` copy."""
+    copy = aligned(array.shape, dtype or array.dtype)
+    copy[...] = array
+    return copy
 
 
 def dot(a: Floats, b: Floats) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import columns as kernel
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, aligned, copied
 from .blocks import Blocks, on_shares
 from .matrix import Matrix
 from .rows import Rows
@@ -46,7 +46,7 @@ def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
     # Narrow types, since hashed rows may have millions of columns and use few.
     count_type = np.int32 if n_rows < 2**31 else np.int64
     lane_type = np.min_scalar_type(shards.n_lanes)
-    entries, lanes = shards.run(Job(lambda: [np.zeros(width, count_type)], add, end))[0]
+    entries, lanes = shards.run(Job(lambda: [aligned(width, count_type, zero=True)], add, end))[0]
     return entries, lanes
 
 
@@ -69,12 +69,14 @@ def measure_columns(
 ) -> Columns:
     """Complete the columns' sums. With `ones`, every value and weight is 1."""
     weight, mass, total, squares = (
-        [entries.astype(np.float64)] * 4 if ones else weighted_sums(shards, len(entries))
+        [copied(entries, np.float64)] * 4 if ones else weighted_sums(shards, len(entries))
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        spread = squares - total * (total / total_weight)
+        spread = np.divide(total, -total_weight, out=aligned(len(total)))
+        spread *= total
+        spread += squares
         # A spread that is small beside the mean has lost its digits, and is summed again.
-        doubtful = np.flatnonzero(spread < 1e-8 * squares)
+        doubtful = np.flatnonzero(spread == 0 if ones else spread < 1e-8 * squares)
         if len(doubtful) and not ones:
             means = total / np.maximum(weight, 1e-300)
             spread[doubtful] = weighted_sums(shards, len(entries), centres=means)[3, doubtful]
@@ -99,7 +101,7 @@ def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> S
 
 
 def _renumbered(matrix: Matrix, numbers: Ints, drops: bool, threads: int) -> Matrix:
-    ends, indices = np.zeros_like(matrix.indptr), np.empty_like(matrix.indices)
+    ends, indices = aligned(len(matrix.indptr), np.int64, zero=True), np.empty_like(matrix.indices)
     values = np.empty(len(indices)) if drops and matrix.values is not None else None
     copies: list[NDArray[Any]] = [indices] if values is None else [indices, values]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels import penalty as kernel
-from .arrays import Floats, dot
+from .arrays import Floats, aligned, dot
 from .loss import Evaluation
 from .objective import Objective
 from .shards import Kept
@@ -40,7 +40,8 @@ class Gauge:
     @cached_property
     def _means(self) -> Floats:
         loss = self.objective.loss
-        return loss.columns.total / loss.total_weight * self.objective.fit_intercept
+        share = self.objective.fit_intercept / loss.total_weight
+        return np.multiply(loss.columns.total, share, out=aligned(loss.width))
 
     @cached_property
     def _stiffness(self) -> Floats:
@@ -52,10 +53,15 @@ class Gauge:
         loss, shares = self.objective.loss, self.objective.class_shares
         columns = loss.columns
         # Only a column's spread counts, as the intercept or other columns may absorb its mean.
-        row = (shares * (1 - shares)).max() * columns.spread / np.maximum(columns.entries, 1)
-        size = columns.mass / np.maximum(columns.weight, 1e-300)
-        row /= _VALUES_MARGIN if loss.has_values else 1
-        return np.column_stack([row, size]) * _STIFFNESS
+        stiffness = aligned((2, loss.width))
+        row, size = stiffness
+        np.divide(columns.spread, np.maximum(columns.entries, 1, out=row), out=row)
+        row *= _STIFFNESS[0] * (shares * (1 - shares)).max()
+        size[:] = _STIFFNESS[1]
+        if loss.has_values:
+            row /= _VALUES_MARGIN
+            size *= columns.mass / np.maximum(columns.weight, 1e-300)
+        return stiffness
 
     def relative(self, excess: float, value: float) -> float:
         """An excess of the objective `value` over its optimum, relative to that optimum."""
@@ -63,11 +69,13 @@ class Gauge:
         floor = _LEAST_OBJECTIVE * self.objective.base_value
         return min(max(excess, 0.0) / max(value - excess, value / 2, floor), value / floor)
 
-    def guess(self, point: Floats, value: float, gradient: Floats, divergence: float = 0) -> float:
-        """Foresee, without reading the rows, the distance that stopping will be judged by.
+    def guess(self, point: Floats, value: float, gradient: Floats) -> float:
+        """Foresee, without reading the rows, the distance that stopping will be judged by."""
+        return self.relative(self.excess(point, gradient), value)
 
-        `gradient` belongs to probabilities whose divergence from the point's own is given.
-        """
+    def excess(self, point: Floats, gradient: Floats) -> float:
+        """The part of the gap that comes from a gradient's failure to balance the penalty."""
+        divergence = 0.0
         penalty = self.objective.penalty
         if self.objective.fit_intercept:
             totals, whole = self.objective.loss.score_totals, self.objective.loss.total_weight
@@ -75,7 +83,7 @@ class Gauge:
             divergence += float((gradient[-1] ** 2 / (2 * curvature)).sum())
         stiffness = None if penalty.strongly_convex else self._stiffness
         slack = kernel.slack(penalty, point, gradient, self._means, stiffness)
-        return self.relative(divergence + slack, value)
+        return divergence + slack
 
     def measure(
         self, point: Floats, loss_value: float, probabilities: Kept, *, estimate: bool = False

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._kernels import passes
-from .arrays import Floats, Ints, dot
+from .arrays import Floats, Ints, aligned, copied, dot
 from .columns import Columns, count_entries, keep_columns, measure_columns
 from .rows import Rows, score_count
 from .shards import Job, Kept, Shards, Totals
@@ -59,7 +59,7 @@ class Loss:
         return self.class_totals[-self.n_scores :]
 
     def zeros(self) -> Floats:
-        return np.zeros((self.width + 1, self.n_scores))
+        return aligned((self.width + 1, self.n_scores), zero=True)
 
     def keep(self, kept: Ints) -> "Loss":
         """The loss with every other column's coefficients held at zero."""
@@ -77,7 +77,7 @@ class Loss:
             value, alike = -dot(self.class_totals, logs), np.exp(logs[:, -shape[1] :])
 
         def add(totals: Totals, rows: Rows) -> Floats:
-            probabilities, work = np.empty((rows.n_rows, shape[1])), np.empty(shape[1])
+            probabilities, work = aligned((rows.n_rows, shape[1])), aligned(shape[1])
             if alike is not None:
                 probabilities[:] = alike
             for block in rows.blocks():
@@ -87,7 +87,7 @@ class Loss:
                     passes.gradient(rows, probabilities, totals[1], work, *block)
             return probabilities
 
-        job = Job(lambda: [0.0, np.zeros(shape if gradient else 0)], add)
+        job = Job(lambda: [0.0, aligned(shape if gradient else 0, zero=True)], add)
         (summed, sums), probabilities = self.shards.run(job)
         return Evaluation(value + summed, sums, probabilities)
 
@@ -104,12 +104,12 @@ class Loss:
         shape = (self.width + 1, self.n_scores)
 
         def add(totals: Totals, rows: Rows, p: Floats) -> Floats:
-            p, work = p.copy(), np.empty(shape[1])
+            p, work = copied(p), aligned(shape[1])
             for block in rows.blocks():
                 totals[0] += passes.dual(rows, shift, p, totals[1], work, *block)
             return p
 
-        job = Job(lambda: [0.0, np.zeros(shape)], add)
+        job = Job(lambda: [0.0, aligned(shape, zero=True)], add)
         (value, sums), moved = self.shards.run(job, probabilities)
         return Evaluation(value, sums, moved)
 
@@ -130,11 +130,11 @@ class Loss:
         self, kernel: Callable[..., None], given: Floats, p: Kept, shape: tuple[int, ...]
     ) -> Floats:
         def add(totals: Totals, rows: Rows, probabilities: Floats) -> None:
-            work = np.empty(shape[-1])
+            work = aligned(shape[-1])
             for block in rows.blocks():
                 kernel(rows, given, probabilities, totals[0], work, *block)
 
-        return self.shards.run(Job(lambda: [np.zeros(shape)], add), p)[0][0]
+        return self.shards.run(Job(lambda: [aligned(shape, zero=True)], add), p)[0][0]
 
 
 def survey(shards: Shards, width: int, n_classes: int) -> Loss:

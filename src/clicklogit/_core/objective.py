@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels import penalty as kernel
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, copied
 from .loss import Evaluation, Loss
 
 # The share given to a class without weight, whose best intercept would be minus infinity.
@@ -91,7 +91,7 @@ class Objective:
             size = np.abs(step).max()
             if not min(size, reach) > 2e-5:
                 break
-            trial = point.copy()
+            trial = copied(point)
             trial[-1] += step * min(1.0, reach / size)
             there = self.loss.evaluate(trial, gradient=False)
             if there.value < at.value:

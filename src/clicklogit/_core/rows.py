@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Floats, RowPick, plain
 from .blocks import Blocks, row_blocks
@@ -86,7 +87,7 @@ class Rows:
 
 def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Floats:
     """Check one finite, non-negative number for each row, or each other `unit`."""
-    vector = np.asarray(given, np.float64)
+    vector = plain(given, np.float64)
     if vector.ndim == 0:
         vector = np.full(size, vector)
     if vector.shape != (size,):
@@ -97,7 +98,7 @@ def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Float
         at = np.argmin(np.isfinite(vector) & (vector >= 0))
         kind = "negative" if vector[at] < 0 else "NaN" if np.isnan(vector[at]) else "infinity"
         raise ValueError(f"{name} must be finite and not negative, but is {kind} at {unit} {at}")
-    return plain(vector, np.float64)
+    return vector
 
 
 def checked_offsets(given: Any, n_rows: int, n_scores: int) -> Floats | None:
@@ -114,6 +115,10 @@ def checked_offsets(given: Any, n_rows: int, n_scores: int) -> Floats | None:
     if not finite.all():
         raise ValueError(f"offset is NaN or infinity at row {finite.argmin()}")
     return plain(offsets, np.float64)
+
+
+def _whole(numbers: NDArray[Any]) -> bool:
+    return numbers.dtype.kind in "biu" or bool((numbers == np.floor(numbers)).all())
 
 
 def balanced_weights(class_totals: Floats) -> Floats:
@@ -152,7 +157,7 @@ def checked_rows(
             raise ValueError(f"row {at} has {targets[at]:g} clicks but {shown[at]:g} impressions")
         targets = np.divide(targets, shown, np.zeros(n_rows), where=shown > 0)
         weights = shown if weights is None else weights * shown
-    elif n_rows and (targets.max() >= n_classes or (targets != np.floor(targets)).any()):
+    elif n_rows and (targets.max() >= n_classes or not _whole(np.asarray(labels))):
         raise ValueError(f"labels must be class numbers from 0 to {n_classes - 1}")
 
     if weights is not None and (weights == 1).all():

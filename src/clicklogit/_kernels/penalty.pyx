@@ -42,7 +42,7 @@ def slack(
                 w, curvature = point[j, c], l2
                 slope = gradient[j, c] - means[j] * gradient[width, c] + l2 * w
                 if stiff:
-                    curvature += min(stiffness[j, 0], stiffness[j, 1] * max(fabs(slope), l1))
+                    curvature += min(stiffness[0, j], stiffness[1, j] * max(fabs(slope), l1))
                 if curvature > 0:
                     d = soft_threshold(curvature * w - slope, l1) / curvature - w
                     total -= d * (slope + 0.5 * curvature * d) + l1 * (fabs(w + d) - fabs(w))

@@ -26,6 +26,11 @@ from .rows cimport (
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
 
+cdef enum:
+    # A state of up to 1 MiB stays in the cache, and prefetching it would only cost instructions.
+    CACHED_DOUBLES = 131072
+
+
 cdef struct Pace:
     float step
     float pull
@@ -157,7 +162,8 @@ cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size
         prefetch_rows(data, order + t, size - t)
         if t + 9 < size:
             prefetch(run.memory + order[t + 9])
-            prefetch_state(data.x, order[t + 3], run.state, 4)
+            if run.bias - run.state > CACHED_DOUBLES:
+                prefetch_state(data.x, order[t + 3], run.state, 4)
         miss = p - old
         miss *= damping(&run, miss * miss, miss * (score - before), s, reach)
         run.memory[i] = old + miss
@@ -179,7 +185,8 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
         prefetch_rows(data, order + t, size - t)
         if t + 9 < size:
             prefetch_span(run.memory + order[t + 9] * n_scores, 8 * n_scores)
-            prefetch_state(data.x, order[t + 1], run.state, stride)
+            if run.bias - run.state > CACHED_DOUBLES:
+                prefetch_state(data.x, order[t + 1], run.state, stride)
         i = order[t]
         memory, reach, s = run.memory + i * n_scores, (<Pace*>run.bias).step, weight(data, i)
         for c in range(n_scores):
@@ -295,12 +302,17 @@ def load_state(
 
 
 def add_changes(
-    const double[:, ::1] state, const double[:, ::1] point, double[:, :, ::1] changes, bint first
+    const double[:, ::1] state,
+    const double[:, ::1] point,
+    double[:, :, ::1] changes,
+    bint first,
+    Py_ssize_t start,
+    Py_ssize_t stop,
 ):
     """Add how far the epoch moved the point, and how far the gradient. The `first` overwrites."""
     cdef Py_ssize_t j, c, n_scores = point.shape[1]
     with nogil:
-        for j in range(state.shape[0]):
+        for j in range(start, stop):
             for c in range(n_scores):
                 if first:
                     changes[0, j, c] = changes[1, j, c] = 0.0

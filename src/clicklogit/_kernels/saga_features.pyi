@@ -11,7 +11,13 @@ def set_paces(
     caution: float,
 ) -> float: ...
 def join(
-    changes: ndarray, point: ndarray, gradient: ndarray, shares: ndarray, stop_at_zero: bool
+    changes: ndarray,
+    point: ndarray,
+    gradient: ndarray,
+    shares: ndarray,
+    stop_at_zero: bool,
+    start: int,
+    stop: int,
 ) -> None: ...
 def compare_moves(
     point: ndarray, last_point: ndarray, move: ndarray, paces: ndarray

@@ -43,6 +43,8 @@ def join(
     const double[:, ::1] gradient,
     const float[::1] shares,
     bint stop_at_zero,
+    Py_ssize_t start,
+    Py_ssize_t stop,
 ):
     """Turn the lanes' summed changes of the point and the gradient into the new ones, in place.
 
@@ -51,7 +53,7 @@ def join(
     cdef Py_ssize_t j, c, width = point.shape[0] - 1
     cdef double w
     with nogil:
-        for j in range(width + 1):
+        for j in range(start, stop):
             for c in range(point.shape[1]):
                 w = point[j, c] + shares[j] * changes[0, j, c]
                 changes[0, j, c] = w * (not stop_at_zero or (j == width) | (w * point[j, c] >= 0))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, aligned_zeros
+from .._core.arrays import Floats, Ints, aligned
 from .._core.rows import Rows
 from .._kernels import ftrl as kernel
 from .learner import Learner
@@ -34,7 +34,7 @@ class Ftrl(Learner):
             longest = (rows.matrix.indptr[1:][order] - rows.matrix.indptr[order]).max()
             rule, work = (
                 self.shared(self._passes),
-                aligned_zeros(6, (longest + 8) // 8 * 8 * self.n_scores),
+                aligned((6, (longest + 8) // 8 * 8 * self.n_scores)),
             )
             self.loss = kernel.run_rows(rows, order, self.state, rule, self.loss, work)
             self.seen += len(order)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, aligned_zeros
+from .._core.arrays import Floats, Ints, aligned
 from .._core.distance import Gauge
 from .._core.objective import Objective, Penalty
 from .._core.rows import Rows
@@ -34,7 +34,7 @@ class Learner(ABC):
 
     def __init__(self, width: int, n_scores: int, settings: Settings, penalty: Penalty) -> None:
         self.n_scores, self.seen, self.loss = n_scores, 0, 0.0
-        self.state = aligned_zeros(width + 1, self.state_size(n_scores))
+        self.state = aligned((width + 1, self.state_size(n_scores)), zero=True)
         self.rule = Rule.of(settings, penalty)
 
     def shared(self, share: float) -> Rule:

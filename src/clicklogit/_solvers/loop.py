@@ -101,6 +101,8 @@ class Loop:
             base = self._objective.base_point()
             if not value < self._objective.loss.evaluate(base, gradient=False).value:
                 return self._start(base, None)
+        if self._settings.tol == 0 and dual is None:
+            return Iterate.of(point, at), math.inf
         guess = self._gauge.guess(point, value, at.gradient)
         if dual is not None and guess > self._settings.tol:
             distance = self._gauge.measure(point, at.value, dual)

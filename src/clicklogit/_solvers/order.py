@@ -12,8 +12,8 @@ from .._kernels.shuffle import shuffle
 
 Order = NDArray[np.int32]
 
-# Rows are dealt in runs of a cache line's worth, so that threads do not write to the same line.
-_RUN = 8
+# Rows are dealt in runs so that threads do not write to neighbouring cache lines.
+_RUN = 32
 
 
 def shuffled(n_rows: int, seed: int, visits: Ints | None = None) -> Order:

@@ -1,12 +1,17 @@
 """SAGA's epochs: joining the lanes' moves, momentum, and recovery from a step too long."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from .._core.arrays import aligned
 from .._core.distance import Gauge
 from .._core.objective import Objective
-from .._kernels.saga_features import compare_moves, join
+from .._core.threads import run_all
+from .._kernels.saga_features import compare_moves
 from .order import epoch_seed
 from .protocol import Iterate, Progress, Report, evaluated, extrapolated
 from .saga_lanes import Lanes
@@ -25,17 +30,18 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
     steps, lanes = Steps(objective, start.probabilities), Lanes(objective)
     if loss.has_values or loss.has_weights:
         steps.plan_visits(start.probabilities)
-    stop_at_zero = penalty.l1 > 0 and loss.shards.n_lanes > 1
     best = last = current = start
     best_value = refreshed = np.inf
     move, number, best_number = loss.zeros(), 0, 0
     while True:
         number += 1
-        seed = epoch_seed(settings.seed, number)
-        changes, sums, memory = lanes.run(current, steps.paces, steps.row_visits, seed)
+        ended, sums = lanes.run(current, steps, epoch_seed(settings.seed, number))
         running_loss, surprise, load, load_squares = sums.tolist()
-        join(changes, current.point, current.gradient, steps.shares, stop_at_zero)
-        ended = Iterate(changes[0], memory, changes[1])
+        passes: list[Callable[[], Any]] = [
+            partial(gauge.excess, ended.point, ended.gradient),
+            partial(compare_moves, ended.point, last.point, move, steps.paces),
+        ]
+        excess, (old, shared, new) = run_all(lambda each: each(), passes, lanes.threads)
         value = running_loss + penalty.value(ended.point)
         if not value < min(2 * best_value, 1e200):
             steps.halve()
@@ -50,18 +56,18 @@ def solve(objective: Objective, start: Iterate, settings: Settings, report: Repo
             best, best_value, best_number = ended, value, number
         elif number > best_number + _PATIENCE:
             steps.restrain()
-        distance = gauge.guess(ended.point, value, ended.gradient, _SURPRISE_LEFT * surprise)
+        distance = gauge.relative(excess + _SURPRISE_LEFT * surprise, value)
         drift = math.sqrt(max(surprise, 0) / (2 * loss.total_weight))
         if report(Progress(value, distance, ended, drift)):
             return ended
 
-        old, shared, new = compare_moves(ended.point, last.point, move, steps.paces)
         last = current = ended
         if min(old, shared, new) > 0:
             # Successive epochs that move the same way are creeping along a flat direction.
             cosine = shared / math.sqrt(old) / math.sqrt(new)
-            ahead = extrapolated(ended.point, _MOMENTUM * cosine * move, penalty.l1 > 0)
-            current = Iterate(ahead, memory, ended.gradient)
+            push = np.multiply(move, _MOMENTUM * cosine, out=aligned(move.shape))
+            ahead = extrapolated(ended.point, push, penalty.l1 > 0)
+            current = Iterate(ahead, ended.probabilities, ended.gradient)
         if number % _EPOCHS_BETWEEN_REFRESHES == 0 and not loss.shards.deals_rows:
             # Rows that always share a lane would hold it to where they left it, not to the others.
             before, (current, refreshed) = refreshed, evaluated(objective, current.point)

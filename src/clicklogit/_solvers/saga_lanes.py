@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Floats, aligned_zeros
+from .._core.arrays import Floats, aligned
 from .._core.objective import Objective, Penalty
 from .._core.rows import Rows
 from .._core.shards import Job, Kept, ThreadShards, Totals
 from .._core.threads import run_all
 from .._kernels import saga as kernel
+from .._kernels.saga_features import join
 from .order import Order, dealt, shuffled, shuffled_blocks
 from .protocol import Iterate
+from .saga_steps import Steps
 
 Visits = NDArray[np.int32] | None
+_LEAST_SHARED = 100_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class _Lane:
     def visit(
         self, totals: Totals, rows: Rows, memory: Floats, visits: Visits, order: Order
     ) -> None:
-        work = np.empty(2 * rows.n_scores)
+        work = aligned(2 * rows.n_scores)
         for block in shuffled_blocks(rows, order):
             totals[1] += kernel.run_rows(rows, block, visits, totals[0], memory, self.penalty, work)
 
@@ -44,42 +47,64 @@ class _Lane:
         self.visit(totals, rows, memory, visits, shuffled(rows.n_rows, self.seed, visits))
         return memory
 
-    def end(self, *lanes: Totals) -> Totals:
-        changes = np.empty((2, *self.point.shape))
-        for number, (state, _) in enumerate(lanes):
-            kernel.add_changes(state, self.point, changes, number == 0)
-        return [changes, sum(sums for _, sums in lanes)]
+    def end(self, totals: Totals) -> Totals:
+        changes = aligned((2, *self.point.shape))
+        kernel.add_changes(totals[0], self.point, changes, True, 0, len(self.point))
+        return [changes, totals[1]]
 
 
 def _new_state(point: Floats) -> Floats:
-    return aligned_zeros(len(point), 3 * point.shape[1] + 1)
+    return aligned((len(point), 3 * point.shape[1] + 1))
 
 
 class Lanes:
     def __init__(self, objective: Objective) -> None:
         self._penalty, self._shards = objective.penalty, objective.loss.shards
+        self._stop_at_zero = self._penalty.l1 > 0 and self._shards.n_lanes > 1
         self._states: list[Floats] = []
+        # The threads for passes over the features.
+        size = objective.loss.width * objective.loss.n_scores
+        self.threads = (
+            self._shards.n_lanes if self._shards.deals_rows and size > _LEAST_SHARED else 1
+        )
 
-    def run(
-        self, start: Iterate, paces: NDArray[np.float32], visits: Kept | None, seed: int
-    ) -> tuple[Floats, Floats, Kept]:
-        """Return the summed changes of the point and gradient, the kernel's sums, and memory."""
-        lane, shards = _Lane(self._penalty, paces, start.point, start.gradient, seed), self._shards
-        kept = [start.probabilities] + ([] if visits is None else [visits])
-        if not isinstance(shards, ThreadShards):
-            (changes, sums), parts = shards.run(Job(lane.begin, lane.add, lane.end), *kept)
-            return changes, sums, parts
+    def run(self, start: Iterate, steps: Steps, seed: int) -> tuple[Iterate, Floats]:
+        """Return where the joined lanes end, and the kernel's sums."""
+        lane = _Lane(self._penalty, steps.paces, start.point, start.gradient, seed)
+        shards, width = self._shards, len(start.point)
+        if isinstance(shards, ThreadShards):
+            states, sums, memory = self._run_threads(
+                shards, lane, start.probabilities, steps.row_visits
+            )
+            changes = aligned((2, *start.point.shape))
+        else:
+            kept = [start.probabilities] + ([] if steps.row_visits is None else [steps.row_visits])
+            (changes, sums), memory = shards.run(Job(lane.begin, lane.add, lane.end), *kept)
+            states = []
 
-        # Threads can all read every row, so they are dealt new ones each epoch.
-        memory = np.concatenate(start.probabilities)
+        def join_some(number: int) -> None:
+            span = width * number // self.threads, width * (number + 1) // self.threads
+            for state in states:
+                kernel.add_changes(state, start.point, changes, state is states[0], *span)
+            join(changes, start.point, start.gradient, steps.shares, self._stop_at_zero, *span)
+
+        run_all(join_some, range(self.threads), self.threads)
+        return Iterate(changes[0], memory, changes[1]), sums
+
+    def _run_threads(
+        self, shards: ThreadShards, lane: _Lane, probabilities: Kept, visits: Kept | None
+    ) -> tuple[list[Floats], Floats, Kept]:
+        """Threads can all read every row, so they are dealt new ones each epoch."""
+        rows = shards.rows
+        memory = np.concatenate(probabilities, out=aligned((rows.n_rows, rows.n_scores)))
         counts = None if visits is None else np.concatenate(visits)
-        self._states = self._states or [_new_state(start.point) for _ in shards.parts]
+        self._states = self._states or [_new_state(lane.point) for _ in range(shards.n_lanes)]
 
-        def run_lane(number: int) -> Totals:
+        def run_lane(number: int) -> Floats:
             totals = lane.begin(self._states[number])
-            order = dealt(len(memory), seed, counts, number, shards.n_lanes)
-            lane.visit(totals, shards.rows, memory, counts, order)
-            return totals
+            order = dealt(rows.n_rows, lane.seed, counts, number, shards.n_lanes)
+            lane.visit(totals, rows, memory, counts, order)
+            return totals[1]
 
-        changes, sums = lane.end(*run_all(run_lane, range(shards.n_lanes), shards.n_lanes))
-        return changes, sums, shards.by_part(memory)
+        sums = np.sum(run_all(run_lane, range(shards.n_lanes), shards.n_lanes), axis=0)
+        return self._states, sums, shards.by_part(memory)

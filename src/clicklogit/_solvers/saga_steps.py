@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, dot
+from .._core.arrays import Floats, Ints, aligned, dot
 from .._core.columns import weighted_sums
 from .._core.objective import Objective
 from .._core.rows import Rows
@@ -34,7 +34,7 @@ class Steps:
         loss = self._loss = objective.loss
         self._penalty = objective.penalty
         columns, n_lanes = loss.columns, loss.shards.n_lanes
-        self._facts = np.empty((4, loss.width + 1))
+        self._facts = aligned((4, loss.width + 1))
         shape, self._visits, squares, lanes = self._facts
         self._visits[:-1], self._visits[-1] = columns.entries, loss.n_rows
         np.maximum(self._visits, 1, out=self._visits)
@@ -53,8 +53,8 @@ class Steps:
         self._load = self._first_load = _LOAD * min(math.sqrt(n_lanes), 1.4)
         # Lanes that keep their own rows drift apart on longer steps.
         self._most_load = _MOST_LOAD if loss.shards.deals_rows else self._load
-        self.paces = np.empty((loss.width + 1, 2), np.float32)
-        self.shares = np.empty(loss.width + 1, np.float32)
+        self.paces = aligned((loss.width + 1, 2), np.float32)
+        self.shares = aligned(loss.width + 1, np.float32)
         self.row_visits: Kept | None = None
         hessian = loss.intercept_derivatives(probabilities)[1]
         self._set(max(hessian.diagonal().max() * min(loss.n_scores, 2) / loss.total_weight, 1e-12))

@@ -1,13 +1,14 @@
 """The working set: the columns that L1 might leave a coefficient for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Ints
+from .._core.arrays import Floats, Ints, aligned
 from .._core.objective import Objective
 from .protocol import Iterate
 
@@ -22,12 +23,19 @@ def candidates(objective: Objective, at: Iterate, drift: float, growth: float = 
     """Mark the columns in use, and those that could join if residuals move by about `drift`."""
     penalty, loss = objective.penalty, objective.loss
     l1 = penalty.l1 if penalty.factors is None else penalty.l1 * penalty.factors
-    pull = growth * np.abs(at.gradient[:-1]).max(axis=1)
+    pull = aligned(loss.width, zero=True)
     if drift:
-        mean_weight = loss.total_weight / loss.n_rows
-        pull += _DEVIATIONS * drift * np.sqrt(mean_weight * loss.columns.squares)
+        np.sqrt(loss.columns.squares, out=pull)
+        pull *= _DEVIATIONS * drift * math.sqrt(loss.total_weight / loss.n_rows) / growth
+    pull += _greatest(at.gradient[:-1])
+    pull *= growth
     # No residual exceeds 1, so a column's mass bounds its gradient.
-    return (np.minimum(pull, loss.columns.mass) > l1) | at.point[:-1].any(axis=1)
+    return ((pull > l1) & (loss.columns.mass > l1)) | (_greatest(at.point[:-1]) > 0)
+
+
+def _greatest(rows: Floats) -> Floats:
+    sizes = np.abs(rows, out=aligned(rows.shape))
+    return sizes[:, 0] if rows.shape[1] == 1 else sizes.max(axis=1)
 
 
 def _repays_a_copy(objective: Objective, marked: Marks) -> bool:
@@ -57,11 +65,11 @@ class WorkingSet:
         """The columns are copied on first use, when the last working set's copy is gone."""
         return self.whole if self.columns is None else self.whole.keep(self.columns)
 
-    def widened(self, narrow: NDArray[Any]) -> NDArray[Any]:
+    def widened(self, narrow: Floats) -> Floats:
         """Spread rows for the working columns and the intercept over all columns."""
         if self.columns is None:
             return narrow
-        wide = np.zeros((self.whole.loss.width + 1, *narrow.shape[1:]), narrow.dtype)
+        wide = self.whole.loss.zeros()
         wide[self.columns], wide[-1] = narrow[:-1], narrow[-1]
         return wide
 

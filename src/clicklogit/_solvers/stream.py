@@ -23,10 +23,12 @@ MAX_STATE = 2**32 + 4
 
 @dataclass(frozen=True)
 class Evidence:
-    """How much a batch fit saw of some features (the last is the intercept), to stream on from."""
+    """How much a batch fit saw of its columns, to stream on from. `slope` is a row's curvature."""
 
-    features: Ints
+    columns: Ints
     squares: Floats
+    total_weight: float
+    slope: float
     n_rows: int
 
 
@@ -59,8 +61,10 @@ class Stream:
 
     def adopt(self, model: Model, evidence: Evidence) -> None:
         """Start from a batch fit, with the small steps that its rows have earned."""
-        point = np.vstack([model.coef[evidence.features[:-1]], model.intercept - self._shift])
-        self._learner.adopt(evidence.features, point, evidence.squares[:, None], evidence.n_rows)
+        point = np.vstack([model.coef[evidence.columns], model.intercept - self._shift])
+        features = np.append(evidence.columns, [self.width])
+        squares = evidence.slope * np.append(evidence.squares, [evidence.total_weight])
+        self._learner.adopt(features, point, squares[:, None], evidence.n_rows)
 
     def retune(self, settings: Settings, factors: Floats | None) -> None:
         """Use other settings from the next row on, where the state allows that."""

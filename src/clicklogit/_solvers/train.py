@@ -162,14 +162,13 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
     intercept = point[-1] + settings.sampling_shift(len(loss.class_totals))
     if loss.n_scores > 1:
         intercept -= intercept[loss.class_totals > 0].mean()
-    shares = objective.class_shares
-    squares = (shares * (1 - shares)).mean() * np.append(loss.columns.squares, loss.total_weight)
+    slope = float((objective.class_shares * (1 - objective.class_shares)).mean())
     return Fit(
         Model(coef, intercept),
         solution.converged,
         distance.bound,
         distance.estimate,
         history.records,
-        Evidence(np.append(loss.kept, [loss.full_width]), squares, loss.n_rows),
+        Evidence(loss.kept, loss.columns.squares, loss.total_weight, slope, loss.n_rows),
         distance.dual.probabilities,
     )
