@@ -118,9 +118,14 @@ class Loss:
         n_scores = self.n_scores
 
         def add(totals: Totals, rows: Rows, p: Floats) -> None:
-            weighted = p if rows.weights is None else p * rows.weights[:, None]
-            totals[0] += np.einsum("ic->c", weighted)
-            totals[1] += np.einsum("ic,id->cd", weighted, p)
+            for start, stop in rows.blocks():
+                own = p[start:stop]
+                weighted = own if rows.weights is None else own * rows.weights[start:stop, None]
+                totals[0] += np.einsum("ic->c", weighted)
+                # Only many classes are worth waking BLAS's threads for.
+                totals[1] += (
+                    weighted.T @ own if n_scores > 32 else np.einsum("ic,id", weighted, own)
+                )
 
         job = Job(lambda: [np.zeros(n_scores), np.zeros((n_scores, n_scores))], add)
         predicted, products = self.shards.run(job, probabilities)[0]
