@@ -1,5 +1,7 @@
 """Matrices as they really come, and the errors for bad ones."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,3 +183,11 @@ def test_a_repeat_is_found_in_a_long_unsorted_row(length):
     indices[-1] = indices[0]
     matrix = checked_matrix([0, length], indices, None, 10**6)
     assert matrix.values[matrix.indices == indices[0]] == [2]
+
+
+def test_a_matrix_unpickled_in_place_is_aligned_again():
+    matrix, buffers = as_matrix(2 * clicks()[0]), []
+    packed = pickle.dumps(matrix, 5, buffer_callback=buffers.append)
+    copy = pickle.loads(packed, buffers=[memoryview(b"x" + bytes(b))[1:] for b in buffers])
+    assert all(array.flags.aligned for array in (copy.indptr, copy.indices, copy.values))
+    assert (copy.to_scipy() != matrix.to_scipy()).nnz == 0

@@ -15,6 +15,7 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client, Future, KilledWorker
 
+from .._core.arrays import realigned
 from .._core.matrix import Matrix
 from .._core.rows import Rows
 from .._core.shards import Job, Kept, Totals, add_totals
@@ -63,14 +64,17 @@ def shipped(client: Client, thing: Any) -> Future:
     return submit(client, pickle.loads, cloudpickle.dumps(thing))
 
 
-def _add(job: Job, before: tuple[Totals, Any] | None, rows: Rows, *kept: Any) -> tuple[Totals, Any]:
+def _add(
+    packed: bytes, before: tuple[Totals, Any] | None, rows: Rows, *kept: Any
+) -> tuple[Totals, Any]:
+    job = pickle.loads(packed)
     # A task must leave its inputs as they were, in case it has to run again.
     totals = job.begin() if before is None else copy.deepcopy(before[0])
-    return totals, job.add(totals, rows, *kept)
+    return totals, job.add(totals, rows, *map(realigned, kept))
 
 
-def _end(job: Job, last: tuple[Totals, Any]) -> Totals:
-    return job.end(last[0])
+def _end(packed: bytes, last: tuple[Totals, Any]) -> Totals:
+    return pickle.loads(packed).end(list(map(realigned, last[0])))
 
 
 def _sum(first: Totals, *others: Totals) -> Totals:
@@ -121,8 +125,9 @@ class DaskShards:
         return len(self.lanes)
 
     def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
-        client, packed = self.client, cloudpickle.dumps(job)
-        sent = submit(client, pickle.loads, packed)
+        # A job travels as bytes, in a protocol that gives back aligned arrays.
+        client, packed = self.client, cloudpickle.dumps(job, protocol=4)
+        sent = submit(client, bytes, packed)
         keeps: Kept = [None] * len(self.parts)
         sums = []
         for worker, numbers in self.lanes:

@@ -23,6 +23,18 @@ def plain(array: Any, dtype: DTypeLike) -> NDArray[Any]:
     return array if usable else copied(array, dtype)
 
 
+def realigned(item: Any) -> Any:
+    """An array that was unpickled in place may start at any byte. Other things pass through."""
+    return plain(item, item.dtype) if isinstance(item, np.ndarray) else item
+
+
+class KernelArrays:
+    """A holder of arrays that kernels read, which stay readable after a pickle."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({name: realigned(item) for name, item in state.items()})
+
+
 def aligned(
     shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero: bool = False
 ) -> NDArray[Any]:

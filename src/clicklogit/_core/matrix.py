@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import columns, scan
-from .arrays import Ints, RowPick, plain
+from .arrays import Ints, KernelArrays, RowPick, plain
 from .blocks import Blocks, on_shares, row_blocks
 
 MAX_WIDTH = MAX_ROWS = 2**31 - 2
 
 
 @dataclass(frozen=True)
-class Matrix:
+class Matrix(KernelArrays):
     """A CSR matrix of finite, non-zero values in which no row repeats a column.
 
     The arrays are contiguous, `indptr` starts at 0, and `values` is None when all are 1.

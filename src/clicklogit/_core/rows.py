@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, RowPick, plain
+from .arrays import Floats, KernelArrays, RowPick, plain
 from .blocks import Blocks, row_blocks
 from .matrix import Matrix
 
@@ -20,7 +20,7 @@ def score_count(n_classes: int) -> int:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(KernelArrays):
     """What a solver fits. Make one with `checked_rows`.
 
     With two classes a target is the row's share of clicks, from 0 to 1; with more it is the
