@@ -160,11 +160,20 @@ def test_fits_after_a_fork():
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.fixture
+def interruptible():
+    """A test run in the background starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before or signal.SIG_DFL)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
 @pytest.mark.parametrize("solver", ["saga", "newton", "lbfgs", "sgd"])
 def test_ctrl_c_stops_a_fit_and_its_threads(kind, solver):
     X, y = one_hot(30_000)
-    model = kind(solver=solver, tol=0, max_iter=10**9, n_jobs=2)
+    model = kind(solver=solver, tol=0, max_iter=2000, n_jobs=2)
     threads = set(threading.enumerate())
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
