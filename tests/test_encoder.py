@@ -269,3 +269,15 @@ def test_as_accurate_as_one_hot_on_amazon(data_dir, crosses, C, one_hot_loss):
     ).set_params(max_iter=2000)
     fitted.fit(X[:26_000], y[:26_000])
     assert log_loss(y[26_000:], fitted.predict_proba(X[26_000:])) < one_hot_loss + 0.001
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.large_string(), pa.float64(), pa.dictionary(pa.int64(), pa.string())]
+)
+def test_columns_unpickled_at_odd_addresses(kind):
+    table, buffers = pa.table({"a": pa.array(["1", "22", None, "1"]).cast(kind)}), []
+    packed = pickle.dumps(table, 5, buffer_callback=buffers.append)
+    moved = pickle.loads(packed, buffers=[memoryview(b"x" + bytes(b))[1:] for b in buffers])
+    assert moved["a"].chunk(0).buffers()[1].address % 8
+    encoder = FeatureEncoder().fit(moved)
+    assert encoder.transform(moved).indices.tolist() == encoder.transform(table).indices.tolist()

@@ -102,18 +102,24 @@ def bad_cell(array: pa.Array, row: int) -> Any:
     return shown_cell(array, row)
 
 
+def _aligned(array: pa.Array) -> pa.Array:
+    """An array that was unpickled in place may start at any byte. Concatenating copies it."""
+    return pa.concat_arrays([array]) if _address(array.buffers()[1]) % 8 else array
+
+
 def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
     """The kernels' `Source` for an array. Its addresses hold while `keep` lives."""
     array.validate()
     codes = 0
     while array.type.id not in _LAYOUTS:
         if pa.types.is_dictionary(array.type) and not codes:
-            indices = array.indices.cast(pa.int64()).fill_null(-1)
+            indices = _aligned(array.indices.cast(pa.int64()).fill_null(-1))
             keep.append(indices)
             codes = _address(indices.buffers()[1]) + 8 * indices.offset
             array = array.dictionary
         else:
             array = _simpler(array, name)
+    array = _aligned(array)
     keep.append(array)
 
     layout = _LAYOUTS[array.type.id]
