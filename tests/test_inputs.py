@@ -45,7 +45,7 @@ def untidy_forms(X, folder):
     yield frozen(zeros[0].ravel(), zeros[1].ravel(), 2 * X.indptr)
     yield frozen(X.data.astype(np.float32), X.indices.astype(np.int64), X.indptr.astype(np.int64))
     yield np.repeat(X.data, 2)[::2], X.indices.astype(">i4"), X.indptr.astype(np.uint16)
-    yield np.append(X.data, np.nan), np.append(X.indices, -5), X.indptr
+    yield np.append(X.data, np.nan), np.append(X.indices, [-5]), X.indptr
     for name in ("data", "indices", "indptr"):
         np.save(folder / name, getattr(X, name))
     yield [np.load(folder / f"{name}.npy", "r") for name in ("data", "indices", "indptr")]
