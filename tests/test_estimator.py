@@ -1,6 +1,7 @@
 """The scikit-learn face of `LogisticRegression`."""
 
 import pickle
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -47,10 +48,13 @@ def test_agrees_with_scikit_learn(n_classes, class_weight):
     options = {"C": 0.4, "class_weight": class_weight, "tol": 1e-12}
     theirs = linear_model.LogisticRegression(solver="newton-cg", **options).fit(X, y)
     ours = LogisticRegression(**options).fit(X, y)
-    for name in ("coef_", "intercept_", "classes_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-4, strict=True)
+    attributes = attrgetter("coef_", "intercept_", "classes_")
+    pairs = list(zip(attributes(ours), attributes(theirs), strict=True))
     for name in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
-        assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-4, strict=True)
+        pairs.append((getattr(ours, name)(X), getattr(theirs, name)(X)))
+    for own, other in pairs:
+        assert (own.shape, own.dtype) == (other.shape, other.dtype)
+        assert_allclose(own, other, atol=1e-4)
     assert ours.score(X, y) == theirs.score(X, y)
 
 
