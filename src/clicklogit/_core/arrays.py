@@ -1,8 +1,5 @@
 """The array types that the layers pass around, and how state is laid out in memory."""
 
-import math
-import mmap
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,21 +38,11 @@ def aligned(
     """A new array on cache lines that no other thread writes to or, if large, on huge pages.
 
     Faulting in small pages can take a third of a short fit. NumPy asks for huge ones only from
-    4 MiB, and does not align them. A map of its own also goes back to the system when freed.
+    4 MiB, and gets them only for whole, aligned ones.
     """
-    size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
-    if size >= _HUGE_PAGE // 3 and hasattr(mmap, "MADV_HUGEPAGE"):
-        unit = _HUGE_PAGE
-        try:
-            pages = mmap.mmap(-1, size + -size % unit + unit, mmap.MAP_PRIVATE)
-        except OSError:
-            raise MemoryError(f"cannot allocate {size:,} bytes") from None
-        with suppress(OSError):  # a kernel without huge pages
-            pages.madvise(mmap.MADV_HUGEPAGE)
-        room = np.frombuffer(pages, np.uint8)
-    else:
-        unit = _CACHE_LINES
-        room = (np.zeros if zero else np.empty)(size + -size % unit + unit, np.uint8)
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 3 else _CACHE_LINES
+    room = (np.zeros if zero else np.empty)(size + -size % unit + unit, np.uint8)
     skip = -room.ctypes.data % unit
     return room[skip : skip + size].view(dtype).reshape(shape)
 
