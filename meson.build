@@ -11,37 +11,32 @@ add_project_arguments(
   '-Xlanguage_level=3,boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False',
   language: 'cython',
 )
-# No fused multiply-add: every vector width then rounds alike, and gives the same model.
+# No fused multiply-add, so that every vector width rounds alike. Models still differ by about 1e-9
+# between processors, since the C library and NumPy choose their own code for exp, log and pow.
 add_project_arguments(
   cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math'),
   language: 'c',
 )
 
-kernels = [
-  'scan', 'columns', 'passes', 'penalty', 'shuffle',
-  'saga', 'saga_features', 'sgd', 'ftrl',
-  'hashing', 'records', 'criteo', 'libsvm',
-]
-# What the kernels are compiled from stays out of the wheel.
-sources = [
-  'portable.h', 'portable.pxd', 'rows.pxd', 'classes.pxd', 'link.pxd', 'shrink.pxd',
-  'words.h', 'words.pxd', 'arrow_cells.pxd',
-  'cell_number.pxd', 'cell_text.pxd', 'cell_time.pxd', 'cell_value.pxd',
-]
-foreach kernel : kernels
+# Every .pyx is a module. What they are compiled from, and any __pycache__, stays out of the wheel.
+list_files = '''
+import os, pathlib, sys
+os.chdir(os.environ["MESON_SOURCE_ROOT"])
+for pattern in sys.argv[1:]:
+    print(*sorted(path.as_posix() for path in pathlib.Path("src").rglob(pattern)))
+'''
+fs = import('fs')
+foreach source : run_command(py, '-c', list_files, '*.pyx', check: true).stdout().split()
   py.extension_module(
-    kernel, 'src/clicklogit/_kernels' / kernel + '.pyx',
+    fs.stem(source), source,
     include_directories: 'src/clicklogit/_kernels',
     dependencies: cc.find_library('m', required: false),
     limited_api: '3.11',
     subdir: 'clicklogit/_kernels',
     install: true,
   )
-  sources += kernel + '.pyx'
 endforeach
-
-not_installed = []
-foreach source : sources
-  not_installed += '_kernels' / source
+installed = run_command(py, '-c', list_files, '*.py', '*.pyi', 'py.typed', check: true)
+foreach source : installed.stdout().split()
+  py.install_sources(source, subdir: fs.relative_to(fs.parent(source), 'src'))
 endforeach
-install_subdir('src/clicklogit', install_dir: py.get_install_dir(), exclude_files: not_installed)

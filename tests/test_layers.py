@@ -6,11 +6,21 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "clicklogit"
-LAYERS = ["_kernels", "_core", "_solvers", "_features", "_cluster", "_io", "_logs", "_estimators"]
+LAYERS = [
+    "_kernels",
+    "_core",
+    "_solvers",
+    "_search",
+    "_io",
+    "_features",
+    "_cluster",
+    "_pipeline",
+    "_estimators",
+]
 # The lowest layer that may import each heavy library.
 FIRST_USERS = {
     "sklearn": "_estimators",
-    "pyarrow": "_features",
+    "pyarrow": "_io",
     "dask": "_cluster",
     "distributed": "_cluster",
 }

@@ -93,7 +93,7 @@ def test_rare_clicks(example):
         "_estimators.cross_validated",
         "_estimators.path",
         "_estimators.encoder",
-        "_logs.click_model",
+        "_pipeline.click_model",
         "dask",
         "metrics",
         "reference",

@@ -6,8 +6,7 @@ import numpy as np
 
 from ._core import metrics as _core
 from ._core.arrays import Floats
-from ._core.matrix import featureless
-from ._core.rows import Rows, checked_rows
+from ._core.rows import Targets, checked_targets
 
 __all__ = ["calibration", "normalized_entropy"]
 
@@ -67,7 +66,7 @@ def calibration(
 
 def _checked(
     y: Any, proba: Any, weights: Any, impressions: Any, labels: Any
-) -> tuple[Rows, Floats]:
+) -> tuple[Targets, Floats]:
     y, proba = np.asarray(y), np.asarray(proba, np.float64)
     if proba.ndim == 1 or proba.shape[1:] == (1,):
         proba = np.column_stack([1 - proba, proba])
@@ -78,9 +77,7 @@ def _checked(
         raise ValueError(f"y_proba is not between 0 and 1 at row {valid.argmin()}")
     if impressions is None:
         y = _class_numbers(y, labels, proba.shape[1])
-    rows = checked_rows(
-        featureless(len(y)), y, proba.shape[1], weights=weights, impressions=impressions
-    )
+    rows = checked_targets(len(y), y, proba.shape[1], weights=weights, impressions=impressions)
     return rows, proba
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._features.encoder import column_counts, encode, only_common
 from .._features.recipe import Recipe
-from .._features.tables import as_table
+from .._io.tables import as_table
 from .blocks import stacked
 
 

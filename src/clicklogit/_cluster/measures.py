@@ -5,9 +5,8 @@ import numpy as np
 from .._core import metrics
 from .._core.arrays import Floats
 from .._core.loss import Evaluation, Loss
-from .._core.matrix import featureless
 from .._core.model import Model
-from .._core.rows import Rows
+from .._core.rows import Rows, Targets
 from .._core.shards import Job, Totals
 
 # The AUC comes from probabilities rounded to this many steps of log odds, over all the scores.
@@ -39,7 +38,7 @@ def measured(loss: Loss, model: Model) -> dict[str, float]:
     areas, ratios = [], []
     for sums in loss.shards.run(job, at.probabilities)[0][0][loss.score_totals > 0]:
         weights, hits, predicted = sums[:, sums[0] > 0]
-        rows = Rows(featureless(len(weights)), hits / weights, weights, None, 2)
+        rows = Targets(hits / weights, weights, None, 2)
         both = np.column_stack([weights - predicted, predicted]) / weights[:, None]
         areas.append(metrics.auc(rows, both))
         ratios.append(metrics.calibration(rows, both))

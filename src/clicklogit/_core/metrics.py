@@ -3,13 +3,13 @@
 import numpy as np
 
 from .arrays import Floats
-from .rows import Rows
+from .rows import Targets
 
 # scikit-learn clips here too, so that one certain mistake does not make the loss infinite.
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
 
-def observed(rows: Rows, label: int) -> Floats:
+def observed(rows: Targets, label: int) -> Floats:
     """The weight that each row gives to one class."""
     if rows.n_classes == 2:
         share = rows.targets if label == 1 else 1 - rows.targets
@@ -18,21 +18,21 @@ def observed(rows: Rows, label: int) -> Floats:
     return share if rows.weights is None else share * rows.weights
 
 
-def _total(rows: Rows) -> float:
+def _total(rows: Targets) -> float:
     total = float(rows.class_totals.sum())
     if total == 0:
         raise ValueError("there are no rows with a positive weight to score")
     return total
 
 
-def log_loss(rows: Rows, probabilities: Floats) -> float:
+def log_loss(rows: Targets, probabilities: Floats) -> float:
     """The mean log loss of an impression."""
     logs = (np.log(np.maximum(column, _LEAST_PROBABILITY)) for column in probabilities.T)
     loss = -sum((observed(rows, label) * log).sum() for label, log in enumerate(logs))
     return float(loss) / _total(rows)
 
 
-def base_log_loss(rows: Rows) -> float:
+def base_log_loss(rows: Targets) -> float:
     """The log loss of always predicting these rows' own class rates."""
     return entropy(rows.class_totals)
 
@@ -42,13 +42,13 @@ def entropy(class_totals: Floats) -> float:
     return abs(float((rates * np.log(rates)).sum()))
 
 
-def normalized_entropy(rows: Rows, probabilities: Floats) -> float:
+def normalized_entropy(rows: Targets, probabilities: Floats) -> float:
     """The log loss over the base rate's (He et al., 2014); NaN when only one class occurs."""
     base = base_log_loss(rows)
     return log_loss(rows, probabilities) / base if base > 0 else np.nan
 
 
-def calibration(rows: Rows, probabilities: Floats) -> float:
+def calibration(rows: Targets, probabilities: Floats) -> float:
     """Predicted over observed clicks, or NaN without clicks.
 
     With more than two classes it is the ratio, among the observed ones, that is furthest from 1.
@@ -60,7 +60,7 @@ def calibration(rows: Rows, probabilities: Floats) -> float:
     return float(ratios[np.abs(ratios - 1).argmax()]) if judged.any() else np.nan
 
 
-def auc(rows: Rows, probabilities: Floats) -> float:
+def auc(rows: Targets, probabilities: Floats) -> float:
     """The area under the ROC curve, or NaN when only one class occurs.
 
     With more than two classes it is the mean of each observed class's area against the rest.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,15 +20,14 @@ def score_count(n_classes: int) -> int:
 
 
 @dataclass(frozen=True)
-class Rows(KernelArrays):
-    """What a solver fits. Make one with `checked_rows`.
+class Targets(KernelArrays):
+    """What is known of rows beside their features. Make one with `checked_targets`.
 
     With two classes a target is the row's share of clicks, from 0 to 1; with more it is the
     class's number. `weights` (None when all are 1) includes class weights and impressions.
     `offsets` has a column for each score.
     """
 
-    matrix: Matrix
     targets: Floats
     weights: Floats | None
     offsets: Floats | None
@@ -36,7 +35,7 @@ class Rows(KernelArrays):
 
     @property
     def n_rows(self) -> int:
-        return self.matrix.n_rows
+        return len(self.targets)
 
     @property
     def n_scores(self) -> int:
@@ -52,7 +51,7 @@ class Rows(KernelArrays):
             return np.array([len(targets) - targets.sum(), targets.sum()])
         return np.array([((1 - targets) * weights).sum(), (targets * weights).sum()])
 
-    def class_weighted(self, given: Any) -> "Rows":
+    def class_weighted(self, given: Any) -> Self:
         """The rows with a further weight for each class: numbers, "balanced" or None."""
         if given is None:
             return self
@@ -71,18 +70,34 @@ class Rows(KernelArrays):
         weights = factors if self.weights is None else self.weights * factors
         return replace(self, targets=targets, weights=weights)
 
+    def take(self, pick: RowPick) -> Self:
+        """Some of the rows. A slice of consecutive ones is not copied."""
+        parts = {name: getattr(self, name) for name in ("targets", "weights", "offsets")}
+        taken: dict[str, Any] = {
+            name: np.ascontiguousarray(part[pick])
+            for name, part in parts.items()
+            if part is not None
+        }
+        return replace(self, **taken)
+
+    def beside(self, matrix: Matrix) -> "Rows":
+        if matrix.n_rows != self.n_rows:
+            raise ValueError(f"there are {matrix.n_rows} rows but {self.n_rows} targets")
+        return Rows(self.targets, self.weights, self.offsets, self.n_classes, matrix)
+
+
+@dataclass(frozen=True)
+class Rows(Targets):
+    """What a solver fits. Make one with `checked_rows` or `Targets.beside`."""
+
+    matrix: Matrix
+
     def blocks(self) -> Blocks:
         """All the rows, as `(start, stop)` for one kernel call after another."""
         return row_blocks(self.matrix.indptr, 0, self.n_rows, self.n_scores)
 
-    def take(self, pick: RowPick) -> "Rows":
-        """Some of the rows. A slice of consecutive ones is not copied."""
-        targets, weights, offsets = (
-            None if part is None else np.ascontiguousarray(part[pick])
-            for part in (self.targets, self.weights, self.offsets)
-        )
-        assert targets is not None
-        return Rows(self.matrix.take(pick), targets, weights, offsets, self.n_classes)
+    def take(self, pick: RowPick) -> Self:
+        return replace(super().take(pick), matrix=self.matrix.take(pick))
 
 
 def checked_vector(name: str, given: Any, size: int, unit: str = "row") -> Floats:
@@ -127,8 +142,13 @@ def balanced_weights(class_totals: Floats) -> Floats:
     return np.divide(share, class_totals, np.ones_like(class_totals), where=class_totals > 0)
 
 
-def checked_rows(
-    matrix: Matrix,
+def checked_rows(matrix: Matrix, labels: Any, n_classes: int, **others: Any) -> Rows:
+    """Check what goes with a matrix, as `checked_targets` does."""
+    return checked_targets(matrix.n_rows, labels, n_classes, **others).beside(matrix)
+
+
+def checked_targets(
+    n_rows: int,
     labels: Any,
     n_classes: int,
     *,
@@ -136,13 +156,12 @@ def checked_rows(
     class_weights: Any = None,
     impressions: Any = None,
     offsets: Any = None,
-) -> Rows:
-    """Check what goes with a matrix.
+) -> Targets:
+    """Check the labels of some rows, and what goes with them.
 
     `labels` are class numbers, or counts of clicks when `impressions` is given.
     `class_weights` is one number for each class, or "balanced".
     """
-    n_rows = matrix.n_rows
     if not 2 <= n_classes <= MAX_CLASSES:
         raise ValueError(f"there must be 2 to {MAX_CLASSES:,} classes, not {n_classes:,}")
     targets = checked_vector("y", labels, n_rows)
@@ -163,5 +182,4 @@ def checked_rows(
     if weights is not None and (weights == 1).all():
         weights = None
     offsets = checked_offsets(offsets, n_rows, score_count(n_classes))
-    rows = Rows(matrix, targets, weights, offsets, n_classes)
-    return rows.class_weighted(class_weights)
+    return Targets(targets, weights, offsets, n_classes).class_weighted(class_weights)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._features.census import Census
 from .._features.encoder import check_min_count, encode, without_rare
 from .._features.infer import SAMPLE_ROWS, infer_recipe
-from .._features.tables import as_table
+from .._io.tables import as_table
 
 
 class FeatureEncoder(TransformerMixin, BaseEstimator):

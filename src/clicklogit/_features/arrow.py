@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._io.cells import TICKS_A_SECOND, CellError, simpler
 from .._kernels.hashing import read_values
 from .recipe import SPELLINGS, Column
 
@@ -42,18 +43,6 @@ _LAYOUTS = {
     pa.float64().id: _FLOAT64,
     pa.timestamp("s").id: _TIMESTAMP,
 }
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-
-
-class CellError(ValueError):
-    """A cell that does not suit its column's role. `row` counts from 0 within the batch."""
-
-    def __init__(self, problem: str, row: int | None = None) -> None:
-        super().__init__(problem, row)
-        self.problem, self.row = problem, row
-
-    def __str__(self) -> str:
-        return self.problem if self.row is None else f"row {self.row}: {self.problem}"
 
 
 def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> CellError:
@@ -118,7 +107,7 @@ def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
             codes = _address(indices.buffers()[1]) + 8 * indices.offset
             array = array.dictionary
         else:
-            array = _simpler(array, name)
+            array = simpler(array, name)
     array = _aligned(array)
     keep.append(array)
 
@@ -130,7 +119,7 @@ def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
         keep.append(buffers)
         text, extent = buffers.ctypes.data, len(texts)
     elif layout == _TIMESTAMP:
-        extent = _TICKS_A_SECOND[array.type.unit]
+        extent = TICKS_A_SECOND[array.type.unit]
     elif texts and texts[0] is not None:
         text, extent = texts[0].address, texts[0].size
     nulls = _address(validity) if array.null_count else 0
@@ -178,32 +167,3 @@ def finite_numbers(cells: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
 
 def _address(buffer: pa.Buffer | None) -> int:
     return 0 if buffer is None else int(buffer.address)
-
-
-def _simpler(array: pa.Array, name: str) -> pa.Array:
-    """The same values, in a type nearer to those that the kernels read."""
-    import pyarrow.compute as pc  # slow to import, and text files never need it
-
-    kind, types = array.type, pa.types
-    if isinstance(kind, pa.BaseExtensionType):
-        return array.storage
-    if types.is_dictionary(kind):
-        return array.dictionary_decode()
-    if types.is_run_end_encoded(kind):
-        return pc.run_end_decode(array)
-    if types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
-        return array.cast(pa.int64())
-    if types.is_float16(kind):
-        return array.cast(pa.float32())
-    if types.is_date(kind):
-        return array.cast(pa.timestamp("ms"))
-    if types.is_duration(kind):
-        ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return pc.divide(ticks, float(_TICKS_A_SECOND[kind.unit]))
-    if types.is_time(kind):
-        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$", "")
-    if types.is_decimal(kind):
-        return array.cast(pa.large_string())
-    if types.is_fixed_size_binary(kind):
-        return array.cast(pa.large_binary())
-    raise ValueError(f"column {name!r} holds {kind}, not one value a cell; ignore it, or split it")

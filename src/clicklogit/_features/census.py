@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._io.names import printable
 from .._kernels.hashing import clock
 from .arrow import Kind, Values, shown_cell, values_of
 from .encoder import Chunk, chunks
-from .recipe import Column, Recipe, printable
+from .recipe import Column, Recipe
 
 _Label = str | tuple[float, float]  # a value, or the least and greatest numbers seen in a bucket
 

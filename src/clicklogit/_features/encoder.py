@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._core.matrix import Matrix
+from .._io.names import positions
 from .._kernels.hashing import count_columns
 from .arrow import bad_cell, cell_error, source
-from .names import positions
 from .recipe import Column, Recipe
 
 MAX_MIN_COUNT = 65_535

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from .names import is_unnamed, positions
+from .._io.names import is_unnamed, positions
+from .._io.tables import first_cells, named_columns
 from .recipe import Column, Recipe, check_bits, check_column_count, check_cross_count
 from .roles import SAMPLE_ROWS, chosen_column, guessed_column
-from .tables import first_cells, named_columns
 
 ALL_PAIRS = "all"
 _LEAST_BITS = 20

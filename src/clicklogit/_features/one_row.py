@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._core.model import Model
+from .._io.names import positions
+from .._io.tables import plain_cell
 from .._kernels.hashing import RowModel
 from .arrow import cell_error
-from .names import positions
 from .recipe import Recipe
-from .tables import plain_cell
 
 
 class RowScorer:

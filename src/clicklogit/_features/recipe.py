@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from .._io.batch import MAX_COLUMNS
+from .._io.names import printable
 from .._kernels.hashing import Plan
 
 HASH_VERSION = 1
 MAX_BITS = 28
-MAX_COLUMNS = 10_000
 MAX_CROSSES = 5_000
 MAX_CROSS_SIZE = 4
 
@@ -193,11 +194,6 @@ def check_cross_count(count: int) -> None:
             f"that makes {count:,} crosses, and the limit is {MAX_CROSSES:,}; "
             "name the crosses that matter, or ignore some columns"
         )
-
-
-def printable(text: str) -> str:
-    """Users' text, with what could steer a terminal escaped."""
-    return text if text and text.isprintable() else repr(text)
 
 
 def _joined(cross: Sequence[str]) -> str:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from .._core.matrix import Matrix
-from .._features.names import positions
+from .names import positions
 from .text import quoted_text
 
 # The label's column in formats that have no header.
 LABEL = "label"
+MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .._features.recipe import MAX_COLUMNS
-from .batch import Batch, Piece, Reading, check_distinct
+from .batch import MAX_COLUMNS, Batch, Piece, Reading, check_distinct
 from .source import Source
 from .text import Block, blocks
 

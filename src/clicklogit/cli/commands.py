@@ -5,15 +5,15 @@ import os
 import sys
 from typing import Any
 
-from .._features.recipe import printable
+from .._io.names import printable
 from .._io.source import STDIN, check_output, expand
-from .._logs.click_model import load
-from .._logs.evaluate import evaluate as evaluate_model
-from .._logs.inspect import fit_text
-from .._logs.inspect import inspect as inspect_model
-from .._logs.measures import described
-from .._logs.predict import write_predictions
-from .._logs.train import train as train_model
+from .._pipeline.click_model import load
+from .._pipeline.evaluate import evaluate as evaluate_model
+from .._pipeline.inspect import fit_text
+from .._pipeline.inspect import inspect as inspect_model
+from .._pipeline.measures import described
+from .._pipeline.predict import write_predictions
+from .._pipeline.train import train as train_model
 
 
 def train(data: list[str], model: str, **options: Any) -> None:

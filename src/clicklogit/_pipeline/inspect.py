@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core.threads import thread_count
 from .._features.census import Census
-from .._features.recipe import printable
 from .._io.batch import Batch
+from .._io.names import printable
 from .click_model import ClickModel
 from .examples import features, located
 from .measures import described

@@ -12,13 +12,13 @@ import pyarrow.csv
 from .._core.arrays import Floats
 from .._core.matrix import Matrix
 from .._core.threads import thread_count
-from .._features.recipe import printable
 from .._io.atomic import replacing
 from .._io.batch import LABEL, Batch, Reading
+from .._io.log import Log
+from .._io.names import printable
 from .._io.source import Path, check_output
 from .click_model import ClickModel
 from .examples import features, numbers
-from .log import Log
 
 
 def checked_model(model: Any) -> ClickModel:

@@ -17,6 +17,7 @@ from .._core.shards import Job, Totals
 from .._features.encoder import column_counts, only_common
 from .._io.batch import Reading
 from .._io.labels import Classes, Tally
+from .._io.log import Log
 from .._io.source import STDIN
 from .._solvers.loop import History
 from .._solvers.path import Path
@@ -24,7 +25,6 @@ from .._solvers.select import Fold, search_folds
 from .._solvers.train import fit_objective, objective_of
 from .cached import Gathered, gathered, held_out, only_kept, summary_of
 from .click_model import ClickModel
-from .log import Log
 from .plan import Plan
 
 

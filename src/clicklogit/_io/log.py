@@ -10,11 +10,11 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
-from .._features.tables import as_table, named_columns
-from .._io.batch import Batch, Piece, Reading
-from .._io.formats import FORMATS, format_of
-from .._io.pipeline import in_order
-from .._io.source import STDIN, expand, opened
+from .batch import Batch, Piece, Reading
+from .formats import FORMATS, format_of
+from .pipeline import in_order
+from .source import STDIN, expand, opened
+from .tables import as_table, named_columns
 
 Result = TypeVar("Result")
 

@@ -44,7 +44,7 @@ def assert_scored_alike(column, cells, meanings=None):
 
 
 def test_the_documented_vectors():
-    page = (Path(__file__).parents[1] / "docs" / "features.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
     vectors = re.findall(r"^\| `(\w+)` \| (\w+) \| `(.*)` \| `([0-9a-f]{16})` \|", page, re.M)
     assert len(vectors) >= 10
     for name, role, cell, wanted in vectors:

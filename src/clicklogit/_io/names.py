@@ -40,6 +40,11 @@ def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     return [places[0] for places in found]
 
 
+def printable(text: str) -> str:
+    """Users' text, with what could steer a terminal escaped."""
+    return text if text and text.isprintable() else repr(text)
+
+
 def _loose(name: str) -> str:
     name = name.strip().casefold()
     return "" if _NO_NAME.fullmatch(name) else name

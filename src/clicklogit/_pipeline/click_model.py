@@ -19,8 +19,8 @@ from .._features.arrow import finite_numbers
 from .._features.encoder import encode
 from .._features.one_row import RowScorer, named_cells
 from .._features.recipe import Recipe
-from .._features.tables import as_table
 from .._io import model_file
+from .._io.tables import as_table
 from .._solvers.settings import Settings
 
 MAX_WEIGHTS = 2**33

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .arrow import CellError
+from .cells import CellError
 from .names import positions
 
 

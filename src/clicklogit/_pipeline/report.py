@@ -12,8 +12,8 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.rows import Rows
-from .._features.recipe import printable
 from .._io.atomic import replacing
+from .._io.names import printable
 from .._io.source import Path
 from .inspect import Inspection, fit_text
 from .measures import TITLES, shown

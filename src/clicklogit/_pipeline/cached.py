@@ -14,13 +14,13 @@ from .._features.encoder import without_rare
 from .._features.recipe import Recipe
 from .._io.batch import listed
 from .._io.labels import Classes, Tally
+from .._io.log import Log
 from .._io.row_cache import RowCache
 from .._solvers.select import Selection, select_penalty
 from .._solvers.settings import Settings
 from .._solvers.train import Fit, fit
 from .click_model import ClickModel
 from .examples import OutcomeCache, Outcomes
-from .log import Log
 from .measures import measures
 from .plan import Plan
 

@@ -21,7 +21,7 @@ from clicklogit._core.model import Model
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.stream import Stream
 
-VERSION_1 = Path(__file__).parent / "version1"
+VERSION_1 = Path(__file__).parents[1] / "version1"
 TABLE = {"site": ["secret.example", "secret.example", "b"], "bid": [0.123456, 7.0, 9.0]}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and limits")
 

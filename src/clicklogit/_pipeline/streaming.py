@@ -7,11 +7,11 @@ import numpy as np
 
 from .._core.metrics import entropy
 from .._io.labels import Classes
+from .._io.log import Log
 from .._solvers.settings import Settings
 from .._solvers.stream import Stream
 from .click_model import ClickModel
 from .examples import Columns
-from .log import Log
 from .plan import MAX_INDEX, Plan
 
 

@@ -13,16 +13,16 @@ from .._core.rows import score_count
 from .._core.threads import thread_count
 from .._features.encoder import check_min_count
 from .._features.infer import SAMPLE_ROWS, infer_recipe
-from .._features.names import positions
 from .._features.recipe import Recipe, check_bits
 from .._io.batch import LABEL, Batch, Reading
 from .._io.labels import Classes, Tally, label_cells
+from .._io.log import Log, on_terminal
+from .._io.names import positions
 from .._io.source import Path
 from .._solvers.settings import STREAMING_SOLVERS, Settings
 from .cached import train_cached
 from .click_model import ClickModel, load
 from .examples import Columns, located
-from .log import Log, on_terminal
 from .plan import Plan
 from .predict import checked_model
 from .streaming import resumed_plan, train_streaming

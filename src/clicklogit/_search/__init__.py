@@ -1,0 +1,1 @@
+"""Choosing a model's terms, and a penalty for each, from the rows."""
