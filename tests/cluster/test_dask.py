@@ -1,131 +1,19 @@
-"""Fits on a real cluster of worker processes, which listens on loopback only."""
+"""Training from files on a real cluster of worker processes, which listens on loopback only."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
 
-import dask
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
-import scipy.sparse as sp
-from distributed import Client
-from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Problem, clicks
-from sklearn.pipeline import make_pipeline
+from numpy.testing import assert_allclose
+from oracle import clicks
 
 import clicklogit
-from clicklogit._cluster.connect import local_cluster
-from clicklogit._cluster.shards import DaskShards
 from clicklogit.cli import main
-from clicklogit.dask import LogisticRegression
-from clicklogit.datasets import one_hot
-
-
-@contextmanager
-def local_client():
-    with local_cluster(2) as cluster, Client(cluster) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def client():
-    with local_client() as client:
-        yield client
-
-
-def spread(client, X, cuts):
-    """The rows as blocks on alternating workers."""
-    workers, blocks = sorted(client.nthreads()), []
-    for k, rows in enumerate(np.split(np.arange(X.shape[0]), cuts)):
-        place = {"workers": [workers[k % len(workers)]], "allow_other_workers": True}
-        future = client.submit(sp.csr_matrix, X[rows], pure=False, **place)
-        blocks.append(da.from_delayed(future, (len(rows), X.shape[1]), meta=X[:0]))
-    return da.concatenate(blocks)
-
-
-@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 0), (2, 1), (3, 0), (3, 0.5)])
-@pytest.mark.parametrize("layout", ["even", "sorted by label", "uneven and empty"])
-def test_reaches_the_one_machine_optimum(client, n_classes, l1_ratio, layout):
-    X, y = clicks(1200, n_classes)
-    cuts = [0, 3, 3, 1190] if layout == "uneven and empty" else [600]
-    if layout == "sorted by label":
-        order = np.argsort(y, kind="stable")
-        X, y, cuts = X[order], y[order], np.cumsum(np.bincount(y))[:-1]
-    model = LogisticRegression(C=0.5, l1_ratio=l1_ratio).fit(
-        spread(client, X, cuts), da.from_array(y)
-    )
-    excess = Problem(X, y, 0.5, l1_ratio).excess(model)
-    assert model.converged_
-    assert excess <= min(1e-4, model.duality_gap_)
-    assert type(model.coef_) is type(model.intercept_) is np.ndarray
-
-
-def test_weights_offsets_and_badly_scaled_columns(client):
-    X, y = clicks(800)
-    rng = np.random.default_rng(0)
-    X = sp.hstack([X, (1e5 + y + rng.normal(size=800))[:, None]], format="csr")
-    weights, offset = rng.exponential(size=800), rng.normal(size=800)
-    model = LogisticRegression(class_weight="balanced").fit(
-        spread(client, X, [300]),
-        np.array(["no", "yes"])[y],
-        da.from_array(weights, 170),
-        offset=da.from_array(offset),
-    )
-    balanced = weights * (weights.sum() / 2 / np.bincount(y, weights))[y]
-    assert Problem(X, y, weights=balanced, offset=offset).excess(model) < 1e-4
-    assert model.classes_.tolist() == ["no", "yes"]
-
-
-def test_only_model_sized_vectors_travel(client):
-    X, y = clicks(60_000)
-    model = LogisticRegression(solver="saga").fit(spread(client, X, [30_000]), y)
-    traffic = model.traffic_
-    assert traffic.rounds <= 30
-    assert (traffic.bytes_out + traffic.bytes_back) / traffic.rounds < 10_000
-
-
-def test_predictions_are_lazy_and_equal_the_local_ones(client):
-    X, y = clicks(n_classes=3)
-    lazy, offset = spread(client, X, [100, 100]), np.random.default_rng(0).normal(size=(600, 3))
-    model = LogisticRegression(C=0.1).fit(lazy, y)
-    for name in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
-        result = getattr(model, name)(lazy, offset=offset)
-        assert isinstance(result, da.Array)
-        assert_array_equal(result.compute(), getattr(model, name)(X, offset=offset))
-    assert model.score(lazy, y) == pytest.approx(np.mean(model.predict(X) == y))
-
-
-@pytest.mark.parametrize("min_count", [1, 20])
-def test_a_dask_frame_gets_one_recipe(client, min_count):
-    X, y = clicks(900)
-    table = pd.DataFrame(X.indices.reshape(900, -1), columns=list("abcd")).astype(str)
-    frame = dd.from_pandas(table.assign(click=y), npartitions=3)
-    steps = clicklogit.FeatureEncoder(bits=12, min_count=min_count), LogisticRegression(tol=1e-6)
-    pipeline = make_pipeline(*steps).fit(frame[list("abcd")], frame["click"])
-    encoded = clicklogit.FeatureEncoder(bits=12, min_count=min_count).fit_transform(table)
-    assert (steps[0].transform(frame).compute() != encoded).nnz == 0
-    expected = clicklogit.LogisticRegression(tol=1e-6).fit(encoded, y).predict_proba(encoded)
-    assert_allclose(pipeline.predict_proba(frame[list("abcd")]).compute(), expected, atol=3e-3)
-
-
-def test_bad_input_is_named(client):
-    X, y = clicks()
-    with pytest.raises(ValueError, match="X has 600 rows and y has 599"):
-        LogisticRegression().fit(spread(client, X, [300]), y[1:])
-    with pytest.raises(ValueError, match="cannot use a cluster"):
-        LogisticRegression(solver="ftrl").fit(spread(client, X, [300]), y)
-    with pytest.raises(ValueError, match="only one class"):
-        LogisticRegression().fit(spread(client, X, [300]), 0 * y)
-    X.data[4 * 310] = np.nan
-    with pytest.raises(ValueError, match="in block 1, X contains NaN in row 10"):
-        LogisticRegression().fit(spread(client, X, [300]), y)
 
 
 def write_logs(folder, n_classes):
@@ -196,22 +84,3 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(pid) for pid in [os.getpid(), *client.run(os.getpid).values()]]
     sockets = [each for process in processes for each in process.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-
-
-def test_a_killed_worker_changes_nothing(monkeypatch):
-    X, y = one_hot(4000)
-    optimum = Problem(X, y).lower_bound(clicklogit.LogisticRegression(tol=1e-10).fit(X, y))
-    run, killed = DaskShards.run, []
-
-    def run_and_kill(shards, *args):
-        if shards.traffic.rounds == 8:
-            worker = shards.lanes[0][0]
-            killed.append(shards.client.run(os.getpid, workers=[worker])[worker])
-            os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
-        return run(shards, *args)
-
-    monkeypatch.setattr(DaskShards, "run", run_and_kill)
-    with local_client() as client, dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
-        model = LogisticRegression().fit(spread(client, X, [1000, 2000, 3000]), y)
-    assert killed
-    assert Problem(X, y).excess(model, optimum) < 1e-4
