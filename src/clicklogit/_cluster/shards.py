@@ -86,7 +86,7 @@ def _change(change: Callable[[Rows, int], Rows], rows: Rows) -> Rows:
 
 
 def _entries(rows: Rows) -> int:
-    return len(rows.matrix.indices) + rows.n_rows
+    return len(rows.matrix.indices) + (1 + rows.matrix.n_dense) * rows.n_rows
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._kernels import columns as kernel
 from .arrays import Floats, Ints, aligned, copied
 from .blocks import Blocks, on_shares
-from .matrix import Matrix
+from .matrix import Matrix, featureless
 from .rows import Rows
 from .shards import Job, Kept, Shards, Totals
 
@@ -51,26 +51,41 @@ def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
 
 
 def weighted_sums(
-    shards: Shards, width: int, factors: Kept | None = None, centres: Floats | None = None
+    shards: Shards,
+    width: int,
+    factors: Kept | None = None,
+    centres: Floats | None = None,
+    *,
+    only_dense: bool = False,
 ) -> Floats:
     """Return the sums of `s * (1, |x|, x, x**2)`, where `factors` replace `s` and `centres` 0."""
 
     def add(totals: Totals, rows: Rows, given: Floats | None = None) -> None:
         weights = rows.weights if given is None else np.asarray(given, np.float64)
+        matrix = rows.matrix
+        if only_dense:
+            matrix = replace(featureless(rows.n_rows), width=width, dense=matrix.dense)
         for block in rows.blocks():
-            kernel.moments(rows.matrix, weights, centres, totals[0], *block)
+            kernel.moments(matrix, weights, centres, totals[0], *block)
 
     job = Job(lambda: [np.zeros((width, 4))], add)
     return np.ascontiguousarray(shards.run(job, *([] if factors is None else [factors]))[0][0].T)
 
 
 def measure_columns(
-    shards: Shards, entries: Ints, lanes: Ints, total_weight: float, ones: bool
+    shards: Shards, entries: Ints, lanes: Ints, total_weight: float, ones: bool, n_dense: int
 ) -> Columns:
-    """Complete the columns' sums. With `ones`, every value and weight is 1."""
-    weight, mass, total, squares = (
-        [copied(entries, np.float64)] * 4 if ones else weighted_sums(shards, len(entries))
-    )
+    """Complete the columns' sums. With `ones`, every weight and every sparse value is 1."""
+    if not ones:
+        weight, mass, total, squares = weighted_sums(shards, len(entries))
+    elif n_dense:
+        weight, mass, total, squares = sums = copied(
+            np.broadcast_to(entries, (4, len(entries))), float
+        )
+        sums[:, :n_dense] = weighted_sums(shards, n_dense, only_dense=True)
+        ones = bool((total[:n_dense] ** 2 < (1 - 1e-8) * total_weight * squares[:n_dense]).all())
+    else:
+        weight = mass = total = squares = copied(entries, np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         spread = np.divide(total, -total_weight, out=aligned(len(total)))
         spread *= total
@@ -86,7 +101,7 @@ def measure_columns(
 
 
 def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> Shards:
-    """Renumber the `kept` columns from 0 and drop the rest.
+    """Renumber the `kept` columns, which rise, from 0 and drop the rest.
 
     With `all_entries` the dropped columns are empty, and only the indices are copied.
     """
@@ -95,7 +110,10 @@ def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> S
         numbers = np.zeros(width, np.int32) if all_entries else np.full(width, -1, np.int32)
         numbers[kept] = np.arange(len(kept))
         matrix = _renumbered(rows.matrix, numbers, not all_entries, threads)
-        return replace(rows, matrix=replace(matrix, width=len(kept)))
+        dense = rows.matrix.dense
+        if dense is not None and not all_entries:
+            dense = dense.take(kept[: np.searchsorted(kept, dense.shape[1])], axis=1)
+        return replace(rows, matrix=replace(matrix, width=len(kept), dense=dense))
 
     return shards.map(change)
 

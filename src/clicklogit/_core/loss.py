@@ -37,6 +37,7 @@ class Loss:
     has_values: bool
     has_weights: bool
     has_offsets: bool
+    n_dense: int
     columns: Columns
     kept: Ints
     full_width: int
@@ -66,7 +67,8 @@ class Loss:
         columns = self.columns.take(kept)
         all_entries = columns.entries.sum() == self.columns.entries.sum()
         shards = keep_columns(self.shards, self.width, kept, all_entries)
-        return replace(self, shards=shards, columns=columns, kept=self.kept[kept])
+        n_dense = int(np.searchsorted(kept, self.n_dense))
+        return replace(self, shards=shards, n_dense=n_dense, columns=columns, kept=self.kept[kept])
 
     def evaluate(self, point: Floats, *, gradient: bool = True) -> Evaluation:
         shape, value, alike = point.shape, 0.0, None
@@ -149,9 +151,10 @@ def survey(shards: Shards, width: int, n_classes: int) -> Loss:
         totals[0] += rows.n_rows
         totals[1] += rows.class_totals
         totals[2] += [a is not None for a in (rows.matrix.values, rows.weights, rows.offsets)]
+        totals[3] += rows.matrix.n_dense * rows.n_rows
 
-    job = Job(lambda: [0, np.zeros(n_classes), np.zeros(3)], add)
-    n_rows, class_totals, present = shards.run(job)[0]
+    job = Job(lambda: [0, np.zeros(n_classes), np.zeros(3), 0], add)
+    n_rows, class_totals, present, dense_entries = shards.run(job)[0]
     if not class_totals.sum() < MAX_VALUE:
         raise ValueError(f"the rows' weights add up to more than {MAX_VALUE:g}")
     if not class_totals.any():
@@ -159,6 +162,7 @@ def survey(shards: Shards, width: int, n_classes: int) -> Loss:
     if np.count_nonzero(class_totals) < 2:
         raise ValueError("the rows with a positive weight have only one class; a fit needs two")
     has_values, has_weights, has_offsets = (present > 0).tolist()
+    n_dense = dense_entries // n_rows
 
     entries, lanes = count_entries(shards, width, n_rows)
     kept = np.arange(width, dtype=np.int32) if np.count_nonzero(lanes) > width / 2 else None
@@ -167,10 +171,10 @@ def survey(shards: Shards, width: int, n_classes: int) -> Loss:
         shards = keep_columns(shards, width, kept, all_entries=True)
         entries, lanes = entries[kept], lanes[kept]
     columns = measure_columns(
-        shards, entries, lanes, class_totals.sum(), not (has_values or has_weights)
+        shards, entries, lanes, class_totals.sum(), not (has_values or has_weights), n_dense
     )
     if has_values and (too_large := ~(columns.squares <= MAX_VALUE**2 * columns.weight)).any():
         column = kept[too_large.argmax()]
         raise ValueError(f"column {column} has values beyond {MAX_VALUE:g}: scale it down")
     flags = has_values, has_weights, has_offsets
-    return Loss(shards, n_rows, class_totals, *flags, columns, kept, width)
+    return Loss(shards, n_rows, class_totals, *flags, n_dense, columns, kept, width)

@@ -19,12 +19,37 @@ class Matrix(KernelArrays):
 
     The arrays are contiguous, `indptr` starts at 0, and `values` is None when all are 1.
     Columns may come in any order. Make one with `checked_matrix` or `as_matrix`.
+
+    `dense` holds the first `n_dense` columns, zeros included, and `indices` never name those. A few
+    real-valued columns can so stand beside ones, which are faster to read without `values`.
     """
 
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
     values: NDArray[np.floating[Any]] | None
     width: int
+    dense: NDArray[np.float32] | None = None
+
+    def __post_init__(self) -> None:
+        _require_array("indptr", self.indptr, 1, np.int64)
+        _require_array("indices", self.indices, 1, np.int32)
+        size = len(self.indices)
+        if len(self.indptr) == 0 or self.indptr[0] != 0 or self.indptr[-1] != size:
+            raise ValueError(f"indptr must run from 0 to {size}, the number of indices")
+        if self.values is not None:
+            _require_array("values", self.values, 1, np.float32, np.float64)
+            if len(self.values) != size:
+                raise ValueError(f"there are {size} indices but {len(self.values)} values")
+        if self.dense is not None:
+            _require_array("dense", self.dense, 2, np.float32)
+            if len(self.dense) != self.n_rows:
+                raise ValueError(f"dense has {len(self.dense)} rows, not {self.n_rows}")
+        if not self.n_dense <= self.width:
+            raise ValueError(f"the width must be at least {self.n_dense}, not {self.width}")
+
+    @property
+    def n_dense(self) -> int:
+        return 0 if self.dense is None else self.dense.shape[1]
 
     @property
     def n_rows(self) -> int:
@@ -32,13 +57,14 @@ class Matrix(KernelArrays):
 
     def take(self, pick: RowPick) -> "Matrix":
         """Some of the rows. A slice of consecutive ones is not copied."""
+        dense = None if self.dense is None else np.ascontiguousarray(self.dense[pick])
         if isinstance(pick, slice) and pick.step is None:
             start, stop, _ = pick.indices(self.n_rows)
             indptr = self.indptr[start : max(start, stop) + 1]
             span = slice(indptr[0], indptr[-1])
             values = None if self.values is None else self.values[span]
             indptr = indptr - indptr[0] if indptr[0] else indptr
-            return Matrix(indptr, self.indices[span], values, self.width)
+            return Matrix(indptr, self.indices[span], values, self.width, dense)
         starts = np.ascontiguousarray(self.indptr[:-1][pick])
         indptr = np.append(0, np.cumsum(self.indptr[1:][pick] - starts))
 
@@ -50,15 +76,29 @@ class Matrix(KernelArrays):
             return taken
 
         values = None if self.values is None else gather(self.values)
-        return Matrix(indptr, gather(self.indices), values, self.width)
+        return Matrix(indptr, gather(self.indices), values, self.width, dense)
 
     def to_scipy(self, dtype: Any = np.float64) -> Any:
-        """The same rows as a `csr_matrix` that shares memory with these. Ones get `dtype`."""
+        """The same rows as a `csr_matrix`, which may share memory with these. Ones get `dtype`."""
         import scipy.sparse
 
         values = np.ones(len(self.indices), dtype) if self.values is None else self.values
         shape = (self.n_rows, self.width)
-        return scipy.sparse.csr_matrix((values, self.indices, self.indptr), shape)
+        sparse = scipy.sparse.csr_matrix((values, self.indices, self.indptr), shape)
+        if self.dense is None:
+            return sparse
+        dense = scipy.sparse.csr_matrix(self.dense, dtype=values.dtype)
+        dense.resize(shape)
+        return dense + sparse
+
+
+def _require_array(name: str, array: Any, ndim: int, *dtypes: type) -> None:
+    """Kernels read an array's memory as it lies, so any other type or layout would be misread."""
+    if not (isinstance(array, np.ndarray) and array.ndim == ndim and array.dtype in dtypes):
+        kinds = " or ".join(dtype.__name__ for dtype in dtypes)
+        raise TypeError(f"{name} must be a {ndim}-dimensional array of {kinds}")
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        raise ValueError(f"{name} must be contiguous and aligned")
 
 
 def featureless(n_rows: int) -> Matrix:

@@ -3,10 +3,8 @@
 # Classes go 8, 4, 2 and 1 at a time, because the compiler turns a loop of known length over local
 # arrays into single vector instructions.
 
-from libc.stdint cimport int64_t
-
 from .portable cimport inlined_void
-from .rows cimport Csr, value
+from .rows cimport Csr, Entry, entry, row_length
 
 cdef enum Direction:
     GATHER
@@ -19,20 +17,21 @@ cdef inline inlined_void combine_group(
     cdef double own[8]
     cdef double theirs[8]
     cdef double* feature
-    cdef double v
-    cdef int64_t k
+    cdef Entry e
+    cdef Py_ssize_t k
     cdef int c
     for c in range(size):
         own[c] = numbers[c]
-    for k in range(x.indptr[i], x.indptr[i + 1]):
-        feature, v = table + x.indices[k] * stride, value(x, k)
+    for k in range(row_length(x, i)):
+        e = entry(x, i, k)
+        feature = table + e.column * stride
         for c in range(size):
             theirs[c] = feature[c]
         for c in range(size):
             if way == GATHER:
-                own[c] += theirs[c] * v
+                own[c] += theirs[c] * e.value
             else:
-                feature[c] = theirs[c] + own[c] * v
+                feature[c] = theirs[c] + own[c] * e.value
     for c in range(size):
         numbers[c] = own[c]
 

@@ -4,7 +4,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from .rows cimport Csr, in_use, value, view_matrix
+from .rows cimport Csr, Entry, entry, in_use, row_length, value, view_matrix
 
 ctypedef fused count_t:
     int32_t
@@ -18,6 +18,8 @@ def count(matrix, count_t[::1] counts, Py_ssize_t start, Py_ssize_t stop):
     with nogil:
         for k in range(x.indptr[start], x.indptr[stop]):
             counts[x.indices[k]] += 1
+        for k in range(x.n_dense):
+            counts[k] += stop - start
 
 
 def moments(
@@ -37,12 +39,14 @@ def moments(
     cdef int64_t k
     cdef double factor, d
     cdef double* column
+    cdef Entry e
     with nogil:
         for i in range(start, stop):
             factor = 1.0 if factors is None else factors[i]
-            for k in range(x.indptr[i], x.indptr[i + 1]):
-                column = &sums[x.indices[k], 0]
-                d = value(x, k) if centres is None else value(x, k) - centres[x.indices[k]]
+            for k in range(row_length(x, i)):
+                e = entry(x, i, k)
+                column = &sums[e.column, 0]
+                d = e.value if centres is None else e.value - centres[e.column]
                 column[0] += factor
                 column[1] += factor * fabs(d)
                 column[2] += factor * d
@@ -59,7 +63,7 @@ def renumber(
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Copy the rows with column `j` as `numbers[j]`, leaving it out where that is negative.
+    """Copy the sparse part with column `j` as `numbers[j]`, leaving it out where that is negative.
 
     The copy starts at position `size` of `indices`, and of `values` unless that is None. It may
     write as many entries as the rows have.

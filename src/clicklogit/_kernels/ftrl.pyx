@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from .link cimport link
 from .portable cimport inlined_void, wide_void
 from .rows cimport (
-    Data, offset, prefetch_rows, prefetch_state, target, value, view_rows, weight
+    Data, Entry, entry, offset, prefetch_rows, prefetch_state, row_length, target, view_rows, weight
 )
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
@@ -81,14 +81,15 @@ cdef inline inlined_void learn(
     Py_ssize_t n_scores,
 ) noexcept nogil:
     """Learn from row `i`, and leave its weighted loss in `p[0]`."""
-    cdef int64_t k, first = data.x.indptr[i], length = data.x.indptr[i + 1] - first
-    cdef Py_ssize_t j, c, stride = 2 * n_scores, size = (length + 1) * n_scores
+    cdef int64_t k, length = row_length(data.x, i)
+    cdef Entry e
+    cdef Py_ssize_t c, stride = 2 * n_scores, size = (length + 1) * n_scores
     cdef double loss, total
     for k in range(length):
-        j = data.x.indices[first + k]
+        e = entry(data.x, i, k)
         copy_in(
-            row, k * n_scores, state + j * stride, n_scores,
-            factor_of(rule.strength, j), value(data.x, first + k),
+            row, k * n_scores, state + e.column * stride, n_scores,
+            factor_of(rule.strength, e.column), e.value,
         )
     copy_in(row, length * n_scores, bias, n_scores, 0.0, rule.fit_intercept)
     find_weights(row, size, rule)
@@ -104,7 +105,7 @@ cdef inline inlined_void learn(
             row.x[k * n_scores + c] *= total
     move(row, size, rule.inverse_rate)
     for k in range(length):
-        copy_out(row, k * n_scores, state + data.x.indices[first + k] * stride, n_scores)
+        copy_out(row, k * n_scores, state + entry(data.x, i, k).column * stride, n_scores)
     copy_out(row, length * n_scores, bias, n_scores)
     p[0] = loss
 

@@ -9,7 +9,20 @@ from libc.stdint cimport int64_t
 from .classes cimport GATHER, SCATTER, combine
 from .link cimport apply_curvature, both_sigmoids, entropy_term, link, sigmoid
 from .portable cimport inlined_void, wide_void
-from .rows cimport Csr, Data, offset, target, value, view_matrix, view_rows, weight
+from .rows cimport (
+    Csr,
+    Data,
+    Entry,
+    dense_value,
+    entry,
+    offset,
+    row_length,
+    target,
+    value,
+    view_matrix,
+    view_rows,
+    weight,
+)
 
 
 cdef inline inlined_void gather(
@@ -28,6 +41,8 @@ cdef inline inlined_void gather(
         k += 2
     if k < end:
         even += coef[x.indices[k]] * value(x, k)
+    for k in range(x.n_dense):
+        odd += coef[k] * dense_value(x, i, k)
     scores[0] += even + odd
 
 
@@ -51,6 +66,8 @@ cdef inline inlined_void scatter(
         return
     for k in range(x.indptr[i], x.indptr[i + 1]):
         sums[x.indices[k]] += factor * value(x, k)
+    for k in range(x.n_dense):
+        sums[k] += factor * dense_value(x, i, k)
 
 
 cdef wide_void scatter_classes(
@@ -177,15 +194,16 @@ def hessian_diagonal(
     cdef Data data = view_rows(rows)
     cdef Py_ssize_t i, j, c, n_scores = data.n_scores, width = sums.shape[0] - 1
     cdef int64_t k
+    cdef Entry e
     cdef double d
     with nogil:
         for i in range(start, stop):
             for c in range(n_scores):
                 work[c] = weight(data, i) * probabilities[i, c] * (1.0 - probabilities[i, c])
                 sums[width, 0, c] += work[c]
-            for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-                j = data.x.indices[k]
-                d = value(data.x, k) - centres[j]
+            for k in range(row_length(data.x, i)):
+                e = entry(data.x, i, k)
+                j, d = e.column, e.value - centres[e.column]
                 for c in range(n_scores):
                     sums[j, 0, c] += work[c]
                     sums[j, 1, c] += work[c] * d

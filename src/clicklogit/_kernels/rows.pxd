@@ -12,6 +12,14 @@ cdef struct Csr:
     # At most one of these is set, and neither when all values are 1.
     const float* singles
     const double* doubles
+    # Columns 0 to `n_dense - 1`, row after row.
+    const float* dense
+    Py_ssize_t n_dense
+
+
+cdef struct Entry:
+    Py_ssize_t column
+    double value
 
 
 cdef struct Data:
@@ -40,6 +48,7 @@ cdef inline Csr view_matrix(object matrix) except *:
     x.indices = <const int32_t*>address(matrix.indices)
     x.singles = <const float*>address(matrix.values if single else None)
     x.doubles = <const double*>address(None if single else matrix.values)
+    x.dense, x.n_dense = <const float*>address(matrix.dense), matrix.n_dense
     return x
 
 
@@ -60,6 +69,22 @@ cdef inline double value(Csr x, int64_t k) noexcept nogil:
     if x.singles != NULL:
         return x.singles[k]
     return 1.0
+
+
+cdef inline double dense_value(Csr x, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return x.dense[i * x.n_dense + j]
+
+
+cdef inline Py_ssize_t row_length(Csr x, Py_ssize_t i) noexcept nogil:
+    return x.n_dense + x.indptr[i + 1] - x.indptr[i]
+
+
+cdef inline Entry entry(Csr x, Py_ssize_t i, Py_ssize_t place) noexcept nogil:
+    """One of a row's `row_length` entries, the dense ones first. Hot loops take the parts apart."""
+    cdef int64_t k = x.indptr[i] + place - x.n_dense
+    if place < x.n_dense:
+        return Entry(place, dense_value(x, i, place))
+    return Entry(x.indices[k], value(x, k))
 
 
 cdef inline double weight(Data data, Py_ssize_t i) noexcept nogil:
@@ -101,6 +126,8 @@ cdef inline inlined_void prefetch_rows(
         prefetch(data.weights + i)
     if data.offsets != NULL:
         prefetch(data.offsets + i * data.n_scores)
+    if data.x.n_dense:
+        prefetch_span(data.x.dense + i * data.x.n_dense, 4 * min(data.x.n_dense, 128))
     i = order[9]
     start = data.x.indptr[i]
     # The hardware takes over on a long row.

@@ -15,10 +15,14 @@ from .portable cimport inlined_void, prefetch, wide_void
 from .rows cimport (
     Csr,
     Data,
+    Entry,
+    dense_value,
+    entry,
     offset,
     prefetch_rows,
     prefetch_span,
     prefetch_state,
+    row_length,
     value,
     view_rows,
     weight,
@@ -83,6 +87,12 @@ cdef inline inlined_void move_group(
     for c in range(size):
         change[c] = run.work[first + c]
     move(<Pace*>feature, feature + 1 + first, n_scores, change, size, 1.0, 0.0, 0.0)
+    for k in range(x.n_dense):
+        feature, factor = run.state + k * stride, factor_of(run.strength, k)
+        move(
+            <Pace*>feature, feature + 1 + first, n_scores, change, size, dense_value(x, i, k),
+            l1 * factor, l2 * factor,
+        )
     # The plainest case has a loop of its own, which has nothing to decide.
     if run.strength.factors == NULL and l1 == 0:
         for k in range(start, end):
@@ -130,11 +140,11 @@ cdef inline inlined_void add_row(Run* run, Py_ssize_t i, double loss, double loa
 
 
 cdef inline inlined_void read(
-    Csr x, const double* state, int64_t k, double* score, double* reach
+    const double* state, Py_ssize_t j, double x, double* score, double* reach
 ) noexcept nogil:
-    cdef const double* feature = state + <Py_ssize_t>x.indices[k] * 4
-    score[0] += feature[1] * value(x, k)
-    reach[0] += (<Pace*>feature).step * value(x, k) * value(x, k)
+    cdef const double* feature = state + j * 4
+    score[0] += feature[1] * x
+    reach[0] += (<Pace*>feature).step * x * x
 
 
 cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size) noexcept nogil:
@@ -151,11 +161,13 @@ cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size
         k, end = data.x.indptr[i], data.x.indptr[i + 1]
         # Two pairs of sums, so that an addition need not wait for the one before.
         while k + 1 < end:
-            read(data.x, run.state, k, &score, &reach)
-            read(data.x, run.state, k + 1, &more_score, &more_reach)
+            read(run.state, data.x.indices[k], value(data.x, k), &score, &reach)
+            read(run.state, data.x.indices[k + 1], value(data.x, k + 1), &more_score, &more_reach)
             k += 2
         if k < end:
-            read(data.x, run.state, k, &score, &reach)
+            read(run.state, data.x.indices[k], value(data.x, k), &score, &reach)
+        for k in range(data.x.n_dense):
+            read(run.state, k, dense_value(data.x, i, k), &more_score, &more_reach)
         score, reach = score + more_score, reach + more_reach
         p = sigmoid(score, data.targets[i], &loss)
         # Here the processor has time to spare, while it waits for the exponential.
@@ -177,7 +189,8 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
     cdef Run run = out[0]
     cdef Py_ssize_t t, i, c, n_scores = data.n_scores, stride = 3 * data.n_scores + 1
     cdef int64_t k
-    cdef double reach, x, s, loss, squares, divergence, share
+    cdef Entry e
+    cdef double reach, s, loss, squares, divergence, share
     cdef double* p = run.work
     cdef double* shift = run.work + n_scores
     cdef double* memory
@@ -191,9 +204,9 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
         memory, reach, s = run.memory + i * n_scores, (<Pace*>run.bias).step, weight(data, i)
         for c in range(n_scores):
             p[c] = run.bias[1 + c] + offset(data, i, c)
-        for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-            x = value(data.x, k)
-            reach += (<Pace*>(run.state + data.x.indices[k] * stride)).step * x * x
+        for k in range(row_length(data.x, i)):
+            e = entry(data.x, i, k)
+            reach += (<Pace*>(run.state + e.column * stride)).step * e.value * e.value
         combine(data.x, i, run.state + 1, stride, p, n_scores, GATHER)
         for c in range(n_scores):
             shift[c] = p[c] - log(memory[c] + DBL_EPSILON)
@@ -273,12 +286,14 @@ def row_loads(
     cdef Data data = view_rows(rows)
     cdef Py_ssize_t i
     cdef int64_t k
+    cdef Entry e
     cdef double reach
     with nogil:
         for i in range(start, stop):
             reach = paces[paces.shape[0] - 1, 0]
-            for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-                reach += paces[data.x.indices[k], 0] * value(data.x, k) * value(data.x, k)
+            for k in range(row_length(data.x, i)):
+                e = entry(data.x, i, k)
+                reach += paces[e.column, 0] * e.value * e.value
             loads[i] = weight(data, i) * steepest(&memory[i, 0], data.n_scores) * reach
 
 

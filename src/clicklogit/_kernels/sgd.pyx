@@ -11,7 +11,8 @@ from libc.string cimport memcpy
 from .link cimport link, log_one_plus
 from .portable cimport inlined_void
 from .rows cimport (
-    Data, in_use, offset, prefetch_rows, prefetch_state, target, value, view_rows, weight
+    Data, dense_value, in_use, offset, prefetch_rows, prefetch_state, target, value, view_rows,
+    weight,
 )
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
@@ -76,11 +77,15 @@ cdef inline inlined_void learn(
     cdef int64_t k
     cdef double loss, score
     catch_up(bias, n_scores, rule, 0.0, batch)
+    for j in range(data.x.n_dense):
+        catch_up(state + j * stride, n_scores, rule, factor_of(rule.strength, j), batch)
     for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
         j = data.x.indices[k]
         catch_up(state + j * stride, n_scores, rule, factor_of(rule.strength, j), batch)
     for c in range(n_scores):
         score = bias[1 + c] + offset(data, i, c)
+        for j in range(data.x.n_dense):
+            score += state[j * stride + 1 + c] * dense_value(data.x, i, j)
         for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
             score += state[data.x.indices[k] * stride + 1 + c] * value(data.x, k)
         p[c] = score
@@ -88,6 +93,8 @@ cdef inline inlined_void learn(
     for c in range(n_scores):
         p[c] = weight(data, i) * (p[c] - target(data, i, c))
         bias[1 + 2 * n_scores + c] += p[c] * rule.fit_intercept
+        for j in range(data.x.n_dense):
+            state[j * stride + 1 + 2 * n_scores + c] += p[c] * dense_value(data.x, i, j)
     for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
         j = data.x.indices[k]
         for c in range(n_scores):

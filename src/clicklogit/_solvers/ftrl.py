@@ -32,6 +32,7 @@ class Ftrl(Learner):
     def learn(self, rows: Rows, order: Order) -> None:
         if len(order):
             longest = (rows.matrix.indptr[1:][order] - rows.matrix.indptr[order]).max()
+            longest += rows.matrix.n_dense
             rule, work = (
                 self.shared(self._passes),
                 aligned((6, (longest + 8) // 8 * 8 * self.n_scores)),

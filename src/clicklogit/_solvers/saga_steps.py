@@ -44,7 +44,7 @@ class Steps:
         else:
             lanes[:-1], lanes[-1] = np.maximum(columns.lanes, 1), n_lanes
         np.power(self._visits, _COUNT_POWER, out=shape, dtype=np.float32)
-        if loss.has_values:
+        if loss.has_values or loss.n_dense:
             # As if each column were scaled to values of about 1.
             shape[:-1] /= np.maximum(columns.squares / np.maximum(columns.weight, 1e-300), 1e-30)
         shape[-1] *= objective.fit_intercept
