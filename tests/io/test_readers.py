@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from clicklogit._core.matrix import checked_matrix
 from clicklogit._io import criteo, delimited, row_cache, source, text
-from clicklogit._io.batch import Reading
+from clicklogit._io.batch import ReadOptions
 from clicklogit._io.formats import FORMATS, format_of
 from clicklogit._io.labels import Classes, Tally, label_cells
 from clicklogit._io.pipeline import in_order
@@ -36,7 +36,7 @@ def batches(tmp_path_factory):
 
     def batches(content, label="click", **options):
         path.write_bytes(content)
-        reading = Reading(label=label, **options)
+        reading = ReadOptions(label=label, **options)
         with source.opened(str(path), reading.encoding) as file:
             pieces = FORMATS[format_of(file, reading)].pieces(file, reading)
             return list(in_order(lambda piece: piece(), pieces, 2))

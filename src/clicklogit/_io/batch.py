@@ -1,13 +1,14 @@
 """What every reader is asked, and what it returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from .._core.matrix import Matrix
 from .names import positions
+from .places import Place
 from .text import quoted_text
 
 # The label's column in formats that have no header.
@@ -16,7 +17,7 @@ MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read files.
 
     `format` is None to tell it from the content; `usual`, the format that a model was trained on,
@@ -52,13 +53,15 @@ class Batch:
 
     Cells of text files are Arrow strings, as written. A format that numbers its own features gives
     them in `matrix`, and only the label in `table`. `place` names a row for a message, such as
-    "day.csv, line 7".
+    "day.csv, line 7", and may be kept: it holds none of the cells. `roles` are those that the
+    format or the stored types declare for some columns, by the file's own names.
     """
 
     file: str
     table: pa.RecordBatch
-    place: Callable[[int], str]
+    place: Place
     matrix: Matrix | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)
 
     def select(self, names: Sequence[str]) -> pa.RecordBatch:
         """The named columns, under those names."""

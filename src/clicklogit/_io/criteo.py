@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from .._kernels.criteo import split_cells
 from . import delimited
-from .batch import LABEL, Batch, Piece, Reading
+from .batch import LABEL, Batch, Piece, ReadOptions
 from .source import Source
 from .text import Block, blocks
 
 COUNTS = [f"I{k}" for k in range(1, 14)]
 IDS = [f"C{k}" for k in range(1, 27)]
+ROLES = dict.fromkeys(COUNTS, "count") | dict.fromkeys(IDS, "category")
 
 _CELL_BYTES = 9  # an id has 8
 _FEATURES = COUNTS + IDS
@@ -51,7 +52,7 @@ def recognises(head: bytes) -> bool:
     return len(cells) - len(_FEATURES) in (0, 1, 2) and 2 * ids >= len(IDS)
 
 
-def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
+def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
     separator, cells, end = _first_record(source.head)
     trailing = cells[-1] == "" and _has_trailing(source.head, separator, len(cells))
     cells = cells[:-1] if trailing else cells
@@ -62,7 +63,7 @@ def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
         )
     label = LABEL if len(cells) > len(_FEATURES) else None
     names = [label, *_FEATURES] if label else _FEATURES
-    layout = delimited.Layout(separator, names, reading.kept(names), label)
+    layout = delimited.Layout(separator, names, options.kept(names), label, ROLES)
     # A header that someone has added is not a row.
     header = [cell.strip().upper() for cell in cells[-len(_FEATURES) :]] == _FEATURES
     plain = separator == b"\t" and b'"' not in source.head[:end]
@@ -87,5 +88,6 @@ def parse(block: Block, layout: delimited.Layout) -> Batch:
             ]
             if layout.label is None or not delimited.has_empty_cell(columns[0]):
                 table = pa.RecordBatch.from_arrays(columns, layout.names)
-                return Batch(block.file, table, partial(delimited.row_place, block))
+                place = block.row_place(n_rows, delimited.BLANK)
+                return Batch(block.file, table, place, roles=layout.roles)
     return delimited.parse(block, layout)

@@ -1,8 +1,8 @@
 """CSV and TSV with a header. Arrow parses each block; every cell stays a string."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .batch import MAX_COLUMNS, Batch, Piece, Reading, check_distinct
+from .batch import MAX_COLUMNS, Batch, Piece, ReadOptions, check_distinct
 from .source import Source
 from .text import Block, blocks
 
 SEPARATORS = (b"\t", b",", b";", b"|")
+BLANK = re.compile(rb"^\r*\n", re.MULTILINE)
 _TITLE_LINES = 30
 # What is left of a spreadsheet's empty row, beside its separators. 0x1A is DOS's end of file.
 _PADDING = b' \t\r\n"\x1a'
@@ -28,26 +29,27 @@ class Layout:
     names: list[str]
     kept: list[str]
     label: str | None
+    roles: Mapping[str, str] = field(default_factory=dict)
 
 
-def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
-    separator, cells, end = _header(source, reading)
+def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
+    separator, cells, end = _header(source, options)
     # An unnamed column gets the name that pandas gives it, so that a model serves both.
     names = [cell.strip() or f"Unnamed: {k}" for k, cell in enumerate(cells)]
     check_distinct(names, f"{source.name}, in the line taken for its header")
-    layout = Layout(separator, names, reading.kept(names), reading.label_in(names))
+    layout = Layout(separator, names, options.kept(names), options.label_in(names))
     # An empty block first, so that even a file with no rows shows its columns.
     yield partial(parse, Block(source.name, b"\n", 1, separator), layout)
     for block in blocks(source, separator, skip=end):
         yield partial(parse, block, layout)
 
 
-def _header(source: Source, reading: Reading) -> tuple[bytes, list[str], int]:
+def _header(source: Source, options: ReadOptions) -> tuple[bytes, list[str], int]:
     """The separator, cells and end of the first line that names a column which is sought.
 
     Lines above it are a title. If no line does, the first is the header.
     """
-    sought = {name.strip().casefold() for name in (reading.label, *reading.columns) if name}
+    sought = {name.strip().casefold() for name in (options.label, *options.columns) if name}
     lines = re.finditer(rb"[^\r\n]*[^\r\n,;|\t ][^\r\n]*", source.head)
     starts = [line.start() for line in islice(lines, _TITLE_LINES)]
     if not starts:
@@ -95,7 +97,7 @@ def parse(block: Block, layout: Layout) -> Batch:
     if not clean:
         block = replace(block, text=b"".join(_without_empty_rows(block, layout)))
         table = _table(block, layout)
-    return Batch(block.file, table, partial(row_place, block))
+    return Batch(block.file, table, block.row_place(table.num_rows, BLANK), roles=layout.roles)
 
 
 def _table(block: Block, layout: Layout) -> pa.RecordBatch:
@@ -150,8 +152,3 @@ def _without_empty_rows(block: Block, layout: Layout) -> Iterator[bytes]:
             )
         else:
             yield record
-
-
-def row_place(block: Block, row: int) -> str:
-    starts = (start for start, record in block.records() if record.strip(b"\r\n"))
-    return block.place(next(islice(starts, row, None), len(block.text) - 1))

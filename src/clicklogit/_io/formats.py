@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import criteo, delimited, libsvm, parquet
-from .batch import Piece, Reading
+from .batch import Piece, ReadOptions
 from .source import Source
 from .text import check_text
 
@@ -17,7 +17,7 @@ class Format:
     file that starts with some bytes is of this format.
     """
 
-    pieces: Callable[[Source, Reading], Iterator[Piece]]
+    pieces: Callable[[Source, ReadOptions], Iterator[Piece]]
     recognises: Callable[[bytes], bool]
     is_text: bool = True
 
@@ -33,17 +33,17 @@ FORMATS = {
 ALIASES = {"tsv": "csv", "libffm": "libsvm"}
 
 
-def format_of(source: Source, reading: Reading) -> str:
+def format_of(source: Source, options: ReadOptions) -> str:
     """The name of a source's format: the one given, or else the one that its content shows."""
-    if reading.format is None:
+    if options.format is None:
         name = next(name for name, format in FORMATS.items() if format.recognises(source.head))
-        if name == "csv" and reading.usual in ("criteo", "libsvm"):
+        if name == "csv" and options.usual in ("criteo", "libsvm"):
             start = source.head[:65536].decode(errors="replace").casefold()
-            has_header = any(column.casefold() in start for column in reading.columns)
-            name = name if has_header else reading.usual
-    elif (name := ALIASES.get(reading.format, reading.format)) not in FORMATS:
+            has_header = any(column.casefold() in start for column in options.columns)
+            name = name if has_header else options.usual
+    elif (name := ALIASES.get(options.format, options.format)) not in FORMATS:
         names = ", ".join([*FORMATS, *ALIASES])
-        raise ValueError(f"format must be one of {names}, not {reading.format!r}")
+        raise ValueError(f"format must be one of {names}, not {options.format!r}")
     if FORMATS[name].is_text:
         check_text(source)
     return name

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from .._core.matrix import MAX_WIDTH, Matrix, checked_matrix
 from .._core.threads import thread_count
 from .._kernels import libsvm as kernel
-from .batch import LABEL, Batch, Piece, Reading
+from .batch import LABEL, Batch, Piece, ReadOptions
 from .labels import LabelColumn, label_cells
 from .pipeline import in_order
 from .source import Paths, Source, expand, opened
 from .text import Block, blocks, byte_count, check_text, quoted_text
 
 _ROW = re.compile(rb"^[ \t\r]*+([^#\r\n][^#\r\n]*+)", re.MULTILINE)
+_BLANK = re.compile(rb"^[ \t\r]*+[#\n]", re.MULTILINE)
 _LIKELY_ROW = re.compile(
     rb"[-+]?[\d.]+(?:[ \t]*$|[ \t]+[^\s,;]*:)|(?:[^\s,;:]+[ \t]+)?(?:qid|\d+):[-+.\d]"
 )
@@ -34,7 +35,7 @@ def recognises(head: bytes) -> bool:
     return any(likely[:1]) and 2 * sum(likely) >= len(likely)
 
 
-def pieces(source: Source, reading: Reading) -> Iterator[Piece]:
+def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
     fields = None
     for block in blocks(source):
         # The first entry decides for the file, so that a lost space is not read as a field.
@@ -67,12 +68,7 @@ def parse(block: Block, fields: bool) -> Batch:
         problem = "here or soon after, a repeated index's values add up to infinity"
         raise ValueError(f"{block.place(0)}: {problem}") from None
     table = pa.RecordBatch.from_arrays([column], [LABEL])
-    return Batch(block.file, table, partial(_place, block), matrix)
-
-
-def _place(block: Block, row: int) -> str:
-    starts = (start for start, line in block.records() if line.partition(b"#")[0].strip(b" \t\r\n"))
-    return block.place(next(islice(starts, row, None)))
+    return Batch(block.file, table, block.row_place(rows, _BLANK), matrix)
 
 
 def _error(block: Block, fields: bool, fault: kernel.Fault, position: int) -> ValueError:
@@ -134,7 +130,7 @@ def read_libsvm(
         for path in expand(files):
             with opened(path) as source:
                 check_text(source)
-                yield from pieces(source, Reading())
+                yield from pieces(source, ReadOptions())
 
     matrices, labels = [], LabelColumn()
     for batch in in_order(operator.call, every_piece(), thread_count(n_jobs)):

@@ -10,9 +10,10 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
-from .batch import Batch, Piece, Reading
+from .batch import Batch, Piece, ReadOptions
 from .formats import FORMATS, format_of
 from .pipeline import in_order
+from .places import Counted
 from .source import STDIN, expand, opened
 from .tables import as_table, named_columns
 
@@ -30,7 +31,7 @@ class Log:
     """
 
     def __init__(
-        self, data: Any, reading: Reading, progress: bool = False, unread: Sequence[str] = ()
+        self, data: Any, options: ReadOptions, progress: bool = False, unread: Sequence[str] = ()
     ) -> None:
         data = list(data) if isinstance(data, Iterator) else data
         paths = data if isinstance(data, list | tuple) else [data]
@@ -40,9 +41,9 @@ class Log:
         self._open: list[Generator[Any, None, None]] = []
         self._sampled: list[Piece] = []
         if self.files is None:
-            self._pieces = _table_pieces(data, reading, unread)
+            self._pieces = _table_pieces(data, options, unread)
         else:
-            self._pieces = self._file_pieces(self.files, reading, progress)
+            self._pieces = self._file_pieces(self.files, options, progress)
         self._open.append(self._pieces)
 
     def __enter__(self) -> Self:
@@ -83,17 +84,17 @@ class Log:
         return self._open[-1]
 
     def _file_pieces(
-        self, files: list[str], reading: Reading, progress: bool
+        self, files: list[str], options: ReadOptions, progress: bool
     ) -> Generator[Piece | None, None, None]:
         """The pieces of each file, and None after its last."""
         sizes = [0 if path == STDIN else os.path.getsize(path) for path in files]
         with closing(_Bar(sum(sizes), progress)) as bar:
             done = 0
             for path, size in zip(files, sizes, strict=True):
-                with opened(path, reading.encoding) as source:
-                    name = format_of(source, reading)
+                with opened(path, options.encoding) as source:
+                    name = format_of(source, options)
                     self.format = self.format or name
-                    for piece in FORMATS[name].pieces(source, reading):
+                    for piece in FORMATS[name].pieces(source, options):
                         yield piece
                         bar.show(done + source.position())
                 done += size
@@ -105,9 +106,9 @@ def _same(batch: Batch) -> Batch:
 
 
 def _table_pieces(
-    data: Any, reading: Reading, unread: Sequence[str]
+    data: Any, options: ReadOptions, unread: Sequence[str]
 ) -> Generator[Piece | None, None, None]:
-    names = reading.kept([name for name, _ in named_columns(data)])
+    names = options.kept([name for name, _ in named_columns(data)])
     table = as_table(data, [name for name in names if name not in unread])
     for position, name in enumerate(names):
         if name in unread:
@@ -115,12 +116,8 @@ def _table_pieces(
     for first in range(0, table.num_rows, _TABLE_ROWS):
         done = first
         for rows in table.slice(first, _TABLE_ROWS).combine_chunks().to_batches():
-            yield partial(Batch, _TABLE, rows, partial(_table_place, done))
+            yield partial(Batch, _TABLE, rows, Counted(_TABLE, "row", done))
             done += rows.num_rows
-
-
-def _table_place(first: int, row: int) -> str:
-    return f"{_TABLE}, row {first + row}"
 
 
 def on_terminal(wanted: bool) -> bool:

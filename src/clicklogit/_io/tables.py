@@ -9,8 +9,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .cells import CellError
+from .cells import CellError, check_flat, standard
 from .names import positions
+
+LISTS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def materialised(table: Any) -> Any:
+    """A stream, lazy frame or iterator of batches, read into a table. Other things pass through."""
+    if hasattr(table, "collect_schema") and hasattr(table, "collect"):
+        return table.collect()
+    if isinstance(table, pa.RecordBatchReader):
+        return table.read_all()
+    return table
 
 
 def named_columns(table: Any) -> list[tuple[str, Any]]:
@@ -38,12 +49,21 @@ def named_columns(table: Any) -> list[tuple[str, Any]]:
 
 def as_table(table: Any, names: Sequence[str]) -> pa.Table:
     """The named columns, under those names. The others may hold anything."""
+    if isinstance(table, list) and not table:
+        return pa.table({name: pa.nulls(0, pa.string()) for name in names})
     columns = named_columns(table)
     found = positions(names, [name for name, _ in columns])
     return pa.table({n: as_array(columns[i][1], n) for n, i in zip(names, found, strict=True)})
 
 
 def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """A column of single values, or of lists of them."""
+    array = _in_arrow(cells, name)
+    check_flat(array.type, name)
+    return standard(array)
+
+
+def _in_arrow(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
     _check_is_column(cells, name)
@@ -109,6 +129,8 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """Python objects. Arrow would coerce a mixture, so only a column of one type is left to it."""
     cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
     types = set(map(type, cells)) - {type(None)}
+    if any(issubclass(each, LISTS) for each in types):
+        return _from_lists(cells, name)
     if types == {str, float} and all(cell != cell for cell in cells if type(cell) is float):
         types = {str}
     try:
@@ -119,6 +141,36 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     return pa.array(
         [_spelled_out(plain_cell(cell), name, row) for row, cell in enumerate(cells)], pa.binary()
     )
+
+
+def list_items(cell: Any) -> list[Any] | None:
+    """The items of a cell in a column of lists, where a single value is a list of one."""
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    if isinstance(cell, LISTS) and getattr(cell, "ndim", 1):
+        return list(cell)
+    cell = plain_cell(cell[()] if isinstance(cell, np.ndarray) else cell)
+    return None if cell is None or cell != cell else [cell]
+
+
+def _from_lists(cells: list[Any], name: str) -> pa.Array:
+    lists = [list_items(cell) for cell in cells]
+    offsets = np.cumsum([0, *(len(each or ()) for each in lists)])
+    items = [
+        plain_cell(item) if isinstance(item, np.generic) else item
+        for each in lists
+        for item in each or ()
+    ]
+    try:
+        if any(issubclass(each, LISTS) for each in set(map(type, items))):
+            at = next(k for k, item in enumerate(items) if isinstance(item, LISTS))
+            raise CellError(f"column {name!r} holds a list of lists; flatten it, or ignore it", at)
+        values = _from_objects(items, name)
+    except CellError as error:
+        row = int(offsets.searchsorted(error.row or 0, "right")) - 1
+        raise CellError(error.problem, row) from None
+    missing = pa.array([each is None for each in lists])
+    return pa.LargeListArray.from_arrays(offsets, values, mask=missing)
 
 
 def _spelled_out(cell: Any, name: str, row: int) -> bytes | None:

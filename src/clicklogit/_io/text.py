@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.records import record_ends
+from .places import Counted, Place, on_lines
 from .source import Source
 
 BLOCK_BYTES = 1 << 21
@@ -51,6 +52,16 @@ class Block:
         for end in self.ends().tolist():
             yield start, self.text[start:end]
             start = end
+
+    def row_place(self, n_rows: int, blank: re.Pattern[bytes]) -> Place:
+        """The place of the block's rows: its records, but for those whose start matches `blank`."""
+        if n_rows == self.n_lines:
+            return Counted(self.file, "line", self.first_line)
+        starts = np.concatenate([[0], self.ends()[:-1]])
+        blanks = [found.start() for found in blank.finditer(self.text)]
+        breaks = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n"))
+        lines = breaks.searchsorted(starts[~np.isin(starts, blanks)])
+        return on_lines(self.file, self.first_line, lines)
 
     def open_quote(self, position: int) -> ValueError:
         return ValueError(f"{self.place(position)}: a quote opens a cell and is not closed")

@@ -15,7 +15,7 @@ from .._core.loss import Loss
 from .._core.rows import Rows
 from .._core.shards import Job, Totals
 from .._features.encoder import column_counts, only_common
-from .._io.batch import Reading
+from .._io.batch import ReadOptions
 from .._io.labels import Classes, Tally
 from .._io.log import Log
 from .._io.source import STDIN
@@ -29,7 +29,12 @@ from .plan import Plan
 
 
 def train_on_cluster(
-    client: Client, files: list[str], reading: Reading, plan: Plan, choose_C: bool, min_count: int
+    client: Client,
+    files: list[str],
+    reading: ReadOptions,
+    plan: Plan,
+    choose_C: bool,
+    min_count: int,
 ) -> ClickModel:
     shards, width, classes = _read_files(client, files, reading, plan)
     if min_count > 1 and plan.recipe is not None:
@@ -65,7 +70,7 @@ def train_on_cluster(
 
 
 def _read_files(
-    client: Client, files: list[str], reading: Reading, plan: Plan
+    client: Client, files: list[str], reading: ReadOptions, plan: Plan
 ) -> tuple[DaskShards, int, Classes]:
     """Deal out the files by size, and return their rows, the width and the classes."""
     if STDIN in files:
@@ -93,7 +98,7 @@ def _call(function: Callable[[Any], Any], argument: Any) -> Any:
     return function(argument)
 
 
-def _read(reading: Reading, plan: Plan, file: str) -> Gathered | None:
+def _read(reading: ReadOptions, plan: Plan, file: str) -> Gathered | None:
     if not os.path.exists(file):
         raise ValueError(f"a worker cannot find {file}: every worker needs the files at that path")
     with Log([file], reading) as log:

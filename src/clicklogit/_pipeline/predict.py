@@ -1,21 +1,20 @@
 """Scoring files, or a table, in batches."""
 
 import os
-from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from .._core.arrays import Floats
 from .._core.matrix import Matrix
 from .._core.threads import thread_count
-from .._io.atomic import replacing
-from .._io.batch import LABEL, Batch, Reading
+from .._io.batch import LABEL, Batch, ReadOptions
 from .._io.log import Log
 from .._io.names import printable
+from .._io.output import write_batches
 from .._io.source import Path, check_output
 from .click_model import ClickModel
 from .examples import features, numbers
@@ -33,7 +32,7 @@ def log_for(
     """Open data for the columns that a model reads, and `more`."""
     names = recipe.names if (recipe := checked_model(model).recipe) else ()
     names = (*names, *filter(None, [model.offset]), *more)
-    reading = Reading(format, encoding, model.label or LABEL, names, True, model.format)
+    reading = ReadOptions(format, encoding, model.label or LABEL, names, True, model.format)
     return Log(data, reading, verbose)
 
 
@@ -94,7 +93,7 @@ def write_predictions(
     n_jobs: int | None = -1,
     verbose: bool = False,
 ) -> None:
-    """Write a CSV with a line of probabilities for each row, in order and in constant memory.
+    """Write a table with a line of probabilities for each row, in order and in constant memory.
 
     With two classes its one column is ``probability``, the second class's. With more, each has a
     column ``probability_<class>``.
@@ -104,7 +103,9 @@ def write_predictions(
     model : ClickModel
     data : path, glob pattern, a list of them, or a table
     output : path or binary file
-        A file at the path is replaced only once every row is written.
+        CSV, unless the path ends in ``.tsv``, ``.jsonl`` or ``.parquet``; a further ``.gz``,
+        ``.bz2``, ``.xz``, ``.zst`` or ``.lz4`` compresses it. A file at the path is replaced only
+        once every row is written.
     format, encoding, n_jobs, verbose
         As for `train`.
 
@@ -120,42 +121,17 @@ def write_predictions(
     with log_for(model, data, format, encoding, verbose) as log:
         if isinstance(output, str | os.PathLike):
             check_output(output, log.files or [])
-            target: Any = replacing(output)
-        else:
-            target = nullcontext(output)
-        with target as file:
-            # Held back until the first rows are scored, so that a wrong file prints nothing.
-            header = _header(model.classes)
-            for lines in log.map(lambda batch: _lines(_scored(model, batch)), thread_count(n_jobs)):
-                if lines:
-                    _write(file, header + lines)
-                    header = b""
-            _write(file, header)
+        threads, table = thread_count(n_jobs), partial(_table, model.classes)
+        batches = log.map(lambda batch: table(_scored(model, batch)), threads)
+        no_rows = table(np.empty((0, len(model.classes))))
+        write_batches(chain(batches, [no_rows]), output, threads=threads)
 
 
-def _write(file: IO[bytes], data: bytes) -> None:
-    """An unbuffered file, as stdout is under `python -u`, may take only a part at a time."""
-    while data:
-        data = data[file.write(data) or len(data) :]
-
-
-def _header(classes: tuple[Any, ...]) -> bytes:
-    if len(classes) == 2:
-        return b"probability\n"
-    # The prefix also keeps a spreadsheet from running a class's name as a formula.
+def _table(classes: tuple[Any, ...], probabilities: Floats) -> pa.RecordBatch:
     names = [f"probability_{printable(str(name))}" for name in classes]
-    cells = [name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names]
-    return (",".join(cells) + "\n").encode()
-
-
-def _lines(probabilities: Floats) -> bytes:
-    """Arrow writes the shortest digits that read back as the same float, without the GIL."""
-    n_rows, n_classes = probabilities.shape
-    by_class = np.ascontiguousarray(probabilities.T[n_classes == 2 :])
+    by_class = np.ascontiguousarray(probabilities.T[len(classes) == 2 :])
+    # `pa.array` would import pandas.
     arrays = [
-        pa.Array.from_buffers(pa.float64(), n_rows, [None, pa.py_buffer(p)]) for p in by_class
+        pa.Array.from_buffers(pa.float64(), len(p), [None, pa.py_buffer(p)]) for p in by_class
     ]
-    table = pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
-    sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
-    return sink.getvalue().to_pybytes()
+    return pa.RecordBatch.from_arrays(arrays, ["probability"] if len(classes) == 2 else names)

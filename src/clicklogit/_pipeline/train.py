@@ -14,7 +14,7 @@ from .._core.threads import thread_count
 from .._features.encoder import check_min_count
 from .._features.infer import SAMPLE_ROWS, infer_recipe
 from .._features.recipe import Recipe, check_bits
-from .._io.batch import LABEL, Batch, Reading
+from .._io.batch import LABEL, Batch, ReadOptions
 from .._io.labels import Classes, Tally, label_cells
 from .._io.log import Log, on_terminal
 from .._io.names import positions
@@ -121,7 +121,7 @@ def train(
         earlier = load(resume) if isinstance(resume, str | os.PathLike) else checked_model(resume)
         plan = resumed_plan(earlier, options | columns | features, class_weight, classes)
         names = (*(plan.recipe.names if plan.recipe else ()), *plan.columns.names)
-        reading = Reading(format, encoding, plan.columns.label, names, True, plan.format)
+        reading = ReadOptions(format, encoding, plan.columns.label, names, True, plan.format)
         with Log(data, reading, verbose) as log:
             return train_streaming(log, plan, earlier, threads)
 
@@ -134,7 +134,7 @@ def train(
         raise ValueError("with impressions the label is a count of clicks, and has no classes")
     known = Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
 
-    reading = Reading(format, encoding, special.label, special.names[1:])
+    reading = ReadOptions(format, encoding, special.label, special.names[1:])
     with Log(data, reading, verbose, features.get("ignore", ())) as log:
         # A stream looks at its first file only, so that resuming after it changes nothing.
         sample = log.sample(SAMPLE_ROWS, one_file=streaming)
