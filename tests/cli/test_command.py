@@ -206,7 +206,6 @@ def test_more_than_two_classes_work_throughout(run, solver):
         ("train train.csv narrow.csv", "narrow.csv: missing columns 'ad'"),
         ("predict m.clk price.csv", "price.csv, line 4: column 'price' holds '1,250'"),
         ("train absent.csv", "absent.csv: No such file"),
-        ("train .", "Is a folder"),
         ("train train.csv --label clik", "missing column 'clik' .there is a column 'click'"),
         ("train train.csv --ignore nothing", "missing column 'nothing'"),
         ("train train.csv --weight site", "train.csv, line 2: column 'site' holds"),

@@ -95,7 +95,7 @@ def test_every_way_of_saving_gives_the_same_exact_cells(rows, form):
 def test_another_encoding_is_refused_until_it_is_named(rows):
     content = "click,city\n1,Paris\n0,Malmö\n"
     for encoding, message in [("cp1252", "line 3: the text is not UTF-8"), ("utf-16", "not UTF-8")]:
-        with pytest.raises(ValueError, match=message + ".*--encoding"):
+        with pytest.raises(ValueError, match=message + ".*`encoding=`"):
             rows(content.encode(encoding))
         assert rows(content.encode(encoding), encoding=encoding)[1]["city"] == "Malmö"
 

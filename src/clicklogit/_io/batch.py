@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from .._core.matrix import Matrix
-from .names import positions
+from .names import is_among, positions
 from .places import Place
 from .text import quoted_text
 
@@ -23,6 +23,9 @@ class ReadOptions:
     `format` is None to tell it from the content; `usual`, the format that a model was trained on,
     settles a file with no header. `label` and `columns` are the names that the caller will look
     for: they tell a header from a title above it. With `project`, a reader may leave out the rest.
+
+    A log fills in the last two. `given` are the columns that a file's folders supply, and `keys`
+    are those of the first file of JSON lines.
     """
 
     format: str | None = None
@@ -31,13 +34,21 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     project: bool = False
     usual: str | None = None
+    given: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+
+    @property
+    def sought(self) -> tuple[str, ...]:
+        return self.columns if self.label is None else (self.label, *self.columns)
 
     def kept(self, names: Sequence[str]) -> list[str]:
         """Those of a file's columns that must be read."""
         if self.project:
+            every = [*names, *(name for name in self.given if not is_among(name, names))]
             with suppress(ValueError):  # `Batch.select` reports a missing one
-                found = {names[k] for k in positions(self.columns, names)} | {self.label_in(names)}
-                return [name for name in names if name in found]
+                found = {every[k] for k in positions(self.columns, every)} | {self.label_in(names)}
+                # With no column, a batch would have no rows.
+                return [name for name in names if name in found] or list(names[:1])
         return list(names)
 
     def label_in(self, names: Sequence[str]) -> str | None:
@@ -49,7 +60,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of one file.
+    """Consecutive rows of one file, or of several small ones, of which `file` is the first.
 
     Cells of text files are Arrow strings, as written. A format that numbers its own features gives
     them in `matrix`, and only the label in `table`. `place` names a row for a message, such as

@@ -1,10 +1,14 @@
 """Arrow's many types as the few that the kernels read."""
 
+import numpy as np
 import pyarrow as pa
 
 TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _PLAIN_LISTS = (pa.list_(pa.null()).id, pa.large_list(pa.null()).id)
 _OTHER_LISTS = (pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+# Extension types that mean what their storage does. Of any other, the storage may be a mere code.
+_AS_STORED = ("arrow.json", "arrow.fixed_shape_tensor")
+_KNOWN = (*_AS_STORED, "arrow.uuid", "arrow.bool8")
 
 
 class CellError(ValueError):
@@ -25,12 +29,13 @@ def is_list(kind: pa.DataType) -> bool:
 def check_flat(kind: pa.DataType, name: str) -> None:
     """Refuse a column whose cells are neither single values nor lists of them."""
     cell = _stored(kind)
-    if pa.types.is_nested(_stored(cell.value_type) if is_list(cell) else cell):
+    value = _stored(cell.value_type) if is_list(cell) else cell
+    if pa.types.is_nested(value) or isinstance(value, pa.BaseExtensionType):
         raise _refusal(kind, name)
 
 
 def _stored(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.BaseExtensionType):
+    if getattr(kind, "extension_name", None) in _KNOWN:
         return _stored(kind.storage_type)
     encoded = pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind)
     return _stored(kind.value_type) if encoded else kind
@@ -38,25 +43,62 @@ def _stored(kind: pa.DataType) -> pa.DataType:
 
 def _refusal(kind: pa.DataType, name: str) -> ValueError:
     return ValueError(
-        f"column {name!r} holds {kind}, not one value or one list of values a cell; "
-        "leave it out with `ignore=`, or split it"
+        f"column {name!r} holds {kind}, not one value (text, a number or a time) or one list of "
+        "values a cell; leave it out with `ignore=`, or convert it"
     )
 
 
-def standard(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """The same cells as readers pass them on: in plain lists, and dictionaries that can join."""
+def standard(
+    array: pa.Array | pa.ChunkedArray, field: pa.Field | None = None
+) -> pa.Array | pa.ChunkedArray:
+    """The same cells as readers pass them on: in plain lists, and dictionaries that can join.
+
+    Known extension types become plain ones. One that no imported library has registered is named
+    only in its `field`.
+    """
     kind = array.type
+    if isinstance(array, pa.ChunkedArray):
+        chunks = [standard(each, field) for each in array.chunks or [pa.nulls(0, kind)]]
+        return pa.chunked_array(chunks)
+    extension = getattr(kind, "extension_name", None)
+    if extension is None and field is not None and field.metadata:
+        extension = field.metadata.get(b"ARROW:extension:name", b"").decode(errors="replace")
+    if extension:
+        return _from_extension(array, extension)
     if pa.types.is_dictionary(kind) and kind.index_type.bit_width < 32:
-        return array.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+        indices = array.indices.cast(pa.int32())
+        return pa.DictionaryArray.from_arrays(indices, array.dictionary, ordered=kind.ordered)
     if not isinstance(kind, _OTHER_LISTS):
         return array
-    if isinstance(array, pa.ChunkedArray):
-        return pa.chunked_array(map(standard, array.chunks), pa.large_list(kind.value_type))
     import pyarrow.compute as pc
 
     lengths = pc.list_value_length(array).cast(pa.int64()).fill_null(0)
     offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
     return pa.LargeListArray.from_arrays(offsets, array.flatten(), mask=array.is_null())
+
+
+def _from_extension(array: pa.Array, extension: str) -> pa.Array:
+    storage = getattr(array, "storage", array)
+    if extension == "arrow.uuid":
+        return uuid_text(storage)
+    if extension == "arrow.bool8":
+        return storage.cast(pa.bool_())
+    if extension in _AS_STORED:
+        return standard(storage)
+    # This keeps the type's name for the refusal, which comes only if the column is used.
+    return pa.StructArray.from_arrays([storage], [extension])
+
+
+def uuid_text(array: pa.Array) -> pa.Array:
+    """UUIDs as Python prints them, and as text files hold them."""
+    array = getattr(array, "storage", array).cast(pa.binary(16))
+    n, end = len(array), array.offset + len(array)
+    packed = memoryview(array.buffers()[1] or b"")[16 * array.offset : 16 * end]
+    digits = np.frombuffer(packed.hex().encode(), np.uint8).reshape(n, 32)
+    text = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
+    offsets = np.arange(n + 1, dtype=np.int64) * 36
+    valid = array.is_valid().buffers()[1] if array.null_count else None
+    return pa.LargeStringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(text), valid)
 
 
 def simpler(array: pa.Array, name: str) -> pa.Array:
@@ -66,8 +108,8 @@ def simpler(array: pa.Array, name: str) -> pa.Array:
     kind, types = array.type, pa.types
     if is_list(kind) and kind.id not in _PLAIN_LISTS:
         return standard(array)
-    if isinstance(kind, pa.BaseExtensionType):
-        return array.storage
+    if getattr(kind, "extension_name", None) in _KNOWN:
+        return standard(array)
     if types.is_dictionary(kind):
         return array.dictionary_decode()
     if types.is_run_end_encoded(kind):
@@ -82,7 +124,8 @@ def simpler(array: pa.Array, name: str) -> pa.Array:
         ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
         return pc.divide(ticks, float(TICKS_A_SECOND[kind.unit]))
     if types.is_time(kind):
-        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$", "")
+        text = array.cast(pa.time64("us"), safe=False).cast(pa.string())  # as Python prints it
+        return pc.replace_substring(text, ".000000", "")
     if types.is_decimal(kind):
         return array.cast(pa.large_string())
     if types.is_fixed_size_binary(kind):

@@ -1,15 +1,21 @@
 """Finding columns by name."""
 
-import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-# What pandas calls a column with an empty header, and an index that it saved to Parquet.
-_NO_NAME = re.compile(r"|unnamed: \d+|__index_level_\d+__")
+# What pandas and Dask call an index with no name, once it is stored.
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_NO_NAME = re.compile(rf"|unnamed: \d+|{STORED_INDEX.pattern}")
 
 
 def is_unnamed(name: str) -> bool:
     return _loose(name) == ""
+
+
+def is_among(name: str, wanted: Collection[str], present: Collection[str] = ()) -> bool:
+    """Whether a column is wanted, in any case or spacing, by a name that no other one has."""
+    loose = (_loose(each) for each in wanted if each not in present)
+    return name in wanted or _loose(name) in loose
 
 
 def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
@@ -27,6 +33,8 @@ def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     found = [exact.get(name) or loose.get(_loose(name), []) for name in wanted]
     missing = [name for name, places in zip(wanted, found, strict=True) if not places]
     if missing:
+        import difflib
+
         others = sorted(set(present) - set(wanted))
         close = difflib.get_close_matches(missing[0][:100], [n[:100] for n in others[:1000]], 1)
         listed = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")

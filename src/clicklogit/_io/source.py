@@ -3,15 +3,17 @@
 import codecs
 import errno
 import glob
-import lzma
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
 
-import pyarrow as pa
+from .atomic import descriptor_of
+from .compression import DAMAGE, unpacked
+from .folders import files_in, is_marker
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -19,28 +21,28 @@ Paths = Path | Iterable[Path]
 STDIN = "-"
 HEAD_BYTES = 1 << 20
 
-_CODECS = {
-    rb"\x1f\x8b": "gzip",
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2",
-    rb"\x28\xb5\x2f\xfd": "zstd",
-    rb"\x04\x22\x4d\x18": "lz4",
-    rb"\xfd7zXZ\x00": "xz",
-}
-
 
 def expand(paths: Paths) -> list[str]:
-    """The files that paths and glob patterns name. All must exist, so that no run fails late."""
+    """The files that paths, folders and patterns name. All must exist, so no run fails late."""
     files: list[str] = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = os.fspath(given)
-        literal = path == STDIN or os.path.exists(path)
-        found = [path] if literal else sorted(glob.glob(path, recursive=True), key=_counting_order)
-        if not found:
-            raise FileNotFoundError(errno.ENOENT, "No such file", path)
-        for file in filter(os.path.isdir, found):
-            hint = f"Is a folder; name its files, as in {os.path.join(file, '*.csv')!r}"
-            raise IsADirectoryError(errno.EISDIR, hint, file)
-        files += found
+        found = [path]
+        if path != STDIN and not os.path.exists(path):
+            found = glob.glob(path, recursive=True)
+            # As in a folder, unless the pattern itself asks for such names.
+            if not is_marker(os.path.basename(path)):
+                found = [each for each in found if not is_marker(os.path.basename(each))]
+        # `**` finds a folder and also its files.
+        inside = {
+            os.path.normpath(file): file
+            for each in found
+            for file in (files_in(each) if each != STDIN and os.path.isdir(each) else [each])
+        }
+        if not inside:
+            problem = "No files with rows in this folder" if found else "No such file"
+            raise FileNotFoundError(errno.ENOENT, problem, path)
+        files += sorted(inside.values(), key=_counting_order)
     if not files:
         raise ValueError("no files were given")
     return files
@@ -57,6 +59,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         os.path.exists(f) and os.path.samefile(name, f) for f in inputs
     ):
         raise ValueError(f"{name} is also an input, and would be overwritten")
+    if descriptor_of(name) is not None:
+        return
     folder = os.path.dirname(os.path.realpath(name))
     if not os.path.isdir(folder):
         raise FileNotFoundError(errno.ENOENT, "No such folder", os.path.dirname(name))
@@ -69,29 +73,96 @@ def _counting_order(path: str) -> list[Any]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path))]
 
 
+class Cut(NamedTuple):
+    """A place between two of a file's rows, with the lines (in Parquet, rows) that precede it."""
+
+    byte: int = 0
+    lines: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or its rows between two cuts.
+
+    `cells` are those that its folders give to every row. With a `stamp`, it must not have changed.
+    """
+
+    path: str
+    cells: Mapping[str, str | None] = field(default_factory=dict)
+    start: Cut = Cut()  # noqa: RUF009
+    stop: Cut | None = None
+    stamp: tuple[int, int] | None = None
+
+    def size(self) -> int:
+        return 0 if self.path == STDIN else os.path.getsize(self.path)
+
+    def check_unchanged(self) -> None:
+        if self.stamp is None:
+            return
+        if not os.path.exists(self.path):
+            raise ValueError(
+                f"a worker cannot find {self.path}: every worker needs the files at that path"
+            )
+        if stamp_of(self.path) != self.stamp:
+            raise ValueError(
+                f"{self.path} has changed since the work began: its size or its modification "
+                "time differs"
+            )
+
+
+def stamp_of(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
 class Source:
     """An open file, read once from start to end, so that it may be a pipe.
 
-    `head` is the start of its content, for telling its format and layout; `read` returns it too.
+    `head` is the start of the file's content, for telling its format and layout. `chunks` gives the
+    content of `part`, which begins at byte `offset`. A plain source is a real file whose bytes are
+    its content, and only that can be cut; `cuts` gathers the places for it, as they are passed.
     """
 
-    def __init__(self, name: str, raw: IO[bytes], content: Any) -> None:
-        self.name = name
-        self.raw = raw
-        self._content = content
-        self._unread = b""
-        self.head = self._unread = self.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    def __init__(self, part: Part, raw: IO[bytes], content: Any) -> None:
+        self.name = "standard input" if part.path == STDIN else part.path
+        self.part, self.raw, self._content = part, raw, content
+        self.is_plain = content is raw and part.path != STDIN and raw.seekable()
+        self.cuts: list[Cut] = []
+        start = self._read(HEAD_BYTES)
+        self.head = start.removeprefix(codecs.BOM_UTF8)
+        self.is_small = len(start) < HEAD_BYTES // 4
+        self.offset = part.start.byte or len(start) - len(self.head)
 
-    def read(self, size: int) -> bytes:
-        """About `size` more bytes; none at the end."""
-        if self._unread:
-            data, self._unread = self._unread, b""
-            return data
+    def chunks(self, size: int) -> Iterator[bytes]:
+        """The content, about `size` bytes at a time. If that includes the head, it comes whole."""
+        left = sys.maxsize if self.part.stop is None else self.part.stop.byte - self.offset
+        if self.part.start.byte:
+            self.raw.seek(self.offset)
+        elif self.head:
+            yield self.head[:left]
+            left -= len(self.head)
+        while left > 0 and (data := self._read(min(left, self._to_line_end(size)))):
+            left -= len(data)
+            yield data
+
+    def _to_line_end(self, size: int) -> int:
+        """A chunk that ends with a line need not be copied to make a block."""
+        if not self.is_plain:
+            return size
+        here = self.raw.tell()
+        if (left := os.fstat(self.raw.fileno()).st_size - here) <= size:
+            return max(left, 1 << 12)
+        self.raw.seek(here + size)
+        more = self.raw.readline(size)
+        self.raw.seek(here)
+        return size + len(more) * more.endswith(b"\n")
+
+    def _read(self, size: int) -> bytes:
         try:
             return self._content.read(size)
         except UnicodeError as error:
             raise ValueError(f"{self.name} is not in the encoding given: {error}") from None
-        except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        except DAMAGE as error:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from None
 
     def position(self) -> int:
@@ -100,24 +171,25 @@ class Source:
 
 
 @contextmanager
-def opened(path: str, encoding: str = "utf-8") -> Iterator[Source]:
+def opened(file: str | Part, encoding: str = "utf-8") -> Iterator[Source]:
     """Open a file, or the standard input for "-"."""
     try:
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"unknown text encoding {encoding!r}") from None
+    part = Part(file) if isinstance(file, str) else file
+    part.check_unchanged()
     with ExitStack() as stack:
-        raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
-        start = raw.peek(16)
-        content = raw
-        codec = next((name for mark, name in _CODECS.items() if re.match(mark, start)), None)
-        if codec == "xz":
-            content = stack.enter_context(lzma.open(raw))
-        elif codec:
-            content = stack.enter_context(pa.CompressedInputStream(raw, codec))
-        if codecs.lookup(encoding).name != "utf-8" and not start.startswith(b"PAR1"):
+        raw: Any = (
+            sys.stdin.buffer if part.path == STDIN else stack.enter_context(open(part.path, "rb"))
+        )
+        is_parquet = raw.peek(4).startswith(b"PAR1")
+        if (content := unpacked(raw)) is not raw:
+            stack.enter_context(content)
+        if codecs.lookup(encoding).name != "utf-8" and not is_parquet:
             content = _Recoded(content, encoding)
-        yield Source("standard input" if path == STDIN else path, raw, content)
+        yield Source(part, raw, content)
+    part.check_unchanged()
 
 
 class _Recoded:

@@ -3,31 +3,65 @@
 import datetime
 import decimal
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from .cells import CellError, check_flat, standard
-from .names import positions
+from .names import STORED_INDEX, is_among, positions
+from .streams import are_tables, tables_of
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def materialised(table: Any) -> Any:
-    """A stream, lazy frame or iterator of batches, read into a table. Other things pass through."""
-    if hasattr(table, "collect_schema") and hasattr(table, "collect"):
-        return table.collect()
-    if isinstance(table, pa.RecordBatchReader):
-        return table.read_all()
-    return table
+    """A stream, lazy frame or iterator of tables, read into a table. Other things pass through."""
+    tables = tables_of(table)
+    if tables is None and isinstance(table, Iterator):
+        table = list(table)
+    if tables is None and isinstance(table, list | tuple) and table and are_tables(table):
+        tables = table
+    if tables is None:
+        return table
+    parts = [_whole(each) for each in tables]
+    return pa.concat_tables([p for p in parts if len(p)] or parts, promote_options="permissive")
 
 
-def named_columns(table: Any) -> list[tuple[str, Any]]:
-    """Each column's name and cells, not yet converted. An array's columns are `0`, `1`, ..."""
+def _whole(table: Any) -> pa.Table:
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return list(zip(table.schema.names, table.columns, strict=True))
+        return pa.table(table)
+    return pa.table({name: _in_arrow(cells, name) for name, cells in named_columns(table)})
+
+
+def stored_index(names: Sequence[str], schema: pa.Schema | None, sought: Sequence[str]) -> set[str]:
+    """The columns that only hold a frame's row index, unless they are sought by name."""
+    index = set(filter(STORED_INDEX.fullmatch, names))
+    with suppress(ValueError, TypeError, KeyError, AttributeError):  # any writer's metadata
+        index |= {n for n in schema.pandas_metadata["index_columns"] if isinstance(n, str)}  # type: ignore[union-attr]
+    return {name for name in index if not is_among(name, sought, names)}
+
+
+def named_columns(table: Any, sought: Sequence[str] = ()) -> list[tuple[str, Any]]:
+    """Each column's name and cells, not yet converted. An array's columns are `0`, `1`, ...
+
+    A stored row index is no column, unless it is `sought`.
+    """
+    table = materialised(table)
+    columns = _every_column(table)
+    schema = table.schema if isinstance(table, pa.Table | pa.RecordBatch) else None
+    index = stored_index([name for name, _ in columns], schema, sought)
+    return [(name, cells) for name, cells in columns if name not in index]
+
+
+def _every_column(table: Any) -> list[tuple[str, Any]]:
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return [
+            (field.name, standard(cells, field) if field.metadata else cells)
+            for field, cells in zip(table.schema, table.columns, strict=True)
+        ]
     if hasattr(table, "get_columns"):  # Polars
         return [(column.name, column) for column in table.get_columns()]
     if isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
@@ -39,8 +73,6 @@ def named_columns(table: Any) -> list[tuple[str, Any]]:
         cells = np.asarray(table, None if isinstance(table, np.ndarray) else object)
         if cells.ndim == 2:
             return [(str(i), column) for i, column in enumerate(cells.T)]
-    elif hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):
-        return named_columns(pa.table(table))
     raise TypeError(
         "expected a table (a pandas or Polars DataFrame, an Arrow table, a dict of columns, a list "
         f"of dicts or a two-dimensional array), not this {type(table).__name__}"
@@ -51,7 +83,7 @@ def as_table(table: Any, names: Sequence[str]) -> pa.Table:
     """The named columns, under those names. The others may hold anything."""
     if isinstance(table, list) and not table:
         return pa.table({name: pa.nulls(0, pa.string()) for name in names})
-    columns = named_columns(table)
+    columns = named_columns(table, names)
     found = positions(names, [name for name, _ in columns])
     return pa.table({n: as_array(columns[i][1], n) for n, i in zip(names, found, strict=True)})
 
@@ -147,7 +179,7 @@ def list_items(cell: Any) -> list[Any] | None:
     """The items of a cell in a column of lists, where a single value is a list of one."""
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=str)
-    if isinstance(cell, LISTS) and getattr(cell, "ndim", 1):
+    if isinstance(cell, LISTS) and not (isinstance(cell, np.ndarray) and cell.ndim == 0):
         return list(cell)
     cell = plain_cell(cell[()] if isinstance(cell, np.ndarray) else cell)
     return None if cell is None or cell != cell else [cell]

@@ -4,18 +4,32 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.records import record_ends
 from .places import Counted, Place, on_lines
-from .source import Source
+from .source import Cut, Source
 
 BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 24
 
-ENCODING_HINT = "save it as UTF-8, or name its encoding, as in --encoding cp1252 or utf-16"
+ENCODING_HINT = "save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with `encoding=`"
+
+_BREAK = re.compile(rb"\r*\n|\r")
+_NOT_TEXT = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or a workbook; unpack it, or save as CSV",
+    rb"(?s).{257}ustar(\0| +\0)": "a tar archive; unpack it",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": "a 7z or RAR archive; unpack it",
+    rb"\x1f[\x8b\x9d]|\x02\x21\x4c\x18|\xff\x06\0\0sNaPpY|LZIP\x01|\x89LZO": (
+        "compressed twice, or in a way that cannot be read; unpack it"
+    ),
+    rb"ARROW1\0|\xff{4}|ORC[\0-\x08\x0b-\x1f]|Obj\x01|SQLite format 3\0": (
+        "an Arrow, ORC, Avro or SQLite file; save it as Parquet, or pass its rows as a table"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,7 @@ class Block:
     text: bytes
     first_line: int
     separator: bytes | None = None
+    is_last: bool = False
 
     @cached_property
     def n_lines(self) -> int:
@@ -82,38 +97,41 @@ def byte_count(text: bytes, character: str) -> int:
 
 def check_text(source: Source) -> None:
     """Refuse a file that is empty, or plainly not text."""
-    if not source.head.strip():
+    if not source.head or source.head.isspace():
         raise ValueError(f"{source.name} is empty")
-    if source.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError(f"{source.name} is a zip archive or a workbook; unpack it, or save as CSV")
+    for mark, kind in _NOT_TEXT.items():
+        if re.match(mark, source.head):
+            raise ValueError(f"{source.name} is {kind}")
     if b"\0" in source.head[:4]:
         raise ValueError(f"{source.name} is not UTF-8 text; {ENCODING_HINT}")
 
 
 def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Iterator[Block]:
-    """Cut a file into blocks, leaving out its first `skip` bytes."""
-    first_break = re.search(rb"\r*\n|\r", source.head)
+    """Cut a source into blocks, leaving out the file's first `skip` bytes."""
+    first_break = _BREAK.search(source.head)
     old_mac = first_break is not None and first_break[0] == b"\r"
-    line, rest, ended = 1, b"", False
-    while not ended:
-        data = source.read(BLOCK_BYTES)
-        ended = not data
+    start, rest, position = source.part.start, b"", source.offset
+    line, skip = start.lines + 1, 0 if start.byte else skip
+    for data, following in pairwise(chain(source.chunks(BLOCK_BYTES), [b""])):
+        position += len(data)
         if old_mac:
             data = data.replace(b"\r", b"\n")
         if skip:
             line, data, skip = line + data.count(b"\n", 0, skip), data[skip:], 0
-        if ended and rest:
-            data = b"\n"
+        if not following and (data or rest) and not data.endswith(b"\n"):
+            data += b"\n"
         quoted = separator is not None and (b'"' in data or b'"' in rest)
         if quoted:
             whole = Block(source.name, rest + data, line, separator)
             cut = int(whole.ends().max(initial=len(rest))) - len(rest)
-            if ended and not cut:
-                raise whole.open_quote(0)
+            if not following and cut < len(data):
+                raise whole.open_quote(len(rest) + cut if cut else 0)
         else:
             cut = data.rfind(b"\n") + 1
-        text = b"".join([rest, memoryview(data)[:cut]]) if cut else b""
-        block, rest = Block(source.name, text, line, separator), data[cut:] if cut else rest + data
+        text = b"".join([rest, memoryview(data)[:cut]]) if rest and cut else data[:cut]
+        rest = data[cut:] if cut else rest + data
+        is_last = not following and source.part.stop is None
+        block = Block(source.name, text, line, separator if quoted else None, is_last)
         # Only a block's first record can be longer than one read.
         longest = block.ends()[0] if len(text) > MAX_LINE_BYTES else len(rest)
         if longest > MAX_LINE_BYTES:
@@ -122,6 +140,8 @@ def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Ite
             raise ValueError(f"{block.place(0)}: the line is longer than {limit}{cause}")
         if text:
             line += block.n_lines
+            if following:
+                source.cuts.append(Cut(position - len(rest), line - 1))
             yield block
 
 
