@@ -1,0 +1,87 @@
+"""The search: tune the penalties, drop what saves nothing, add crosses, and again."""
+
+import math
+from collections.abc import Mapping, Set
+from functools import reduce
+
+from tqdm import tqdm
+
+from .._core.codes import Codes
+from .._solvers.settings import Settings
+from .binary import as_binary
+from .crosses import Crosses
+from .folds import Folds
+from .penalties import tune
+from .sample import Choice, Members, Sample
+from .terms import Design, Term
+
+_FIRST_PENALTY = 10
+_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 5, 6, 3, 6
+_LEAST_GAIN = 2e-4
+
+
+def choose_terms(
+    sample: Sample,
+    start: Mapping[Members, float],
+    required: Set[Members],
+    settings: Settings,
+    show: bool,
+) -> Choice:
+    """Choose terms, from those in `start` with their relative penalties and from further crosses.
+
+    The `required` ones, which `start` has too, are always kept. `show` draws a progress bar if
+    stderr is a terminal.
+    """
+    rows = as_binary(sample, settings)
+    folds = Folds(rows, settings.fit_intercept)
+    first = _FIRST_PENALTY * folds.dispersion()
+    for members, factor in start.items():
+        design = rows.designs[members[0]]
+        if len(members) > 1:
+            design = Design(reduce(Codes.crossed, [rows.designs[j].codes for j in members]))
+        folds.terms[members] = Term(design, first * factor)
+
+    def steps(count: int, together: bool = False) -> None:
+        for _ in range(count):
+            tune(folds, together)
+            bar.update()
+
+    def prune() -> dict[Members, float]:
+        savings = folds.savings()
+        folds.drop([m for m, saved in savings.items() if saved <= 0 and m not in required])
+        return savings
+
+    total = _COMMON_STEPS + _FIRST_STEPS + (_ROUNDS + 1) * _ROUND_STEPS
+    hidden = None if show else True
+    with tqdm(desc="choosing terms", total=total, leave=False, delay=1, disable=hidden) as bar:
+        folds.fit()
+        steps(_COMMON_STEPS, together=True)
+        for term in folds.terms.values():
+            term.rate, term.last = 1.0, 0.0
+        steps(_FIRST_STEPS)
+        crosses = Crosses(sample, rows.designs, folds, prune(), settings.threads)
+        for _ in range(_ROUNDS):
+            before = folds.loss()
+            if not crosses.add():
+                break
+            steps(_ROUND_STEPS)
+            prune()
+            if folds.loss() > before * (1 - _LEAST_GAIN):
+                break
+        steps(_ROUND_STEPS)
+        savings = prune()
+    nat = folds.dispersion()
+    return Choice(
+        1 / (rows.unit * nat),
+        {m: _factor(term.penalty / nat, settings.l1_ratio) for m, term in folds.terms.items()},
+        {m: max(savings[m], 0) / rows.total for m in folds.terms},
+    )
+
+
+def _factor(precision: float, l1_ratio: float) -> float:
+    """The elastic net penalty that is as strong as a Gaussian prior of this precision.
+
+    A Laplace prior of rate `b` has the precision `b^2 / 2`, and the two parts' precisions add.
+    """
+    l2_ratio = 1 - l1_ratio
+    return 2 * precision / (l2_ratio + math.sqrt(l2_ratio**2 + 2 * l1_ratio**2 * precision))
