@@ -15,6 +15,7 @@ from .terms import N_FOLDS, Design, Term
 
 _PENALTIES = np.geomspace(0.5, 1000, N_FOLDS, dtype=np.float32)
 _TAKEN, _PARENTS = 8, 6
+_THR = 2
 
 
 class Partners:
@@ -94,7 +95,7 @@ class Crosses:
         queue = sorted(found.values())[: 4 * _TAKEN]
         if not queue:
             return 0
-        least = max(math.log(2 * self._n_tried), -0.02 * queue[0][0])
+        least = max(_THR * math.log(2 * self._n_tried), -0.02 * queue[0][0])
         added = 0
         while queue and added < _TAKEN and -queue[0][0] > least:
             _, members, parent, reading = heapq.heappop(queue)
