@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import lzma
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clicklogit._core.matrix import checked_matrix
-from clicklogit._io import criteo, delimited, row_cache, source, text
-from clicklogit._io.batch import ReadOptions
+from clicklogit._io import criteo, delimited, row_cache, source, text, unquoted
+from clicklogit._io.batch import MAX_COLUMNS, ReadOptions
 from clicklogit._io.formats import FORMATS, format_of
 from clicklogit._io.labels import Classes, Tally, label_cells
+from clicklogit._io.layout import Layout
 from clicklogit._io.pipeline import in_order
 from clicklogit.datasets import write_tsv
 
@@ -132,7 +132,7 @@ def test_limits(rows):
     with pytest.raises(ValueError, match="line 5: the line is longer than the limit of 16 MiB"):
         rows(CLEAN + b"x" * (text.MAX_LINE_BYTES + 1) + b"\n")
     with pytest.raises(ValueError, match="limit of 10,000 columns"):
-        rows(b"click," + b",".join(b"c%d" % k for k in range(delimited.MAX_COLUMNS)))
+        rows(b"click," + b",".join(b"c%d" % k for k in range(MAX_COLUMNS)))
 
 
 CELLS = st.text(' ,;"\n\tab1é\ufeff', max_size=5)
@@ -148,7 +148,8 @@ def test_whatever_python_writes_is_read_back_in_blocks_of_any_size(rows, cells, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "HEAD_BYTES", 20)
         patch.setattr(text, "BLOCK_BYTES", size)
-        assert [(row["a"], row["b"]) for row in rows(written.getvalue().encode())] == cells
+        found = rows(written.getvalue().encode(), format="quoted")
+    assert [(row["a"], row["b"]) for row in found] == cells
 
 
 def test_criteo_is_recognised_with_or_without_its_label(rows):
@@ -180,31 +181,38 @@ def test_a_cell_after_criteos_trailing_tab_is_an_error(rows):
         rows(CLEAN, format="criteo")
 
 
+LINES = st.lists(st.lists(st.text('a"1é', max_size=20), min_size=2, max_size=4), min_size=1)
+
+
 @settings(max_examples=200)
-@given(st.lists(st.lists(st.text('a"1', max_size=20), min_size=2, max_size=4), min_size=1))
-def test_criteos_splitter_agrees_with_a_plain_split(lines):
-    content = "".join("\t".join(line) + "\n" for line in lines).encode()
-    layout = delimited.Layout(b"\t", ["x", "y", "z"], ["x", "y", "z"], None)
-    whole = [line for line in lines if len(line) == 3]
+@given(LINES, st.sampled_from(["\n", "\r\n"]), st.sampled_from(["xyz", "z", "xy"]))
+def test_the_splitter_agrees_with_a_plain_split(lines, end, kept):
+    block = text.Block("f", "".join(",".join(line) + end for line in lines).encode(), 1)
+    layout = Layout(b",", list("xyz"), list(kept), None)
+    whole = [[line["xyz".index(name)] for name in kept] for line in lines if len(line) == 3]
     if any(len(line) != 3 and "".join(line).strip('"') for line in lines):
         with pytest.raises(ValueError, match="the row has"):
-            criteo.parse(text.Block("f", content, 1), layout)
+            delimited.parse(block, layout)
     else:
-        table = criteo.parse(text.Block("f", content, 1), layout).table
+        table = delimited.parse(block, layout).table
         table.validate(full=True)
         assert [list(row.values()) for row in table.to_pylist()] == whole
 
 
-def test_criteos_splitter_takes_generated_rows_whole(tmp_path):
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_the_splitter_takes_whole_rows_whose_cells_grow(tmp_path, end):
     write_tsv(500, tmp_path / "day.tsv")
-    content = (tmp_path / "day.tsv").read_bytes()
-    offsets, data = np.empty((40, 501), np.int32), np.empty((40, 5000), np.uint8)
-    assert criteo.split_cells(content, offsets, data)
-    columns = zip(*(line.split(b"\t") for line in content.splitlines()), strict=True)
-    for ends, cells, expected in zip(offsets, data, columns, strict=True):
-        assert tuple(cells[a:b].tobytes() for a, b in pairwise(ends)) == expected
-    assert not criteo.split_cells(content, offsets, data[:, :3000].copy())
-    assert not criteo.split_cells(content + content, offsets, data)
+    lines = (tmp_path / "day.tsv").read_bytes().splitlines()
+    lines += [line + "é".encode() * 200 for line in lines]
+    content = end.join([*lines, b""])
+    columns = unquoted.split(text.Block("f", content, 1), b"\t", 40, range(40))
+    expected = zip(*(line.decode().split("\t") for line in lines), strict=True)
+    assert [tuple(column.to_pylist()) for column in columns] == list(expected)
+    for fault in [b"\n", b"\r", b"\t"]:
+        block = text.Block("f", content[:-20] + fault + content[-20:], 1)
+        assert unquoted.split(block, b"\t", 40, [0]) is None
+    with pytest.raises(ValueError, match="line 1000: the text is not UTF-8"):
+        unquoted.split(text.Block("f", content[:-20] + b"\xff" + content[-20:], 1), b"\t", 40, [0])
 
 
 def test_a_pattern_lists_files_in_counting_order(tmp_path):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import criteo, delimited, libsvm, parquet
+from . import criteo, delimited, jsonl, libsvm, parquet
 from .batch import Piece, ReadOptions
 from .source import Cut, Source
 from .text import check_text
@@ -37,12 +37,13 @@ class Format:
 # In the order in which they are tried.
 FORMATS = {
     "parquet": Format(parquet.pieces, parquet.recognises, own_cuts=parquet.cuts),
+    "jsonl": Format(jsonl.pieces, jsonl.recognises, jsonl.settled),
     "criteo": Format(criteo.pieces, criteo.recognises),
     "libsvm": Format(libsvm.pieces, libsvm.recognises),
     "csv": Format(delimited.pieces, lambda head: True),
 }
-# Each is told from its sibling by the content.
-ALIASES = {"tsv": "csv", "libffm": "libsvm"}
+# Each is told from its sibling by the content. `quoted` and `unquoted` settle what quotes mean.
+ALIASES = {"tsv": "csv", "quoted": "csv", "unquoted": "csv", "libffm": "libsvm"}
 
 
 def format_of(source: Source, options: ReadOptions) -> str:

@@ -3,11 +3,12 @@
 import codecs
 import errno
 import glob
+import io
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -130,6 +131,7 @@ class Source:
         self.cuts: list[Cut] = []
         start = self._read(HEAD_BYTES)
         self.head = start.removeprefix(codecs.BOM_UTF8)
+        self.is_whole = len(start) < HEAD_BYTES
         self.is_small = len(start) < HEAD_BYTES // 4
         self.offset = part.start.byte or len(start) - len(self.head)
 
@@ -187,17 +189,19 @@ def opened(file: str | Part, encoding: str = "utf-8") -> Iterator[Source]:
         if (content := unpacked(raw)) is not raw:
             stack.enter_context(content)
         if codecs.lookup(encoding).name != "utf-8" and not is_parquet:
-            content = _Recoded(content, encoding)
+            content = stack.enter_context(closing(_Recoded(content, encoding)))
         yield Source(part, raw, content)
     part.check_unchanged()
 
 
 class _Recoded:
-    """A stream of text in another encoding, read as UTF-8."""
+    """A stream of text in another encoding, read as UTF-8. As with a file, short is the end."""
 
     def __init__(self, content: Any, encoding: str) -> None:
-        chunks = iter(lambda: content.read(HEAD_BYTES), b"")
-        self._texts = codecs.iterdecode(chunks, encoding)
+        self._text = io.TextIOWrapper(content, encoding, newline="")
 
     def read(self, size: int) -> bytes:
-        return next(self._texts, "").encode()
+        return self._text.read(size).encode()
+
+    def close(self) -> None:
+        self._text.detach()

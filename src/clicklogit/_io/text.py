@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._kernels.records import record_ends
+from .._kernels.split import count_byte
 from .places import Counted, Place, on_lines
 from .source import Cut, Source
 
@@ -17,6 +19,7 @@ BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 24
 
 ENCODING_HINT = "save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with `encoding=`"
+QUOTES_HINT = "if quotes are only text in this file, give `format=` as unquoted"
 
 _BREAK = re.compile(rb"\r*\n|\r")
 _NOT_TEXT = {
@@ -79,7 +82,8 @@ class Block:
         return on_lines(self.file, self.first_line, lines)
 
     def open_quote(self, position: int) -> ValueError:
-        return ValueError(f"{self.place(position)}: a quote opens a cell and is not closed")
+        problem = f"a quote opens a cell and is not closed; {QUOTES_HINT}"
+        return ValueError(f"{self.place(position)}: {problem}")
 
     def check_utf8(self) -> None:
         if not self.text.isascii():
@@ -91,8 +95,18 @@ class Block:
 
 
 def byte_count(text: bytes, character: str) -> int:
-    """As `bytes.count`, but several times as fast, and without the GIL."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
+    return count_byte(text, ord(character))
+
+
+def owned_by_arrow(text: bytes) -> pa.Buffer:
+    """The text after a newline, which keeps Arrow from taking a U+FEFF for a byte-order mark.
+
+    Arrow's threads may drop a buffer late, and abort a closing interpreter if Python owns it.
+    """
+    buffer = pa.allocate_buffer(len(text) + 1)
+    view = np.frombuffer(buffer, np.uint8)
+    view[0], view[1:] = ord("\n"), np.frombuffer(text, np.uint8)
+    return buffer
 
 
 def check_text(source: Source) -> None:
