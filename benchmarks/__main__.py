@@ -8,10 +8,11 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from . import THREADS, records, report
+from . import THREADS, quality, records, report
 from .cases import all_cases
 from .fit import run_case
 from .lines import Line, line_table
@@ -19,7 +20,7 @@ from .options import STANDARD_ROWS, Options
 from .sections import OPT_IN, SECTIONS
 from .standings import Standings
 
-Job = Callable[[], Standings | list[Line]]
+Job = Callable[[], Standings | quality.Figures | list[Line]]
 
 
 def main() -> int:
@@ -35,13 +36,14 @@ def main() -> int:
         f"fit/{name}": partial(run_case, name, case, options)
         for name, case in all_cases(options).items()
     }
+    jobs |= quality.jobs(options)
     jobs |= {name: partial(section.measure, options) for name, section in SECTIONS.items()}
     if given.list:
         print(*(name + " (only when named)" * (name in OPT_IN) for name in jobs), sep="\n")
         return 0
     chosen = [] if given.jobs or given.report else [name for name in jobs if name not in OPT_IN]
     for word in given.jobs:
-        matches = [name for name in jobs if f"{name}/".startswith(f"{word.rstrip('/')}/")]
+        matches = [name for name in jobs if fnmatch(f"{name}/", f"{word.rstrip('/')}/*")]
         if not matches:
             parser.error(f"no job is named {word}: see --list (real data needs --data)")
         chosen += matches
@@ -74,10 +76,12 @@ def _run(name: str, job: Job, options: Options) -> None:
     if isinstance(result, Standings):
         best = result.ours.best(result.optimum)
         print(f"  clicklogit: {best.setting if best else result.ours.verdict}. {result.note}")
-        lines, saved = [result.speed_line(), result.stopping_line()], asdict(result)
+        text, saved = line_table([result.speed_line(), result.stopping_line()]), asdict(result)
+    elif isinstance(result, quality.Figures):
+        text, saved = f"  test log loss {result}", asdict(result)
     else:
-        lines, saved = result, [asdict(line) for line in result]
-    print(line_table(lines))
+        text, saved = line_table(result), [asdict(line) for line in result]
+    print(text)
     if not options.ours_only:
         records.save(options.out, name, saved)
 
@@ -85,7 +89,7 @@ def _run(name: str, job: Job, options: Options) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", help="sections, groups or cases: kernels, fit, fit/standard/l2-1")
+    add("jobs", nargs="*", help="such as kernels, fit, fit/standard/l2-1 or quality/*/lightgbm")
     add("--list", action="store_true", help="name the jobs, and run none")
     add("--report", action="store_true", help="only rebuild the report from the saved jobs")
     add("--rows", type=int, default=STANDARD_ROWS, help="rows of a standard case; all sizes follow")

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import psutil
 
 _PACKAGES = {"clicklogit", "numpy", "scipy", "scikit-learn", "pyarrow", "pandas"}
-_PEERS = {"cyanure", "snapml", "liblinear-multicore", "vowpalwabbit"}
+_PEERS = {"cyanure", "snapml", "liblinear-multicore", "vowpalwabbit", "lightgbm", "catboost"}
 
 
 def save(out: Path, job: str, result: object) -> None:

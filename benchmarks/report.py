@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from . import THREADS, records
+from . import THREADS, quality, records
 from .lines import Line, line_table
 from .sections import SECTIONS
 from .standings import TARGETS, Standings, plot, speed_lines
@@ -21,6 +21,8 @@ def write(out: Path) -> Path:
     races.sort(key=lambda race: list(TARGETS).index(race.group))
     parts = ["# clicklogit benchmarks", "Generated rows are synthetic. Measured on:"]
     parts.append("\n".join(sorted({f"- {record['machine']}" for record in saved.values()})))
+    if tables := quality.tables(saved):
+        parts += ["## Quality on real tables", quality.METHOD, *tables]
     if races:
         parts += ["## Time to the optimum", _METHOD, line_table(speed_lines(races))]
         parts += ["## Stopping by itself", line_table([race.stopping_line() for race in races])]

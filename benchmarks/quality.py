@@ -1,0 +1,132 @@
+"""Test log loss and CPU time on real tables, beside gradient boosting: a job for each contender."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss
+
+import clicklogit
+
+from .lines import Line, duration, line_table, table, verdict
+from .options import Options
+
+METHOD = """\
+Everyone gets the raw training table, the label's name and one thread. A time is the CPU time from
+the table in memory to the final model. LightGBM tries 15, 63 and 255 leaves at a rate of 0.05, each
+stopped after 50 trees without gain on the last fifth of the rows, and refits the best on all of
+them. CatBoost runs with its defaults. Both take text columns as categories."""
+
+TARGETS = {
+    "flights": 0.412,
+    "census": 0.1083,
+    "diabetes": 0.3172,
+    "criteo_attribution": 0.6191,
+    "amazon": 0.143,
+}
+_LARGE = 100_000
+
+Predict = Callable[[pd.DataFrame], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Figures:
+    rows: int
+    loss: float
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.loss:.4f} in {duration(self.seconds)}"
+
+
+def _clicklogit(train: pd.DataFrame, **options: object) -> Predict:
+    model = clicklogit.train(train, label="y", n_jobs=1, **options)
+    return lambda test: model.predict_proba(test)[:, 1]
+
+
+def _text_columns(features: pd.DataFrame) -> list[str]:
+    return list(features.select_dtypes(exclude=["number", "bool"]))
+
+
+def _lightgbm(train: pd.DataFrame) -> Predict:
+    import lightgbm
+
+    X, y, cut = train.drop(columns="y"), train["y"], len(train) * 4 // 5
+    types = dict.fromkeys(_text_columns(X), "category")
+    X = X.astype(types)
+    common = {"objective": "binary", "learning_rate": 0.05, "num_threads": 1, "verbose": -1}
+    fitted = lightgbm.Dataset(X[:cut], y[:cut])
+    held = fitted.create_valid(X[cut:], y[cut:])
+    tries = []
+    for leaves in (15, 63, 255):
+        stop = lightgbm.early_stopping(50, verbose=False)
+        model = lightgbm.train(
+            common | {"num_leaves": leaves}, fitted, 5000, [held], callbacks=[stop]
+        )
+        tries.append((model.best_score["valid_0"]["binary_logloss"], leaves, model.best_iteration))
+    _, leaves, trees = min(tries)
+    model = lightgbm.train(common | {"num_leaves": leaves}, lightgbm.Dataset(X, y), trees)
+    return lambda test: model.predict(test.astype(types))
+
+
+def _catboost(train: pd.DataFrame) -> Predict:
+    from catboost import CatBoostClassifier
+
+    X = train.drop(columns="y")
+    text = _text_columns(X)
+
+    def filled(features: pd.DataFrame) -> pd.DataFrame:
+        return features.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
+
+    model = CatBoostClassifier(thread_count=1, verbose=False, allow_writing_files=False)
+    model.fit(filled(X), train["y"], cat_features=text)
+    return lambda test: model.predict_proba(filled(test))[:, 1]
+
+
+_OURS = {"clicklogit": _clicklogit, "no-search": partial(_clicklogit, search=False)}
+_CONTENDERS = _OURS | {"lightgbm": _lightgbm, "catboost": _catboost}
+
+
+def jobs(options: Options) -> dict[str, Callable[[], Figures]]:
+    if options.data is None:
+        return {}
+    return {
+        f"quality/{name}/{who}": partial(_run, options.data / "tables", name, fit)
+        for name in TARGETS
+        for who, fit in (_OURS if options.ours_only else _CONTENDERS).items()
+    }
+
+
+def _run(folder: Path, name: str, fit: Callable[[pd.DataFrame], Predict]) -> Figures:
+    train, test = (pd.read_parquet(folder / f"{name}_{part}.parquet") for part in ("train", "test"))
+    start = time.process_time()
+    predict = fit(train)
+    seconds = time.process_time() - start
+    return Figures(len(train), log_loss(test.pop("y"), predict(test)), seconds)
+
+
+def tables(saved: dict[str, dict]) -> list[str]:
+    """The report's tables, from those of the jobs that have run."""
+    rows, speedups = [], []
+    for name, target in TARGETS.items():
+        found = {
+            who: Figures(**saved[job]["result"])
+            for who in _CONTENDERS
+            if (job := f"quality/{name}/{who}") in saved
+        }
+        ours, theirs = found.get("clicklogit"), found.get("lightgbm")
+        goal = f"{target}: {verdict(round(ours.loss, 4) <= target)}" if ours else ""
+        if found:
+            rows.append([name, *(str(found.get(who, "")) for who in _CONTENDERS), goal])
+        if ours and theirs and ours.rows >= _LARGE:
+            speedups.append(theirs.seconds / ours.seconds)
+    parts = [table(["Table", *_CONTENDERS, "Target"], rows)] if rows else []
+    if speedups:
+        work = f"Less CPU time, geometric mean of {len(speedups)} tables of {_LARGE:,} rows or more"
+        parts.append(line_table([Line(work, "", "LightGBM, tuned", geometric_mean(speedups), 5)]))
+    return parts
