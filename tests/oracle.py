@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from scipy.special import entr, logsumexp, softmax
+from threadpoolctl import threadpool_limits
 
 
 class Problem:
@@ -49,6 +50,11 @@ class Problem:
 
     def optimum(self):
         """By a barrier method with dense Newton steps, which bad scaling cannot slow."""
+        # On a busy machine BLAS's threads make these small products a hundred times slower.
+        with threadpool_limits(1):
+            return self._barrier_optimum()
+
+    def _barrier_optimum(self):
         X = self.X.toarray()
         means = X.mean(axis=0) * self.fit_intercept
         A = np.column_stack([X - means, np.full(len(X), float(self.fit_intercept))])

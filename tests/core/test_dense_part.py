@@ -53,7 +53,7 @@ def test_every_pass_agrees(n_classes, weights):
                 at.gradient,
                 loss.hessian_product(at.probabilities, point),
                 loss.hessian_diagonal(at.probabilities, point[:-1, 0].copy()),
-                loss.dual(at.probabilities, point[-1] / 100).gradient,
+                loss.dual(at.probabilities, point / 100).gradient,
                 *(getattr(loss.columns, field.name) for field in fields(loss.columns)),
             ]
         )

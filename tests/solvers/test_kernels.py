@@ -59,19 +59,22 @@ def test_saga_matches_the_reference(shape, l1, l2):
     rows = checked_rows(as_matrix(problem.X), problem.y, shape[0], **extras)
     counts = np.append(problem.X.getnnz(axis=0), N_ROWS) + 1
     steps = 0.3 * counts**-0.35 / (1 + l2 / counts)
-    paces = np.column_stack([steps, steps / counts]).astype(np.float32)
+    sizes = np.column_stack([steps, steps / counts]).astype(np.float32)
+    # The kernel holds a visit's step times the penalty in single precision.
+    whole, exact = (problem.l1 + problem.l2)[:, 0], sizes.T.astype(float)
+    np.divide((exact[1] * whole).astype(np.float32), whole, out=exact[1], where=whole > 0)
     point, expected = problem.zeros(), problem.zeros()
     memory = reference.link(problem.scores(point))
     expected_memory, gradient = memory.copy(), problem.gradient(memory)
     state, changes = np.empty((WIDTH + 1, 3 * rows.n_scores + 1)), np.empty((2, *point.shape))
     for epoch in range(2):
         order = shuffled(N_ROWS, epoch)
-        saga.load_state(state, paces, point, gradient)
         penalty = Penalty(l1, l2, factors)
+        saga.write_state(state, sizes, point, gradient, penalty)
         saga.run_rows(rows, order, None, state, memory, penalty, np.empty(2 * rows.n_scores))
         saga.add_changes(state, point, changes, True, 0, WIDTH + 1)
         point, gradient = point + changes[0], gradient + changes[1]
-        reference.saga_epoch(problem, order, expected, expected_memory, *paces.T.astype(float))
+        reference.saga_epoch(problem, order, expected, expected_memory, *exact)
     assert_allclose(point, expected, atol=1e-10)
     assert_allclose(memory, expected_memory, atol=1e-10)
     assert_allclose(gradient, problem.gradient(memory), atol=1e-9)

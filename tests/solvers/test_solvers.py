@@ -90,7 +90,7 @@ def test_tol_is_the_distance_from_the_optimum(tol, l1_ratio):
 
 def test_running_out_of_epochs_warns_with_the_distance():
     X, y = clicks()
-    with pytest.warns(ConvergenceWarning, match=r"after 2 epochs.*may be about \d.*max_iter"):
+    with pytest.warns(ConvergenceWarning, match=r"after 2 epochs.*may be up to \d.*max_iter"):
         model = LogisticRegression(max_iter=2).fit(X, y)
     assert not model.converged_
 

@@ -7,7 +7,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import cloudpickle
 import dask
@@ -18,7 +18,7 @@ from distributed import Client, Future, KilledWorker
 from .._core.arrays import realigned
 from .._core.matrix import Matrix
 from .._core.rows import Rows
-from .._core.shards import Job, Kept, Totals, add_totals
+from .._core.shards import Job, PerPart, Totals, add_totals
 
 _FAN_IN = 4
 
@@ -65,12 +65,12 @@ def shipped(client: Client, thing: Any) -> Future:
 
 
 def _add(
-    packed: bytes, before: tuple[Totals, Any] | None, rows: Rows, *kept: Any
+    packed: bytes, before: tuple[Totals, Any] | None, rows: Rows, *held: Any
 ) -> tuple[Totals, Any]:
     job = pickle.loads(packed)
     # A task must leave its inputs as they were, in case it has to run again.
     totals = job.begin() if before is None else copy.deepcopy(before[0])
-    return totals, job.add(totals, rows, *map(realigned, kept))
+    return totals, job.add(totals, rows, *map(realigned, held))
 
 
 def _end(packed: bytes, last: tuple[Totals, Any]) -> Totals:
@@ -93,7 +93,6 @@ def _entries(rows: Rows) -> int:
 class DaskShards:
     """Futures of `Rows`. Each lane is a worker's address and some of its parts' numbers."""
 
-    deals_rows: ClassVar[bool] = False
     client: Client
     parts: list[Future]
     lanes: list[tuple[str | None, list[int]]]
@@ -124,19 +123,19 @@ class DaskShards:
     def n_lanes(self) -> int:
         return len(self.lanes)
 
-    def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
+    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
         # A job travels as bytes, in a protocol that gives back aligned arrays.
         client, packed = self.client, cloudpickle.dumps(job, protocol=4)
         sent = submit(client, bytes, packed)
-        keeps: Kept = [None] * len(self.parts)
+        results: PerPart = [None] * len(self.parts)
         sums = []
         for worker, numbers in self.lanes:
             last = None
             for k in numbers:
-                inputs = (self.parts[k], *(each[k] for each in kept))
+                inputs = (self.parts[k], *(each[k] for each in held))
                 last = submit(client, _add, sent, last, *inputs, worker=worker)
                 # At once, or every step's copy of the totals would stay in memory until the end.
-                keeps[k] = submit(client, operator.getitem, last, 1, worker=worker, priority=1)
+                results[k] = submit(client, operator.getitem, last, 1, worker=worker, priority=1)
             sums.append(submit(client, _end, sent, last, worker=worker))
         del last
         while len(sums) > _FAN_IN:
@@ -147,7 +146,7 @@ class DaskShards:
         self.traffic.rounds += 1
         self.traffic.bytes_out += len(packed)
         self.traffic.bytes_back += sum(np.asarray(item).nbytes for item in totals)
-        return totals, keeps
+        return totals, results
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "DaskShards":
         sent, parts = shipped(self.client, change), list(self.parts)

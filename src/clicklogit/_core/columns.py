@@ -11,11 +11,11 @@ from .arrays import Floats, Ints, aligned, copied
 from .blocks import Blocks, on_shares
 from .matrix import Matrix, featureless
 from .rows import Rows
-from .shards import Job, Kept, Shards, Totals
+from .shards import Job, PerPart, Shards, Totals
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnSums:
     """Sums over each column's entries `x`, in rows of weight `s`."""
 
     entries: Ints
@@ -26,11 +26,11 @@ class Columns:
     squares: Floats  # s * x**2
     spread: Floats  # s * (x - mean)**2 over all the rows; `squares` for a constant column
 
-    def take(self, kept: Ints) -> "Columns":
+    def take(self, kept: Ints) -> "ColumnSums":
         # Without weights and values the sums are one array, and should stay one.
         arrays = [getattr(self, field.name) for field in fields(self)]
         taken = {id(array): array[kept] for array in {id(a): a for a in arrays}.values()}
-        return Columns(*(taken[id(array)] for array in arrays))
+        return ColumnSums(*(taken[id(array)] for array in arrays))
 
 
 def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
@@ -53,7 +53,7 @@ def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
 def weighted_sums(
     shards: Shards,
     width: int,
-    factors: Kept | None = None,
+    factors: PerPart | None = None,
     centres: Floats | None = None,
     *,
     only_dense: bool = False,
@@ -74,7 +74,7 @@ def weighted_sums(
 
 def measure_columns(
     shards: Shards, entries: Ints, lanes: Ints, total_weight: float, ones: bool, n_dense: int
-) -> Columns:
+) -> ColumnSums:
     """Complete the columns' sums. With `ones`, every weight and every sparse value is 1."""
     if not ones:
         weight, mass, total, squares = weighted_sums(shards, len(entries))
@@ -97,7 +97,7 @@ def measure_columns(
             spread[doubtful] = weighted_sums(shards, len(entries), centres=means)[3, doubtful]
         constant = doubtful[spread[doubtful] <= 1e-26 * squares[doubtful]]
     spread[constant] = squares[constant]
-    return Columns(entries, lanes, weight, mass, total, squares, spread)
+    return ColumnSums(entries, lanes, weight, mass, total, squares, spread)
 
 
 def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> Shards:

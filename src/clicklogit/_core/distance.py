@@ -1,33 +1,28 @@
-"""How far a point is from the optimum: a proven bound, and an estimate where that is loose."""
+"""How far a point is from the optimum: a proven bound, and a free guess of when to ask for it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .._kernels import penalty as kernel
 from .arrays import Floats, aligned, dot
 from .loss import Evaluation
 from .objective import Objective
-from .shards import Kept
+from .shards import PerPart
 
-# The estimate takes no direction to be flatter than the first share of one row's curvature, or
-# than the second share of a gradient. They were calibrated on real and generated one-hot rows, to
-# stop no sooner than the true distance would. Real values can be far more nearly collinear.
-_STIFFNESS = (0.25, 0.03)
-_VALUES_MARGIN = 100
-# Separable rows have the optimum 0. Distances are relative to at least this share of the start.
+# Without a penalty, separable rows have the optimum 0. Distances are then relative to at least
+# this share of the start.
 _LEAST_OBJECTIVE = 1e-6
 _ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
 class Distance:
-    """Distances relative to the optimum, and the dual point that gave them."""
+    """A point's objective, a bound on its relative distance, and the dual point that proves it."""
 
     value: float
     bound: float
-    estimate: float
     dual: Evaluation
 
 
@@ -44,24 +39,13 @@ class Gauge:
         return np.multiply(loss.columns.total, share, out=aligned(loss.width))
 
     @cached_property
-    def _stiffness(self) -> Floats:
-        """The least curvature that the estimate assumes along each column.
-
-        That is one row's, unless the column's rows are nearly certain: their curvature is then
-        only as large as their gradient, times the size of a value.
-        """
-        loss, shares = self.objective.loss, self.objective.class_shares
-        columns = loss.columns
+    def _stiffness(self) -> Floats | None:
+        """Where no L2 part curves the objective, a guess assumes a part of one row's curvature."""
+        if self.objective.penalty.strongly_convex:
+            return None
+        columns, shares = self.objective.loss.columns, self.objective.class_shares
         # Only a column's spread counts, as the intercept or other columns may absorb its mean.
-        stiffness = aligned((2, loss.width))
-        row, size = stiffness
-        np.divide(columns.spread, np.maximum(columns.entries, 1, out=row), out=row)
-        row *= _STIFFNESS[0] * (shares * (1 - shares)).max()
-        size[:] = _STIFFNESS[1]
-        if loss.has_values:
-            row /= _VALUES_MARGIN
-            size *= columns.mass / np.maximum(columns.weight, 1e-300)
-        return stiffness
+        return columns.spread / np.maximum(columns.entries, 1) * (shares * (1 - shares)).max() / 4
 
     def relative(self, excess: float, value: float) -> float:
         """An excess of the objective `value` over its optimum, relative to that optimum."""
@@ -70,28 +54,26 @@ class Gauge:
         return min(max(excess, 0.0) / max(value - excess, value / 2, floor), value / floor)
 
     def guess(self, point: Floats, value: float, gradient: Floats) -> float:
-        """Foresee, without reading the rows, the distance that stopping will be judged by."""
+        """Foresee the distance without reading the rows. No fit stops on this."""
         return self.relative(self.excess(point, gradient), value)
 
     def excess(self, point: Floats, gradient: Floats) -> float:
         """The part of the gap that comes from a gradient's failure to balance the penalty."""
-        divergence = 0.0
-        penalty = self.objective.penalty
+        excess = self.objective.penalty.slack(point, gradient, self._means, self._stiffness)
         if self.objective.fit_intercept:
             totals, whole = self.objective.loss.score_totals, self.objective.loss.total_weight
             curvature = np.maximum(totals * (1 - totals / whole), _ROUNDING * whole)
-            divergence += float((gradient[-1] ** 2 / (2 * curvature)).sum())
-        stiffness = None if penalty.strongly_convex else self._stiffness
-        slack = kernel.slack(penalty, point, gradient, self._means, stiffness)
-        return divergence + slack
+            excess += float((gradient[-1] ** 2 / (2 * curvature)).sum())
+        return excess
 
-    def measure(
-        self, point: Floats, loss_value: float, probabilities: Kept, *, estimate: bool = False
-    ) -> Distance:
-        """Compare the point, whose loss is given, with the dual point at any `probabilities`.
+    def imbalance(self, point: Floats, gradient: Floats) -> float:
+        """As `excess`, but what `measure` would really find, to first order."""
+        conjugate, scale = self._conjugate(point, gradient)
+        paired = self.objective.penalty.value(point) + scale * dot(gradient[:-1], point[:-1])
+        return paired + conjugate if scale else math.inf
 
-        With an L2 part the bound serves as the estimate, unless `estimate` is set.
-        """
+    def measure(self, point: Floats, loss_value: float, probabilities: PerPart) -> Distance:
+        """Compare the point, whose loss is given, with the dual point at any `probabilities`."""
         loss, penalty = self.objective.loss, self.objective.penalty
         value = loss_value + penalty.value(point)
         shift = np.zeros(loss.n_scores)
@@ -100,21 +82,27 @@ class Gauge:
             # and leaves every probability between 0 and 1.
             shift = self.objective.intercept_step(*loss.intercept_derivatives(probabilities))
         feasible = max(shift.max(), 0) - min(shift.min(), 0) <= 1
-        dual = loss.dual(probabilities, shift if feasible else np.zeros_like(shift))
-        if not feasible:
-            return Distance(value, np.inf, self.relative(np.inf, value), dual)
-        lower = self._lower_bound(dual.value, dual.gradient)
-        bound = max(value - lower, 0) / lower + _ROUNDING if lower > 0 else np.inf
-        if penalty.strongly_convex and not estimate:
-            return Distance(value, bound, bound, dual)
-        divergence = loss_value - dual.value - dot(dual.gradient[:-1], point[:-1])
-        slack = kernel.slack(penalty, point, dual.gradient, self._means, self._stiffness)
-        return Distance(value, bound, min(self.relative(divergence + slack, value), bound), dual)
+        dual = loss.dual(probabilities, shift[None] if feasible else np.zeros((1, len(shift))))
+        lower = self._lower_bound(point, dual) if feasible else 0.0
+        unit = max(lower, _LEAST_OBJECTIVE * self.objective.base_value * penalty.spares_some)
+        # With no lower bound but 0, only a value that is next to 0 says anything.
+        bound = max(value - lower, 0) / unit + _ROUNDING if lower or value < unit else math.inf
+        return Distance(value, bound, dual)
 
-    def _lower_bound(self, rows_part: float, gradient: Floats) -> float:
+    def _conjugate(self, point: Floats, gradient: Floats) -> tuple[float, float]:
+        loss = self.objective.loss
+        # What a sum over the rows can be wrong by, as a share of the sum of its terms' sizes.
+        rounding = 4 * math.ulp(1.0) * math.sqrt(loss.n_rows)
+        return self.objective.penalty.conjugate(point, gradient, loss.columns.mass, rounding)
+
+    def _lower_bound(self, point: Floats, dual: Evaluation) -> float:
         """The dual objective, which no point's objective can be under."""
-        penalty = self.objective.penalty
-        top, squares = kernel.conjugate(penalty, gradient)
-        # Scaled-down residuals are feasible for L1, and the rows' part is concave in the scale.
-        scaled = rows_part if top <= penalty.l1 else rows_part * penalty.l1 / top
-        return max(rows_part - squares / (2 * penalty.l2), scaled) if penalty.l2 else scaled
+        loss, penalty = self.objective.loss, self.objective.penalty
+        conjugate, scale = self._conjugate(point, dual.gradient)
+        rows_part = dual.value if scale == 1 else loss.dual_value(dual.probabilities, scale)
+        lower = rows_part - conjugate
+        if penalty.mixed and not lower > 0.99 * dual.value:
+            # A slight L2 part charges more for a gradient beyond L1 than scaling it down would.
+            conjugate, scale = Gauge(self.objective.without_l2())._conjugate(point, dual.gradient)
+            lower = max(lower, loss.dual_value(dual.probabilities, scale) - conjugate)
+        return lower if lower > 0 else 0.0

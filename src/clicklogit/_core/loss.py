@@ -10,9 +10,9 @@ import numpy as np
 
 from .._kernels import passes
 from .arrays import Floats, Ints, aligned, copied, dot
-from .columns import Columns, count_entries, keep_columns, measure_columns
+from .columns import ColumnSums, count_entries, keep_columns, measure_columns
 from .rows import Rows, score_count
-from .shards import Job, Kept, Shards, Totals
+from .shards import Job, PerPart, Shards, Totals
 
 # The squares of larger values, summed over many rows, leave too little of a double's range.
 MAX_VALUE = 1e50
@@ -24,7 +24,7 @@ class Evaluation:
 
     value: float
     gradient: Floats
-    probabilities: Kept
+    probabilities: PerPart
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Loss:
     has_weights: bool
     has_offsets: bool
     n_dense: int
-    columns: Columns
+    columns: ColumnSums
     kept: Ints
     full_width: int
 
@@ -93,29 +93,56 @@ class Loss:
         (summed, sums), probabilities = self.shards.run(job)
         return Evaluation(value + summed, sums, probabilities)
 
-    def hessian_product(self, probabilities: Kept, direction: Floats) -> Floats:
+    def hessian_product(self, probabilities: PerPart, direction: Floats) -> Floats:
         return self._sums(passes.hessian_product, direction, probabilities, direction.shape)
 
-    def hessian_diagonal(self, probabilities: Kept, centres: Floats) -> Floats:
+    def hessian_diagonal(self, probabilities: PerPart, centres: Floats) -> Floats:
         """Each column's sums of curvature times 1, `x - centre` and its square, by score."""
         shape = (self.width + 1, 3, self.n_scores)
         return self._sums(passes.hessian_diagonal, centres, probabilities, shape)
 
-    def dual(self, probabilities: Kept, shift: Floats) -> Evaluation:
-        """The rows' part of the dual objective at probabilities moved by a shift of the scores."""
+    def hessian_block(self, probabilities: PerPart, variables: Ints, centres: Floats) -> Floats:
+        """The Hessian in some places of a flattened point, with `centres` taken from the values."""
+        size = len(variables)
+        places = np.full((self.width + 1, self.n_scores), -1, np.int32)
+        places.flat[variables] = np.arange(size)
+
+        def add(totals: Totals, rows: Rows, p: Floats) -> None:
+            work = aligned((2, size + 1), np.int32), aligned((2, size + 1))
+            for block in rows.blocks():
+                passes.hessian_block(rows, places, centres, p, totals[0], *work, *block)
+
+        half = self.shards.run(Job(lambda: [np.zeros((size, size))], add), probabilities)[0][0]
+        return np.add(half, half.T, order="C")
+
+    def dual(self, probabilities: PerPart, move: Floats) -> Evaluation:
+        """The rows' part of the dual objective, at probabilities changed to first order by a move.
+
+        That is a move of the point or, if it has one row, of the intercepts.
+        """
         shape = (self.width + 1, self.n_scores)
 
         def add(totals: Totals, rows: Rows, p: Floats) -> Floats:
             p, work = copied(p), aligned(shape[1])
             for block in rows.blocks():
-                totals[0] += passes.dual(rows, shift, p, totals[1], work, *block)
+                passes.tangent(rows, move, p, work, *block)
+                passes.gradient(rows, p, totals[1], work, *block)
+                totals[0] += passes.dual_value(rows, p, 1.0, *block)
             return p
 
         job = Job(lambda: [0.0, aligned(shape, zero=True)], add)
         (value, sums), moved = self.shards.run(job, probabilities)
         return Evaluation(value, sums, moved)
 
-    def intercept_derivatives(self, probabilities: Kept) -> tuple[Floats, Floats]:
+    def dual_value(self, probabilities: PerPart, scale: float) -> float:
+        """The rows' part of the dual objective, with the residuals times `scale`."""
+
+        def add(totals: Totals, rows: Rows, p: Floats) -> None:
+            totals[0] += sum(passes.dual_value(rows, p, scale, *block) for block in rows.blocks())
+
+        return float(self.shards.run(Job(lambda: [0.0], add), probabilities)[0][0])
+
+    def intercept_derivatives(self, probabilities: PerPart) -> tuple[Floats, Floats]:
         """The gradient and the Hessian in the intercepts alone."""
         n_scores = self.n_scores
 
@@ -134,7 +161,7 @@ class Loss:
         return predicted - self.score_totals, np.diag(predicted) - products
 
     def _sums(
-        self, kernel: Callable[..., None], given: Floats, p: Kept, shape: tuple[int, ...]
+        self, kernel: Callable[..., None], given: Floats, p: PerPart, shape: tuple[int, ...]
     ) -> Floats:
         def add(totals: Totals, rows: Rows, probabilities: Floats) -> None:
             work = aligned(shape[-1])

@@ -1,9 +1,11 @@
 """The one objective that every solver minimises: the loss plus the penalty."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._kernels import penalty as kernel
 from .arrays import Floats, Ints, copied
@@ -24,8 +26,8 @@ class Penalty:
     def value(self, point: Floats) -> float:
         return kernel.value(self, point)
 
-    def take(self, kept: Ints) -> "Penalty":
-        return self if self.factors is None else replace(self, factors=self.factors[kept])
+    def take(self, columns: Ints) -> "Penalty":
+        return self if self.factors is None else replace(self, factors=self.factors[columns])
 
     def times(self, share: float) -> "Penalty":
         return replace(self, l1=self.l1 * share, l2=self.l2 * share)
@@ -36,10 +38,44 @@ class Penalty:
         column[:-1, 0] = strength if self.factors is None else strength * self.factors
         return column
 
+    def strengths(self, width: int) -> tuple[Floats, Floats]:
+        """`by_row` of L1 and of L2."""
+        return self.by_row(self.l1, width), self.by_row(self.l2, width)
+
+    @property
+    def sparse(self) -> bool:
+        return self.l1 > 0
+
+    @property
+    def mixed(self) -> bool:
+        return self.l1 > 0 and self.l2 > 0
+
     @cached_property
+    def spares_some(self) -> bool:
+        """Whether a coefficient has no penalty at all."""
+        return self.l1 + self.l2 == 0 or not (self.factors is None or self.factors.all())
+
+    @property
     def strongly_convex(self) -> bool:
-        """Whether every coefficient has an L2 part, which makes the duality gap tight."""
-        return self.l2 > 0 and (self.factors is None or bool(self.factors.all()))
+        """Whether every coefficient has an L2 part, which frees the dual of constraints."""
+        return self.l2 > 0 and not self.spares_some
+
+    def slack(
+        self, point: Floats, gradient: Floats, means: Floats, stiffness: Floats | None
+    ) -> float:
+        return kernel.slack(self, point, gradient, means, stiffness)
+
+    def conjugate(
+        self, point: Floats, gradient: Floats, mass: Floats, rounding: float
+    ) -> tuple[float, float]:
+        return kernel.conjugate(self, point, gradient, mass, rounding)
+
+    def strongest_useful(self, gradient: Floats) -> float:
+        """The least L1 that holds every penalised coefficient at zero against this gradient."""
+        sizes = np.abs(gradient[:-1]).max(axis=1)
+        if self.factors is not None:
+            sizes = sizes[self.factors > 0] / self.factors[self.factors > 0]
+        return float(sizes.max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -48,9 +84,23 @@ class Objective:
     penalty: Penalty
     fit_intercept: bool
 
-    def keep(self, kept: Ints) -> "Objective":
+    def keep(self, columns: Ints) -> "Objective":
         """The objective with every other column's coefficients held at zero."""
-        return replace(self, loss=self.loss.keep(kept), penalty=self.penalty.take(kept))
+        return replace(self, loss=self.loss.keep(columns), penalty=self.penalty.take(columns))
+
+    def without_l2(self) -> "Objective":
+        return replace(self, penalty=replace(self.penalty, l2=0.0))
+
+    @cached_property
+    def unpenalised(self) -> NDArray[np.bool_]:
+        """Marks the columns that have values and no penalty."""
+        l1, l2 = self.penalty.strengths(self.loss.width)
+        return ((l1 + l2)[:-1, 0] == 0) & (self.loss.columns.mass > 0)
+
+    @property
+    def first_drift(self) -> float:
+        """A fit moves the residuals by about half the labels' standard deviation."""
+        return 0.5 * math.sqrt((self.class_shares * (1 - self.class_shares)).max())
 
     @cached_property
     def class_shares(self) -> Floats:

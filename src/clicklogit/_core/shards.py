@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from .arrays import Floats
 from .blocks import share_cuts
@@ -14,7 +14,7 @@ from .threads import run_all
 # Numbers and arrays, which add up item by item.
 Totals = list[Any]
 # Something for each part, which stays where the part is. Only its own `Shards` looks inside.
-Kept = list[Any]
+PerPart = list[Any]
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ class Job:
     """One pass over all the rows.
 
     Parts are grouped in lanes, which run side by side. A lane starts with `begin()`, calls
-    `add(totals, rows, *kept)` for each of its parts, and yields `end(totals)`. `add` changes
-    `totals` and nothing else, so that a cluster can run it again; what it returns is kept.
+    `add(totals, rows, *held)` for each of its parts, and yields `end(totals)`. `add` changes
+    `totals` and nothing else, so that a cluster can run it again. What it returns stays with
+    the part.
     """
 
     begin: Callable[[], Totals]
@@ -32,13 +33,10 @@ class Job:
 
 
 class Shards(Protocol):
-    # Whether any lane can read any row.
-    deals_rows: ClassVar[bool]
-
     @property
     def n_lanes(self) -> int: ...
 
-    def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
+    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
         """Return the sum of the lanes' totals, and what `add` returned for each part."""
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "Shards":
@@ -57,7 +55,6 @@ def add_totals(first: Totals, *others: Totals) -> Totals:
 class ThreadShards:
     """`rows`, cut before the row numbers in `cuts` into one part, and one lane, for each thread."""
 
-    deals_rows: ClassVar[bool] = True
     rows: Rows
     cuts: list[int]
 
@@ -75,17 +72,17 @@ class ThreadShards:
     def n_lanes(self) -> int:
         return len(self.cuts) - 1
 
-    def by_part(self, by_row: Floats) -> Kept:
+    def by_part(self, by_row: Floats) -> PerPart:
         return [by_row[start:stop] for start, stop in pairwise(self.cuts)]
 
-    def run(self, job: Job, *kept: Kept) -> tuple[Totals, Kept]:
+    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
         def lane(part: tuple[Any, ...]) -> tuple[Totals, Any]:
             totals = job.begin()
-            keep = job.add(totals, *part)
-            return job.end(totals), keep
+            result = job.add(totals, *part)
+            return job.end(totals), result
 
-        lanes = run_all(lane, zip(self.parts, *kept, strict=True), self.n_lanes)
-        return add_totals(*(totals for totals, _ in lanes)), [keep for _, keep in lanes]
+        lanes = run_all(lane, zip(self.parts, *held, strict=True), self.n_lanes)
+        return add_totals(*(totals for totals, _ in lanes)), [result for _, result in lanes]
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "ThreadShards":
         return ThreadShards(change(self.rows, self.n_lanes), self.cuts)

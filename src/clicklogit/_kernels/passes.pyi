@@ -27,12 +27,20 @@ def hessian_diagonal(
     start: int,
     stop: int,
 ) -> None: ...
-def dual(
+def hessian_block(
     rows: object,
-    shift: ndarray,
+    places: ndarray,
+    centres: ndarray,
     probabilities: ndarray,
     sums: ndarray,
+    found: ndarray,
     work: ndarray,
     start: int,
     stop: int,
+) -> None: ...
+def tangent(
+    rows: object, move: ndarray, probabilities: ndarray, work: ndarray, start: int, stop: int
+) -> None: ...
+def dual_value(
+    rows: object, probabilities: ndarray, scale: float, start: int, stop: int
 ) -> float: ...

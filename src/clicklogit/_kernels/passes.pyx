@@ -4,10 +4,12 @@ A `point` holds a row of coefficients for each column, then the intercepts. `sum
 `work` is scratch space for one row's scores.
 """
 
-from libc.stdint cimport int64_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
 
 from .classes cimport GATHER, SCATTER, combine
-from .link cimport apply_curvature, both_sigmoids, entropy_term, link, sigmoid
+from .elementary cimport CHUNK, exp_of_negative, log_loss, log_of_positive
+from .link cimport apply_curvature, both_sigmoids, link, sigmoid
 from .portable cimport inlined_void, wide_void
 from .rows cimport (
     Csr,
@@ -118,6 +120,26 @@ def log_probabilities(double[:, ::1] out, const double[:, ::1] scores):
                 out[i, c] = scores[i, c] - scores[i, best] - loss
 
 
+cdef wide_void sigmoids(
+    Data data, double* scores, Py_ssize_t start, Py_ssize_t stop, double* loss
+) noexcept nogil:
+    """Turn the rows' scores into probabilities, and add their losses."""
+    cdef double losses[CHUNK]
+    cdef double odds, score, total = 0.0
+    cdef Py_ssize_t t, size
+    while start < stop:
+        size = min(stop - start, <Py_ssize_t>CHUNK)
+        for t in range(size):
+            score = scores[start + t]
+            odds = exp_of_negative(-fabs(score))
+            losses[t] = log_loss(score, odds, data.targets[start + t])
+            scores[start + t] = (1.0 if score > 0 else odds) / (1.0 + odds)
+        for t in range(size):
+            total += weight(data, start + t) * losses[t]
+        start += size
+    loss[0] += total
+
+
 def evaluate(
     rows,
     const double[:, ::1] point,
@@ -135,8 +157,11 @@ def evaluate(
             for c in range(n_scores):
                 probabilities[i, c] = point[width, c] + offset(data, i, c)
             gather(data.x, i, &point[0, 0], &probabilities[i, 0], n_scores)
-        for i in range(start, stop):
-            loss += weight(data, i) * link(&probabilities[i, 0], n_scores, data.targets[i])
+        if n_scores == 1:
+            sigmoids(data, &probabilities[0, 0], start, stop, &loss)
+        else:
+            for i in range(start, stop):
+                loss += weight(data, i) * link(&probabilities[i, 0], n_scores, data.targets[i])
     return loss
 
 
@@ -210,32 +235,125 @@ def hessian_diagonal(
                     sums[j, 2, c] += work[c] * d * d
 
 
-def dual(
+def hessian_block(
     rows,
-    const double[::1] shift,
-    double[:, ::1] probabilities,
+    const int32_t[:, ::1] places,
+    const double[::1] centres,
+    const double[:, ::1] probabilities,
     double[:, ::1] sums,
+    int32_t[:, ::1] found,
+    double[:, ::1] work,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Add half of the Hessian in some of a point's entries, so that it is `sums + sums.T`.
+
+    `places` has each entry's row in `sums`, or -1. `centres` has, for each row of `sums`, what to
+    subtract from the column's values. `found` and `work` have two rows, one longer than `sums`.
+    """
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, a, b, c, k, size, length, n_scores = data.n_scores
+    cdef int32_t* place = &found[0, 0]
+    cdef int32_t* score = &found[1, 0]
+    cdef double* x = &work[0, 0]
+    cdef double* expected = &work[1, 0]
+    cdef double* line
+    cdef double own
+    cdef Entry e
+    with nogil:
+        for i in range(start, stop):
+            size, length = 0, row_length(data.x, i)
+            for k in range(length + 1):
+                e = entry(data.x, i, k) if k < length else Entry(places.shape[0] - 1, 1.0)
+                for c in range(n_scores):
+                    place[size], score[size], x[size] = places[e.column, c], c, e.value
+                    size += place[size] >= 0
+            for a in range(size):
+                x[a] -= centres[place[a]]
+                expected[a] = x[a] * probabilities[i, score[a]]
+            for a in range(size):
+                line, own = &sums[place[a], 0], weight(data, i) * expected[a]
+                line[place[a]] += 0.5 * own * (x[a] - expected[a])
+                if n_scores == 1:
+                    own *= 1.0 - probabilities[i, 0]
+                    for b in range(a):
+                        line[place[b]] += own * x[b]
+                else:
+                    for b in range(a):
+                        line[place[b]] += own * (x[b] * (score[a] == score[b]) - expected[b])
+
+
+def tangent(
+    rows,
+    const double[:, ::1] move,
+    double[:, ::1] probabilities,
     double[::1] work,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Return the rows' part of the dual objective, and add `X.T @ residuals` to `sums`.
+    """Change `probabilities` as, to first order, a `move` of the point would, but not past 0 or 1.
 
-    First `probabilities` are moved as, to first order, a `shift` of the scores would move them.
+    A `move` of one row is one of the intercepts alone.
     """
     cdef Data data = view_rows(rows)
-    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = sums.shape[0] - 1
-    cdef double p, total = 0.0
+    cdef Py_ssize_t i, c, n_scores = data.n_scores, width = move.shape[0] - 1
+    cdef double* p
+    cdef double change, total
     with nogil:
         for i in range(start, stop):
-            for c in range(n_scores):
-                work[c] = shift[c]
-            apply_curvature(&probabilities[i, 0], &work[0], n_scores)
-            for c in range(n_scores):
-                p = probabilities[i, c] = probabilities[i, c] + work[c]
-                work[c] = weight(data, i) * (p - target(data, i, c))
-                total += weight(data, i) * entropy_term(p) + work[c] * offset(data, i, c)
+            p = &probabilities[i, 0]
             if n_scores == 1:
-                total += weight(data, i) * entropy_term(1.0 - p)
-            scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
+                change = move[width, 0]
+                if width:
+                    gather(data.x, i, &move[0, 0], &change, 1)
+                apply_curvature(p, &change, 1)
+                p[0] = min(max(p[0] + change, 0.0), 1.0)
+                continue
+            for c in range(n_scores):
+                work[c] = move[width, c]
+            if width:
+                gather(data.x, i, &move[0, 0], &work[0], n_scores)
+            apply_curvature(p, &work[0], n_scores)
+            total = 0.0
+            for c in range(n_scores):
+                p[c] = max(p[c] + work[c], 0.0)
+                total += p[c]
+            for c in range(n_scores):
+                p[c] /= total
+
+
+cdef wide_void add_entropies(
+    Data data, const double* probabilities, double scale, Py_ssize_t start, Py_ssize_t stop,
+    double* out,
+) noexcept nogil:
+    cdef double residuals[CHUNK]
+    cdef double terms[CHUNK]
+    cdef double p, total = 0.0
+    cdef Py_ssize_t t, c, size
+    while start < stop:
+        size = min(stop - start, <Py_ssize_t>CHUNK)
+        for c in range(data.n_scores):
+            for t in range(size):
+                terms[t] = target(data, start + t, c)
+                residuals[t] = scale * (probabilities[(start + t) * data.n_scores + c] - terms[t])
+            for t in range(size):
+                p = terms[t] + residuals[t]
+                terms[t] = -p * log_of_positive(fabs(p))
+                if data.n_scores == 1:
+                    terms[t] -= (1.0 - p) * log_of_positive(fabs(1.0 - p))
+            for t in range(size):
+                terms[t] += residuals[t] * offset(data, start + t, c)
+                total += weight(data, start + t) * terms[t]
+        start += size
+    out[0] += total
+
+
+def dual_value(
+    rows, const double[:, ::1] probabilities, double scale, Py_ssize_t start, Py_ssize_t stop
+):
+    """Return the rows' part of the dual objective, with the residuals times `scale`."""
+    cdef Data data = view_rows(rows)
+    cdef double total = 0.0
+    with nogil:
+        add_entropies(data, &probabilities[0, 0], scale, start, stop, &total)
     return total

@@ -1,16 +1,17 @@
 """Sparse proximal SAGA.
 
-A feature's state lies side by side, 32 bytes for two classes: its `Pace`, then for each score its
-weight, its gradient at the start of the epoch, and that gradient's change since. The intercept
-is the last feature.
+A feature's state lies side by side, 32 bytes for two classes: its `Step`, then for each score its
+weight, what a visit subtracts for the epoch's first gradient, and that gradient's change since.
+The intercept is the last feature.
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport log
+from libc.math cimport fabs, log
 from libc.stdint cimport int32_t, int64_t
 
 from .classes cimport GATHER, combine
-from .link cimport link, sigmoid
+from .elementary cimport CHUNK, exp_of_negative, log_loss, log_of_positive
+from .link cimport link
 from .portable cimport inlined_void, prefetch, wide_void
 from .rows cimport (
     Csr,
@@ -35,9 +36,10 @@ cdef enum:
     CACHED_DOUBLES = 131072
 
 
-cdef struct Pace:
-    float step
-    float pull
+cdef struct Step:
+    float size
+    # The step of one visit times the feature's `l1 + l2`, so a row reads no penalty factors.
+    float shrinkage
 
 
 cdef struct Run:
@@ -46,29 +48,31 @@ cdef struct Run:
     double* memory
     const int32_t* visits
     double* work
-    Strength strength
+    # The shares of L1 and L2 in the penalty.
+    double l1
+    double l2
     double loss
-    double surprise
-    double load
-    double load_squares
+    double divergence
+    double relative_steps
+    double relative_squares
 
 
 cdef inline inlined_void move(
-    const Pace* pace, double* weights, Py_ssize_t n_scores, const double* change, int size,
+    const Step* step, double* weights, Py_ssize_t n_scores, const double* change, int size,
     double x, double l1, double l2,
 ) noexcept nogil:
     """Move `size` of a feature's weights. Local arrays let the compiler use vectors."""
     cdef double w[8]
     cdef double since[8]
-    cdef double step = pace.step, pull = pace.pull
+    cdef double length = step.size, shrinkage = step.shrinkage
     cdef int c
     for c in range(size):
-        w[c] = weights[c] - pull * (weights[n_scores + c] + l2 * weights[c])
-        w[c] -= step * (change[c] * x)
+        w[c] = weights[c] - (weights[n_scores + c] + shrinkage * l2 * weights[c])
+        w[c] -= length * (change[c] * x)
         since[c] = weights[2 * n_scores + c] + change[c] * x
     if l1 != 0:
         for c in range(size):
-            w[c] = soft_threshold(w[c], pull * l1)
+            w[c] = soft_threshold(w[c], shrinkage * l1)
     for c in range(size):
         weights[c] = w[c]
     for c in range(size):
@@ -80,30 +84,28 @@ cdef inline inlined_void move_group(
 ) noexcept nogil:
     """Move row `i`'s features for `size` scores from `first`, by the changes in `run.work`."""
     cdef double change[8]
-    cdef double l1 = run.strength.l1, l2 = run.strength.l2, factor
     cdef Py_ssize_t c, stride = 3 * n_scores + 1
     cdef int64_t k, start = x.indptr[i], end = x.indptr[i + 1]
     cdef double* feature = run.bias
     for c in range(size):
         change[c] = run.work[first + c]
-    move(<Pace*>feature, feature + 1 + first, n_scores, change, size, 1.0, 0.0, 0.0)
+    move(<Step*>feature, feature + 1 + first, n_scores, change, size, 1.0, 0.0, 0.0)
     for k in range(x.n_dense):
-        feature, factor = run.state + k * stride, factor_of(run.strength, k)
+        feature = run.state + k * stride
         move(
-            <Pace*>feature, feature + 1 + first, n_scores, change, size, dense_value(x, i, k),
-            l1 * factor, l2 * factor,
+            <Step*>feature, feature + 1 + first, n_scores, change, size, dense_value(x, i, k),
+            run.l1, run.l2,
         )
     # The plainest case has a loop of its own, which has nothing to decide.
-    if run.strength.factors == NULL and l1 == 0:
+    if run.l1 == 0:
         for k in range(start, end):
             feature = run.state + x.indices[k] * stride
-            move(<Pace*>feature, feature + 1 + first, n_scores, change, size, value(x, k), 0.0, l2)
+            move(<Step*>feature, feature + 1 + first, n_scores, change, size, value(x, k), 0.0, 1.0)
         return
     for k in range(start, end):
-        feature, factor = run.state + x.indices[k] * stride, factor_of(run.strength, x.indices[k])
+        feature = run.state + x.indices[k] * stride
         move(
-            <Pace*>feature, feature + 1 + first, n_scores, change, size, value(x, k),
-            l1 * factor, l2 * factor,
+            <Step*>feature, feature + 1 + first, n_scores, change, size, value(x, k), run.l1, run.l2
         )
 
 
@@ -122,66 +124,103 @@ cdef inline inlined_void move_row(Csr x, Run run, Py_ssize_t i, Py_ssize_t n_sco
         move_group(x, run, i, n_scores, c, 1)
 
 
-cdef inline double damping(
-    Run* run, double squares, double divergence, double s, double reach
+cdef inline inlined_void add_row(
+    Run* run, Py_ssize_t i, double s, double loss, double divergence, double relative_step
 ) noexcept nogil:
-    """Return the share of the miss that a row takes, and add the row to the statistics."""
-    run.surprise += 0.5 * s * divergence
-    # The slope is squares / divergence, and at most 1/2. Anything else is rounding noise.
-    if not divergence > 2.0 * squares + 1e-28:
-        squares, divergence = 1.0, 2.0
-    return divergence / (divergence + s * reach * squares)
-
-
-cdef inline inlined_void add_row(Run* run, Py_ssize_t i, double loss, double load) noexcept nogil:
-    run.loss += loss if run.visits == NULL else loss / run.visits[i]
-    run.load += load
-    run.load_squares += load * load
+    run.loss += s * loss if run.visits == NULL else s * loss / run.visits[i]
+    run.divergence += 0.5 * s * divergence
+    run.relative_steps += s * relative_step
+    run.relative_squares += s * relative_step * s * relative_step
 
 
 cdef inline inlined_void read(
-    const double* state, Py_ssize_t j, double x, double* score, double* reach
+    const double* state, Py_ssize_t j, double x, double* score, double* norm
 ) noexcept nogil:
     cdef const double* feature = state + j * 4
     score[0] += feature[1] * x
-    reach[0] += (<Pace*>feature).step * x * x
+    norm[0] += (<Step*>feature).size * x * x
 
 
-cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t size) noexcept nogil:
+cdef inline double logit(double p) noexcept nogil:
+    return log_of_positive((p + DBL_EPSILON) / (1.0 - p + DBL_EPSILON))
+
+
+cdef struct Visit:
+    double score
+    double odds
+    double divergence
+    double relative_step
+
+
+cdef inline inlined_void visit(
+    Data data, Run run, const int32_t* order, Py_ssize_t left, double before, Visit* out
+) noexcept nogil:
+    """Take a step for the first of the `left` rows in `order`, whose memory has logit `before`."""
+    cdef Py_ssize_t i = order[0]
+    cdef int64_t k = data.x.indptr[i], end = data.x.indptr[i + 1]
+    cdef double s = weight(data, i), old = run.memory[i], more_score = 0.0, more_norm = 0.0
+    cdef double norm = (<Step*>run.bias).size, score = run.bias[1] + offset(data, i, 0)
+    # Two pairs of sums, so that an addition need not wait for the one before.
+    while k + 1 < end:
+        read(run.state, data.x.indices[k], value(data.x, k), &score, &norm)
+        read(run.state, data.x.indices[k + 1], value(data.x, k + 1), &more_score, &more_norm)
+        k += 2
+    if k < end:
+        read(run.state, data.x.indices[k], value(data.x, k), &score, &norm)
+    for k in range(data.x.n_dense):
+        read(run.state, k, dense_value(data.x, i, k), &more_score, &more_norm)
+    score, norm = score + more_score, norm + more_norm
+    cdef double odds = exp_of_negative(-fabs(score))
+    # Here the processor has time to spare, while it waits for the exponential.
+    prefetch_rows(data, order, left)
+    if left > 9 and run.bias - run.state > CACHED_DOUBLES:
+        prefetch_state(data.x, order[3], run.state, 4)
+    # The next row waits for this one, so the sigmoid and the implicit step share one division.
+    cdef double total = 1.0 + odds, shift = score - before
+    cdef double miss = max(odds, <double>(score > 0)) - old * total, change
+    if miss * shift > 2.0 * miss * miss / total + 1e-28:
+        change = miss * shift / (total * shift + s * norm * miss)
+    else:
+        change = miss / (total * (1.0 + 0.5 * s * norm))
+    run.work[0] = s * change
+    move_row(data.x, run, i, 1)
+    cdef double new = min(max(old + change, 0.0), 1.0)
+    run.memory[i] = new
+    out[0] = Visit(score, odds, miss * shift, new * (1.0 - new) * norm)
+
+
+cdef wide_void binary(Data data, Run* out, const int32_t* order, Py_ssize_t left) noexcept nogil:
+    """The logarithms, on which no step depends, are taken for many rows at once."""
     cdef Run run = out[0]
-    cdef Py_ssize_t t, i
-    cdef int64_t k, end
-    cdef double score, reach, more_score, more_reach, s, p, loss, before, old, miss
-    for t in range(size):
-        i = order[t]
-        s, old = weight(data, i), run.memory[i]
-        before = log((old + DBL_EPSILON) / (1.0 - old + DBL_EPSILON))
-        reach, score = (<Pace*>run.bias).step, run.bias[1] + offset(data, i, 0)
-        more_reach = more_score = 0.0
-        k, end = data.x.indptr[i], data.x.indptr[i + 1]
-        # Two pairs of sums, so that an addition need not wait for the one before.
-        while k + 1 < end:
-            read(run.state, data.x.indices[k], value(data.x, k), &score, &reach)
-            read(run.state, data.x.indices[k + 1], value(data.x, k + 1), &more_score, &more_reach)
-            k += 2
-        if k < end:
-            read(run.state, data.x.indices[k], value(data.x, k), &score, &reach)
-        for k in range(data.x.n_dense):
-            read(run.state, k, dense_value(data.x, i, k), &more_score, &more_reach)
-        score, reach = score + more_score, reach + more_reach
-        p = sigmoid(score, data.targets[i], &loss)
-        # Here the processor has time to spare, while it waits for the exponential.
-        prefetch_rows(data, order + t, size - t)
-        if t + 9 < size:
-            prefetch(run.memory + order[t + 9])
-            if run.bias - run.state > CACHED_DOUBLES:
-                prefetch_state(data.x, order[t + 3], run.state, 4)
-        miss = p - old
-        miss *= damping(&run, miss * miss, miss * (score - before), s, reach)
-        run.memory[i] = old + miss
-        add_row(&run, i, s * loss, s * run.memory[i] * (1.0 - run.memory[i]) * reach)
-        run.work[0] = s * miss
-        move_row(data.x, run, i, 1)
+    cdef Py_ssize_t t, size
+    cdef Visit visits[CHUNK]
+    cdef double old[CHUNK]
+    cdef double logs[CHUNK]
+    cdef double targets[CHUNK]
+    while left > 0:
+        size = min(left, <Py_ssize_t>CHUNK)
+        for t in range(size):
+            old[t] = run.memory[order[t]]
+        for t in range(size):
+            logs[t] = logit(old[t])
+        for t in range(size):
+            if t + CHUNK < left:
+                prefetch(run.memory + order[t + CHUNK])
+            # A row with several visits can come twice in a chunk.
+            if run.memory[order[t]] != old[t]:
+                logs[t] = logit(run.memory[order[t]])
+            visit(data, run, order + t, left - t, logs[t], visits + t)
+            targets[t] = data.targets[order[t]]
+        for t in range(size):
+            logs[t] = log_loss(visits[t].score, visits[t].odds, targets[t])
+            visits[t].divergence /= 1.0 + visits[t].odds
+        for t in range(size):
+            add_row(
+                &run, order[t], weight(data, order[t]), logs[t], visits[t].divergence,
+                visits[t].relative_step,
+            )
+        order += size
+        left -= size
     out[0] = run
 
 
@@ -190,7 +229,7 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
     cdef Py_ssize_t t, i, c, n_scores = data.n_scores, stride = 3 * data.n_scores + 1
     cdef int64_t k
     cdef Entry e
-    cdef double reach, s, loss, squares, divergence, share
+    cdef double norm, s, loss, squares, divergence, slope, share
     cdef double* p = run.work
     cdef double* shift = run.work + n_scores
     cdef double* memory
@@ -201,12 +240,12 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
             if run.bias - run.state > CACHED_DOUBLES:
                 prefetch_state(data.x, order[t + 1], run.state, stride)
         i = order[t]
-        memory, reach, s = run.memory + i * n_scores, (<Pace*>run.bias).step, weight(data, i)
+        memory, norm, s = run.memory + i * n_scores, (<Step*>run.bias).size, weight(data, i)
         for c in range(n_scores):
             p[c] = run.bias[1 + c] + offset(data, i, c)
         for k in range(row_length(data.x, i)):
             e = entry(data.x, i, k)
-            reach += (<Pace*>(run.state + e.column * stride)).step * e.value * e.value
+            norm += (<Step*>(run.state + e.column * stride)).size * e.value * e.value
         combine(data.x, i, run.state + 1, stride, p, n_scores, GATHER)
         for c in range(n_scores):
             shift[c] = p[c] - log(memory[c] + DBL_EPSILON)
@@ -216,11 +255,13 @@ cdef wide_void softmax(Data data, Run* out, const int32_t* order, Py_ssize_t siz
             p[c] -= memory[c]
             squares += p[c] * p[c]
             divergence += p[c] * (shift[c] - shift[<Py_ssize_t>data.targets[i]])
-        share = damping(&run, squares, divergence, s, reach)
+        # The slope is squares / divergence, and at most 1/2. Anything else is rounding noise.
+        slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
+        share = 1.0 / (1.0 + s * norm * slope)
         for c in range(n_scores):
             memory[c] += share * p[c]
             p[c] *= s * share
-        add_row(&run, i, s * loss, s * steepest(memory, n_scores) * reach)
+        add_row(&run, i, s, loss, divergence, steepest(memory, n_scores) * norm)
         move_row(data.x, run, i, n_scores)
     out[0] = run
 
@@ -250,69 +291,81 @@ def run_rows(
     at the start of the epoch. For a row of weight `s`::
 
         d = (p - memory) / (1 + s * slope * sum(step * x**2));  memory += d
-        w = soft_threshold(w - pull * (G + l2 * w) - step * s * d * x, pull * l1)
+        w = soft_threshold(w - step / n * (G + l2 * w) - step * s * d * x, step / n * l1)
 
-    `pull` is the step over the feature's visits in an epoch, so a feature gets all its shrinkage
-    from its own rows, and has none to catch up. `slope` is the link's secant between `memory` and
-    `p`: it makes the step implicit, so that no row overshoots, however heavy or long.
+    `n` is the feature's visits in an epoch, so a feature gets all its shrinkage from its own rows,
+    and has none to catch up. `slope` is the link's secant between `memory` and `p`: it makes the
+    step implicit, so that no row overshoots, however heavy or long.
 
     Returns sums over the visits: the loss (over the row's `visits`, unless that is None), the
-    divergence between `p` and `memory`, the load (curvature times `sum(step * x**2)`) and its
-    square. `work` holds two rows of scores.
+    divergence between `p` and `memory`, the relative step and its square. The relative step is the
+    step times the row's smoothness constant: `s * curvature * sum(step * x**2)`. `work` holds two
+    rows of scores.
     """
     cdef Data data = view_rows(rows)
+    cdef Strength strength = view_penalty(penalty)
     cdef Run run
     run.state, run.bias = &state[0, 0], &state[state.shape[0] - 1, 0]
-    run.memory, run.work, run.strength = &memory[0, 0], &work[0], view_penalty(penalty)
+    run.memory, run.work = &memory[0, 0], &work[0]
+    run.l1 = strength.l1 / (strength.l1 + strength.l2) if strength.l1 else 0.0
+    run.l2 = strength.l2 / (strength.l1 + strength.l2) if strength.l1 else 1.0
     run.visits = NULL if visits is None else &visits[0]
-    run.loss = run.surprise = run.load = run.load_squares = 0.0
+    run.loss = run.divergence = run.relative_steps = run.relative_squares = 0.0
     with nogil:
         if data.n_scores == 1:
             binary(data, &run, &order[0], order.shape[0])
         else:
             softmax(data, &run, &order[0], order.shape[0])
-    return run.loss, run.surprise, run.load, run.load_squares
+    return run.loss, run.divergence, run.relative_steps, run.relative_squares
 
 
-def row_loads(
+def relative_steps(
     rows,
-    const float[:, ::1] paces,
+    const float[:, ::1] steps,
     const double[:, ::1] memory,
-    double[::1] loads,
+    double[::1] out,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Write each row's load, as `run_rows` defines it."""
+    """Write each row's relative step, as `run_rows` defines it."""
     cdef Data data = view_rows(rows)
     cdef Py_ssize_t i
     cdef int64_t k
     cdef Entry e
-    cdef double reach
+    cdef double norm
     with nogil:
         for i in range(start, stop):
-            reach = paces[paces.shape[0] - 1, 0]
+            norm = steps[steps.shape[0] - 1, 0]
             for k in range(row_length(data.x, i)):
                 e = entry(data.x, i, k)
-                reach += paces[e.column, 0] * e.value * e.value
-            loads[i] = weight(data, i) * steepest(&memory[i, 0], data.n_scores) * reach
+                norm += steps[e.column, 0] * e.value * e.value
+            out[i] = weight(data, i) * steepest(&memory[i, 0], data.n_scores) * norm
 
 
-def load_state(
+def write_state(
     double[:, ::1] state,
-    const float[:, ::1] paces,
+    const float[:, ::1] steps,
     const double[:, ::1] point,
     const double[:, ::1] gradient,
+    penalty,
 ):
-    """Lay out the state at the start of an epoch. `paces` has each feature's step and pull."""
-    cdef Py_ssize_t j, c, n_scores = point.shape[1]
+    """Lay out the state at the start of an epoch. `steps` has each feature's, and one visit's."""
+    cdef Strength strength = view_penalty(penalty)
+    cdef Py_ssize_t j, c, n_scores = point.shape[1], width = point.shape[0] - 1
     cdef double* feature
+    cdef double whole, per_visit
+    cdef float shrinkage
     with nogil:
-        for j in range(state.shape[0]):
+        for j in range(width + 1):
+            whole = (strength.l1 + strength.l2) * factor_of(strength, j) if j < width else 0.0
+            shrinkage = <float>min(steps[j, 1] * whole, 1e30)
+            # The gradient's step is rounded as the penalty's is, or the fixed point would move.
+            per_visit = shrinkage / whole if shrinkage > 0 else steps[j, 1]
             feature = &state[j, 0]
-            (<Pace*>feature).step, (<Pace*>feature).pull = paces[j, 0], paces[j, 1]
+            (<Step*>feature)[0] = Step(steps[j, 0], shrinkage)
             for c in range(n_scores):
                 feature[1 + c] = point[j, c]
-                feature[1 + n_scores + c] = gradient[j, c]
+                feature[1 + n_scores + c] = per_visit * gradient[j, c]
                 feature[1 + 2 * n_scores + c] = 0.0
 
 

@@ -1,13 +1,13 @@
 from numpy import ndarray
 
-def set_paces(
-    paces: ndarray,
+def set_steps(
+    steps: ndarray,
     shares: ndarray,
     facts: ndarray,
     penalty: object,
     scale: float,
     slope: float,
-    pull: float,
+    relaxation: float,
     caution: float,
 ) -> float: ...
 def join(
@@ -20,5 +20,5 @@ def join(
     stop: int,
 ) -> None: ...
 def compare_moves(
-    point: ndarray, last_point: ndarray, move: ndarray, paces: ndarray
+    point: ndarray, last_point: ndarray, move: ndarray, steps: ndarray
 ) -> tuple[float, float, float]: ...

@@ -3,23 +3,23 @@
 from .shrink cimport Strength, factor_of, view_penalty
 
 
-def set_paces(
-    float[:, ::1] paces,
+def set_steps(
+    float[:, ::1] steps,
     float[::1] shares,
     const double[:, ::1] facts,
     penalty,
     double scale,
     double slope,
-    double pull,
+    double relaxation,
     double caution,
 ):
-    """Write each feature's step and pull, and the share of the lanes' summed moves to take.
+    """Write each feature's step, that of one visit, and the share of the lanes' moves to take.
 
     `facts` has the rows: the step's shape, visits, summed squares, and lanes that have the
     feature. Returns the sum of the steps times the squares.
     """
     cdef Strength strength = view_penalty(penalty)
-    cdef Py_ssize_t j, width = paces.shape[0] - 1
+    cdef Py_ssize_t j, width = steps.shape[0] - 1
     cdef double l2, step, per_visit, solved, total = 0.0
     with nogil:
         for j in range(width + 1):
@@ -28,7 +28,7 @@ def set_paces(
             # This makes the kernel's explicit L2 step the exact proximal one.
             per_visit = step / (facts[1, j] + step * l2)
             step = min(per_visit * facts[1, j], 1e30)
-            paces[j, 0], paces[j, 1] = step, min(per_visit, 1e30) * pull
+            steps[j, 0], steps[j, 1] = step, min(per_visit, 1e30) * relaxation
             total += step * facts[2, j]
             # Each lane solves for a frequent feature on its own, so their moves are averaged.
             # Each moves a rare feature only part of the way, so theirs add up.
@@ -64,7 +64,7 @@ def compare_moves(
     const double[:, ::1] point,
     const double[:, ::1] last_point,
     double[:, ::1] move,
-    const float[:, ::1] paces,
+    const float[:, ::1] steps,
 ):
     """Replace `move` by the latest one, and return the products old-old, old-new and new-new.
 
@@ -74,7 +74,7 @@ def compare_moves(
     cdef double metric, old, new, old_old = 0.0, old_new = 0.0, new_new = 0.0
     with nogil:
         for j in range(point.shape[0]):
-            metric = 1.0 / (paces[j, 0] + 1e-100)
+            metric = 1.0 / (steps[j, 0] + 1e-100)
             for c in range(point.shape[1]):
                 old, new = move[j, c], point[j, c] - last_point[j, c]
                 move[j, c] = new

@@ -1,61 +1,60 @@
-"""SciPy's L-BFGS-B, in scaled and centred coordinates."""
+"""L-BFGS in scaled and centred coordinates. With L1 it is OWL-QN (Andrew and Gao, 2007)."""
 
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from .._core.arrays import Floats, dot
 from .._core.distance import Gauge
 from .._core.objective import Objective
-from .protocol import Iterate, Progress, Report, evaluated
+from .protocol import Epoch, Iterate, accepted, evaluated, orthant
 from .scaling import Scaling
 from .settings import Settings
 
+_MEMORY = 10
 
-def solve(objective: Objective, start: Iterate, settings: Settings, report: Report) -> Iterate:
-    from scipy.optimize import Bounds, minimize
 
-    loss, penalty, gauge = objective.loss, objective.penalty, Gauge(objective)
-    scaling = Scaling.at(objective, start.probabilities)
-    shape, units = start.point.shape, 1 / np.sqrt(scaling.curvature)
-    l1, l2 = penalty.by_row(penalty.l1, loss.width), penalty.by_row(penalty.l2, loss.width)
-    # L1 is smooth in a coefficient's positive and negative parts, each bounded below by 0.
-    split = np.broadcast_to(l1 > 0, shape)
-    origin = start.point.copy()
-    origin[-1] += np.einsum("jc,jc->c", scaling.means, origin[:-1])
-    origin /= units
-    initial = np.append(
-        np.where(split, np.maximum(origin, 0), origin), np.maximum(-origin, 0)[split]
-    )
-    lower = np.append(np.where(split, 0, -np.inf), np.zeros(split.sum()))
-    current, value, reported = start, np.inf, False
+def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator[Epoch]:
+    gauge, scaling = Gauge(objective), Scaling.at(objective, start.probabilities)
+    l1 = objective.penalty.strengths(objective.loss.width)[0]
+    pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    current, value = evaluated(objective, start.point)
+    smooth = scaling.smooth_gradient(objective, current)
+    while True:
+        signs, slopes, free = orthant(current.point, smooth, l1)
+        direction = -_inverse_times(slopes, pairs, free, free / scaling.curvature)
+        for length in 0.3 ** np.arange(25):
+            move = length * direction
+            move = np.where((current.point + move) * signs < 0, -current.point, move)
+            fall = -dot(move, slopes)
+            if found := accepted(objective, current, value, scaling.move_out(move.copy()), fall):
+                break
+        exhausted = not pairs and not (found and fall > 1e-22 * value)
+        if found and fall > 1e-22 * value:
+            current, value = found
+            before, smooth = smooth, scaling.smooth_gradient(objective, current)
+            pairs.append((move, smooth - before))
+        else:
+            pairs.clear()
+        guess = gauge.guess(current.point, value, current.gradient)
+        yield Epoch(value, guess, current, exhausted=exhausted)
 
-    def value_and_gradient(variables: Floats) -> tuple[float, Floats]:
-        nonlocal current, value
-        positive, negative = variables[: origin.size].reshape(shape), np.zeros(shape)
-        negative[split] = variables[origin.size :]
-        point = scaling.move_out((positive - negative) * units)
-        current, value = evaluated(objective, point)
-        smooth = scaling.gradient_in(current.gradient) + l2 * point
-        smooth[-1] *= objective.fit_intercept
-        overlap = 2 * dot(l1 * units, np.minimum(positive, negative))
-        return value + overlap, np.append((l1 + smooth) * units, ((l1 - smooth) * units)[split])
 
-    def after_iteration(intermediate_result: Any = None) -> None:
-        nonlocal reported
-        reported = True
-        if report(Progress(value, gauge.guess(current.point, value, current.gradient), current)):
-            raise StopIteration
-
-    minimize(
-        value_and_gradient,
-        initial,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(lower, np.inf) if split.any() else None,
-        callback=after_iteration,
-        options={"ftol": 0, "gtol": 0, "maxiter": 2**31 - 1, "maxfun": 2**31 - 1, "maxls": 50},
-    )
-    if not reported:
-        report(Progress(value, gauge.guess(current.point, value, current.gradient), current))
-    return current
+def _inverse_times(
+    slopes: Floats, pairs: Iterable[tuple[Floats, Floats]], free: Floats, inverse: Floats
+) -> Floats:
+    """The two-loop recursion over the `free` entries, from a multiple of the diagonal `inverse`."""
+    if not free.all():
+        pairs = [(move * free, change * free) for move, change in pairs]
+    usable = [(move, change, size) for move, change in pairs if (size := dot(move, change)) > 0]
+    result, shares = slopes.copy(), []
+    for move, change, size in reversed(usable):
+        shares.append(dot(move, result) / size)
+        result -= shares[-1] * change
+    result *= inverse
+    for _, change, size in usable[-1:]:
+        result *= size / dot(change, change * inverse)
+    for move, change, size in usable:
+        result += (shares.pop() - dot(change, result) / size) * move
+    return result

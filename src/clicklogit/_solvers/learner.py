@@ -1,6 +1,7 @@
 """What the one-row-at-a-time solvers share, and their epochs over rows that are all in memory."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._core.objective import Objective, Penalty
 from .._core.rows import Rows
 from .._core.shards import Job, Totals
 from .order import Order, epoch_seed, shuffled, shuffled_blocks
-from .protocol import Iterate, Progress, Report, evaluated
+from .protocol import Epoch, Iterate, evaluated
 from .settings import Settings
 
 
@@ -68,9 +69,9 @@ def weighted_only(rows: Rows, order: Order) -> Order:
     return order if rows.weights is None else order[rows.weights[order] > 0]
 
 
-def solve(
-    kind: type[Learner], objective: Objective, start: Iterate, settings: Settings, report: Report
-) -> Iterate:
+def epochs(
+    kind: type[Learner], objective: Objective, start: Iterate, settings: Settings
+) -> Iterator[Epoch]:
     loss, penalty, gauge = objective.loss, objective.penalty, Gauge(objective)
     learner = kind(loss.width, loss.n_scores, settings, penalty)
     started = np.flatnonzero(start.point.any(axis=1))
@@ -88,6 +89,5 @@ def solve(
         loss.shards.run(Job(list, add))
         current, value = evaluated(objective, learner.point())
         distance = gauge.guess(current.point, value, current.gradient)
-        if report(Progress(value, distance, current, running_loss=learner.loss)):
-            return current
+        yield Epoch(value, distance, current, running_loss=learner.loss)
         number += 1

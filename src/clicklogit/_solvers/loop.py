@@ -1,8 +1,8 @@
-"""The one training loop: it counts epochs, decides when to stop, and changes solver."""
+"""The one training loop: it counts epochs, measures the distance, and changes solver or columns."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,36 +10,50 @@ from typing import Any
 from .._core.arrays import Floats
 from .._core.distance import Distance, Gauge
 from .._core.objective import Objective
-from .._core.shards import Kept
-from . import lbfgs, learner, newton, saga
-from .protocol import Iterate, Progress, Solver
-from .screening import Choice, WorkingSet
+from .._core.shards import PerPart
+from . import lbfgs, learner, newton, saga, stopping
+from .polish import polished
+from .protocol import Epoch, Iterate, Solver
+from .screening import WorkingSet
 from .settings import Settings
 from .stream import LEARNERS
 
 Record = dict[str, Any]
 
-_SOLVERS: dict[str, Solver] = {
-    "saga": saga.solve,
-    "newton": newton.solve,
-    "lbfgs": lbfgs.solve,
-    **{name: partial(learner.solve, kind) for name, kind in LEARNERS.items()},
-}
-# These lose little by starting again on another working set.
-_SCREENED = ("saga", "newton")
 _EPOCHS_BETWEEN_FULL_CHECKS = 8
-# SAGA has stalled when this many epochs have not cut its distance to this share.
-_STALL_EPOCHS, _STALL_SHARE = 8, 0.3
+
+
+@dataclass(frozen=True)
+class _Method:
+    epochs: Solver
+    # Whether it loses little by starting again on another working set.
+    screened: bool = False
+    # Whether the model must be its own work, and not a polished one.
+    streaming: bool = False
+
+
+_METHODS = {
+    "saga": _Method(saga.epochs, screened=True),
+    "newton": _Method(newton.epochs, screened=True),
+    "lbfgs": _Method(lbfgs.epochs),
+    **{
+        name: _Method(partial(learner.epochs, kind), streaming=True)
+        for name, kind in LEARNERS.items()
+    },
+}
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A point with its distance from the optimum, as measured after `epoch` epochs."""
+    """A point over all the columns, with its distance from the optimum."""
 
     point: Floats
     distance: Distance
     converged: bool
-    epoch: int
+
+    @property
+    def iterate(self) -> Iterate:
+        return Iterate.of(self.point, self.distance.dual)
 
 
 @dataclass
@@ -50,126 +64,120 @@ class History:
     records: list[Record] = field(default_factory=list)
     show: Callable[[Record], None] = lambda record: None
 
-
-class Loop:
-    """Minimises one objective."""
-
-    def __init__(self, objective: Objective, settings: Settings, history: History) -> None:
-        self._objective, self._settings, self._history = objective, settings, history
-        self._gauge = Gauge(objective)
-        self._solver = "saga" if settings.solver == "auto" else settings.solver
-        self._guesses: list[float] = []
-        self._solution: Solution | None = None
-        # The last measured distance over the solver's guess of it.
-        self._optimism = 1.0
-        self._working = WorkingSet(objective)
-        self._may_narrow = objective.penalty.l1 > 0 and self._solver in _SCREENED
-        self._next: Choice | None = None
-
-    def run(self, point: Floats, dual: Kept | None = None) -> Solution:
-        """Start from `point`, and from an earlier solution's dual point if that is better."""
-        current, guess = self._start(point, dual)
-        if guess <= self._settings.tol:
-            self._check(current, guess)
-        if self._may_narrow and not self._finished():
-            shares = self._objective.class_shares
-            # A fit moves the residuals by about half the labels' standard deviation.
-            drift = 0.5 * math.sqrt((shares * (1 - shares)).max())
-            self._next = self._working.narrowed(current, drift)
-        while not self._finished():
-            if self._next is not None:
-                self._working = WorkingSet(self._objective, self._next.columns)
-                current, self._next = self._next.iterate, None
-            solver = self._solver
-            # Each start draws its own row orders.
-            settings = replace(self._settings, seed=self._settings.seed + (self._epochs << 32))
-            current = _SOLVERS[solver](self._working.objective, current, settings, self._report)
-            gave_up = solver == self._solver and self._next is None and not self._finished()
-            if gave_up and settings.tol > 0:
-                self._check(current, 0.0, last_resort=True)
-                if self._next is None:
-                    break
-        if self._solution is None or self._solution.epoch < self._epochs:
-            return self._check(current, self._guesses[-1] if self._guesses else guess)
-        return self._solution
-
-    def _start(self, point: Floats, dual: Kept | None) -> tuple[Iterate, float]:
-        at = self._objective.loss.evaluate(point)
-        value = at.value + self._objective.penalty.value(point)
-        if point[:-1].any() and not value < self._objective.base_value:
-            # A warm start that is worse than none can leave every row certain, and no curvature.
-            base = self._objective.base_point()
-            if not value < self._objective.loss.evaluate(base, gradient=False).value:
-                return self._start(base, None)
-        if self._settings.tol == 0 and dual is None:
-            return Iterate.of(point, at), math.inf
-        guess = self._gauge.guess(point, value, at.gradient)
-        if dual is not None and guess > self._settings.tol:
-            distance = self._gauge.measure(point, at.value, dual)
-            if distance.estimate < guess:
-                return Iterate.of(point, distance.dual), distance.estimate
-        return Iterate.of(point, at), guess
-
-    @property
-    def _epochs(self) -> int:
-        return len(self._guesses)
-
-    def _finished(self) -> bool:
-        converged = self._solution is not None and self._solution.converged
-        return (converged and self._settings.tol > 0) or self._epochs >= self._settings.epochs
-
-    def _report(self, progress: Progress) -> bool:
-        self._guesses.append(progress.distance)
-        tol, solver = self._settings.tol, self._solver
+    def add(self, solver: str, epoch: Epoch, total_weight: float) -> None:
         record = {
-            "epoch": self._epochs,
-            "seconds": time.perf_counter() - self._history.began,
+            "epoch": len(self.records) + 1,
+            "seconds": time.perf_counter() - self.began,
             "solver": solver,
-            "objective": progress.value,
-            "distance": progress.distance,
+            "objective": epoch.value,
+            "distance": epoch.guess,
         }
-        if progress.running_loss is not None:
-            record["progressive_loss"] = progress.running_loss / self._objective.loss.total_weight
-        self._history.records.append(record)
-        unchecked = self._epochs - (self._solution.epoch if self._solution else 0)
-        overdue = self._working.columns is not None and unchecked >= _EPOCHS_BETWEEN_FULL_CHECKS
-        if overdue or (tol > 0 and progress.distance * self._optimism <= tol):
-            self._check(progress.iterate, progress.distance)
-        self._history.show(record)
-        if self._finished():
-            return True
-        if self._settings.solver == "auto" and solver == "saga" and self._stalled():
-            self._solver = "newton"
-        if self._may_narrow and self._next is None:
-            self._next = self._working.narrowed(progress.iterate, progress.drift)
-        return self._solver != solver or self._next is not None
+        if epoch.running_loss is not None:
+            record["progressive_loss"] = epoch.running_loss / total_weight
+        self.records.append(record)
+        self.show(record)
 
-    def _stalled(self) -> bool:
-        recent, earlier = self._guesses[-_STALL_EPOCHS:], self._guesses[:-_STALL_EPOCHS]
-        return bool(earlier) and not min(recent) < _STALL_SHARE * min(earlier)
+    def correct(self, distance: Distance) -> None:
+        """Put what was measured in place of the last epoch's guesses."""
+        for record in self.records[-1:]:
+            record.update(objective=distance.value, distance=distance.bound)
 
-    def _check(self, current: Iterate, guess: float, *, last_resort: bool = False) -> Solution:
-        """Measure the distance over all the rows and columns."""
-        point, at = self._working.objective.with_best_intercept(current.point)
-        point, tol = self._working.widened(point), self._settings.tol
-        # A solver that gives up is at the limit of rounding. The gap squares that rounding times
-        # the values' size, so over huge values only the estimate can tell that it has arrived.
-        distance = self._gauge.measure(point, at.value, current.probabilities, estimate=last_resort)
-        converged = distance.bound <= tol
-        if not converged and max(distance.estimate, guess) <= tol:
-            # The estimate is calibrated for one-hot rows. Newton's method has to confirm the rest.
-            unsure = self._objective.loss.has_values and self._settings.solver == "auto"
-            if unsure and self._solver == "saga":
-                self._solver = "newton"
-            else:
-                converged = True
-        if 0 < guess <= tol:
-            self._optimism = min(max(distance.estimate / guess, 1.0), 2 * self._optimism)
-        if self._epochs:
-            self._history.records[-1].update(objective=distance.value, distance=distance.estimate)
-        self._solution = Solution(point, distance, converged, self._epochs)
-        if not converged and self._epochs < self._settings.epochs:
-            self._next = self._working.extended(Iterate.of(point, distance.dual))
-            # Narrowing again could drop the same columns, and go round in circles.
-            self._may_narrow &= self._next is None
-        return self._solution
+
+def minimise(
+    objective: Objective,
+    settings: Settings,
+    history: History,
+    point: Floats,
+    dual: PerPart | None = None,
+) -> Solution:
+    """Start from `point`, and from an earlier solution's dual point if that is better."""
+    name = "saga" if settings.solver == "auto" else settings.solver
+    tol, gauge, streaming = settings.tol, Gauge(objective), _METHODS[name].streaming
+    smooth, measure = objective.penalty.strongly_convex, partial(_measured, gauge, tol, streaming)
+    working = WorkingSet(objective, may_narrow=objective.penalty.sparse and _METHODS[name].screened)
+    current, guess = _start(gauge, tol, point, dual)
+    solution: Solution | None = None
+    if tol and guess <= tol:
+        solution = measure(working, current, 0)
+        if not solution.converged and not smooth:
+            solution = measure(working, current, 1)
+        if solution.converged:
+            return solution
+    if narrower := working.narrowed(current, objective.first_drift):
+        working, current = narrower
+
+    epochs: Iterator[Epoch] | None = None
+    guesses: list[float] = []
+    bounds: list[float] = []
+    threshold, passes, unchecked = tol, 0, 0
+    for number in range(settings.epochs):
+        # Each start draws its own row orders.
+        seeded = replace(settings, seed=settings.seed + (number << 32))
+        epochs = epochs or _METHODS[name].epochs(working.objective, current, seeded)
+        epoch = next(epochs)
+        history.add(name, epoch, objective.loss.total_weight)
+        guesses.append(epoch.guess)
+        current, solution = epoch.iterate, None
+        passes, unchecked = passes + epoch.passes, unchecked + 1
+        stuck = not streaming and (epoch.exhausted or stopping.stalled(guesses))
+        near = tol > 0 and epoch.guess <= threshold
+        overdue = working.columns is not None and unchecked >= _EPOCHS_BETWEEN_FULL_CHECKS
+        change = None
+        if near or overdue or (stuck and tol):
+            polish = tol > 0 and (stuck or (near and not smooth))
+            solution, unchecked = measure(working, current, passes if polish else 0), 0
+            distance = solution.distance
+            history.correct(distance)
+            if solution.converged and tol:
+                break
+            threshold = stopping.next_threshold(threshold, epoch.guess, distance.bound, tol, smooth)
+            change = working.extended(solution.iterate)
+            if polish and not change:
+                if not streaming and distance.value < (1 - tol) * epoch.value:
+                    # The polish has found what the solver could not, which goes on from there.
+                    change, stuck = (working, working.part_of(solution.iterate)), False
+                elif epoch.guess <= tol:
+                    bounds.append(distance.bound)
+            if not change and tol and (epoch.exhausted or stopping.unprovable(bounds)):
+                break
+            if stuck or change:
+                guesses = guesses[-1:]
+        if stuck and settings.solver == "auto" and name == "saga":
+            name, epochs, guesses = "newton", None, []
+        if change := change or working.narrowed(current, epoch.drift):
+            (working, current), epochs = change, None
+    if solution is None:
+        solution = measure(working, current, 0)
+        history.correct(solution.distance)
+    return solution
+
+
+def _start(gauge: Gauge, tol: float, point: Floats, dual: PerPart | None) -> tuple[Iterate, float]:
+    """The first iterate, and a guess of its distance."""
+    objective = gauge.objective
+    at = objective.loss.evaluate(point)
+    value = at.value + objective.penalty.value(point)
+    if point[:-1].any() and not value < objective.base_value:
+        # A warm start that is worse than none can leave every row certain, and no curvature.
+        base = objective.base_point()
+        if not value < objective.loss.evaluate(base, gradient=False).value:
+            return _start(gauge, tol, base, None)
+    if tol == 0 and dual is None:
+        return Iterate.of(point, at), math.inf
+    guess = gauge.guess(point, value, at.gradient)
+    if dual is not None:
+        distance = gauge.measure(point, at.value, dual)
+        if distance.bound < max(guess, tol):
+            return Iterate.of(point, distance.dual), distance.bound
+    return Iterate.of(point, at), guess
+
+
+def _measured(
+    gauge: Gauge, tol: float, streaming: bool, working: WorkingSet, at: Iterate, passes: int
+) -> Solution:
+    """Measure the distance over all the rows and columns, after a polish of so many `passes`."""
+    dual = polished(working.objective, at, tol, passes) if passes else at
+    point, there = working.objective.with_best_intercept(at.point if streaming else dual.point)
+    point = working.widened(point)
+    distance = gauge.measure(point, there.value, dual.probabilities)
+    return Solution(point, distance, distance.bound <= tol)

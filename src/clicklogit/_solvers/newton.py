@@ -1,11 +1,13 @@
 """A damped, proximal Newton method that needs only Hessian products."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .._core.arrays import Floats, dot
 from .._core.distance import Gauge
 from .._core.objective import Objective
-from .protocol import Iterate, Progress, Report, evaluated
+from .protocol import Epoch, Iterate, descended, evaluated, orthant
 from .scaling import Scaling
 from .settings import Settings
 
@@ -22,13 +24,13 @@ class _Model:
     """The objective's quadratic model, plus L1, in centred coordinates; and its best `move`."""
 
     def __init__(self, objective: Objective, at: Iterate, damping: float) -> None:
-        loss, penalty = objective.loss, objective.penalty
-        self._objective, self._at, self._products = objective, at, 0
+        self._objective, self._at, self.products = objective, at, 0
         self.scaling = Scaling.at(objective, at.probabilities)
-        self._l1, l2 = (penalty.by_row(part, loss.width) for part in (penalty.l1, penalty.l2))
-        self._gradient = self.scaling.gradient_in(at.gradient) + l2 * at.point
-        self._gradient[-1] *= objective.fit_intercept
-        self.move, self._slopes = np.zeros_like(at.point), self._gradient.copy()
+        self._l1, l2 = objective.penalty.strengths(objective.loss.width)
+        self.move, self._slopes = (
+            np.zeros_like(at.point),
+            self.scaling.smooth_gradient(objective, at),
+        )
         # Where the rows are nearly certain there is hardly any curvature to hold a step back, so
         # the damping also grows with the gradient.
         steepness = np.abs(self._face()[1]) * self.scaling.spans
@@ -37,28 +39,22 @@ class _Model:
         self._inverse[-1] *= objective.fit_intercept
 
     def _times(self, move: Floats) -> Floats:
-        self._products += 1
+        self.products += 1
         direction = self.scaling.move_out(move.copy())
         product = self._objective.loss.hessian_product(self._at.probabilities, direction)
         return self.scaling.gradient_in(product) + self._diagonal * move
 
     def _face(self) -> tuple[Floats, Floats, Floats]:
-        """The sign that L1 holds each entry to, the slope with it, and which entries may move."""
-        if not self._objective.penalty.l1:
-            return np.zeros((1, 1)), self._slopes, np.ones((1, 1))
-        point, l1 = self._at.point + self.move, self._l1
-        signs = np.sign(np.where(point != 0, point, -self._slopes)) * (l1 > 0)
-        free = (point != 0) | (np.abs(self._slopes) >= l1)
-        return signs, (self._slopes + l1 * signs) * free, free
+        return orthant(self._at.point + self.move, self._slopes, self._l1)
 
-    def minimise(self) -> float:
+    def minimise(self, residual_cut: float) -> float:
         """Solve on one orthant's face after another, and return the fall that the model expects."""
         fall, enough = 0.0, None
-        while self._products < _MAX_PRODUCTS:
+        while self.products < _MAX_PRODUCTS:
             signs, slopes, free = self._face()
             inverse, point = self._inverse * free, self._at.point + self.move
             size = dot(slopes, slopes * inverse)
-            enough = _RESIDUAL_CUT**2 * size if enough is None else enough
+            enough = residual_cut**2 * size if enough is None else enough
             if not size > enough:
                 break
             step, change = self._conjugate_gradients(slopes, inverse, enough, point, signs)
@@ -95,7 +91,7 @@ class _Model:
         step, residual = np.zeros_like(slopes), -slopes
         search = residual * inverse
         size, taken = dot(residual, search), 0
-        while size > enough and self._products < _MAX_PRODUCTS:
+        while size > enough and self.products < _MAX_PRODUCTS:
             product = self._times(search)
             curvature = dot(search, product)
             if not curvature > 0:
@@ -112,27 +108,26 @@ class _Model:
         return step, -slopes - residual
 
 
-def solve(objective: Objective, start: Iterate, settings: Settings, report: Report) -> Iterate:
+def accurate_step(objective: Objective, at: Iterate) -> tuple[Floats, float]:
+    """Newton's step with next to no damping or residual, and the fall that it promises."""
+    model = _Model(objective, at, 1e-10)
+    fall = model.minimise(1e-7)
+    return model.scaling.move_out(model.move), fall
+
+
+def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator[Epoch]:
     gauge, damping = Gauge(objective), _FIRST_DAMPING
     current, value = evaluated(objective, start.point)
     while True:
         model = _Model(objective, current, damping)
-        promised = model.minimise()
-        move, before = model.scaling.move_out(model.move), value
-        for length in (1, 0.3, 0.1, 0.03, 0.01, 0):
-            trial, trial_value = evaluated(objective, current.point + length * move)
-            # Near the optimum the fall is lost in rounding, while the gradient still improves.
-            if trial_value <= value - 1e-4 * length * promised + 1e-15 * value:
-                current, value = trial, trial_value
-                break
+        promised, before = model.minimise(_RESIDUAL_CUT), value
+        move = model.scaling.move_out(model.move)
+        current, value, length = descended(objective, current, value, move, promised)
         if length < 1:
             damping = max(damping * 3 / max(length, 0.01), 1e-6)
         elif before - value > promised / 2 - 1e-15 * value:
             damping = max(damping / 5, _LEAST_DAMPING)
-        distance = gauge.guess(current.point, value, current.gradient)
-        if not objective.penalty.strongly_convex:
-            # Without a certificate, the fall that the step promised is the other witness.
-            distance = max(distance, gauge.relative(max(before - value, promised), value))
+        guess = gauge.guess(current.point, value, current.gradient)
         exhausted = damping > _MOST_DAMPING or promised < 1e-22 * value
-        if report(Progress(value, distance, current)) or exhausted:
-            return current
+        damping = min(damping, _MOST_DAMPING)
+        yield Epoch(value, guess, current, passes=2 * model.products + 4, exhausted=exhausted)

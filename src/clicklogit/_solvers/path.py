@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.loss import Loss
-from .loop import History, Loop
+from .loop import History, minimise
 from .protocol import extrapolated
 from .settings import STREAMING_SOLVERS, Settings
 from .train import Fit, as_fit, objective_of
@@ -40,13 +40,9 @@ class Path:
             self._settings, C=1e-100, l1_ratio=1.0, solver="auto", tol=1e-8, max_iter=None
         )
         objective = objective_of(self._loss, settings, self._factors)
-        solution = Loop(objective, settings, History()).run(objective.base_point())
-        pulls = np.abs(solution.distance.dual.gradient[:-1]).max(axis=1)
-        factors = objective.penalty.factors
-        top = (pulls if factors is None else pulls[factors > 0] / factors[factors > 0]).max(
-            initial=0
-        )
-        return l1_ratio / float(top) * (1 - 1e-9) if top > 0 else self.unit()
+        solution = minimise(objective, settings, History(), objective.base_point())
+        top = objective.penalty.strongest_useful(solution.distance.dual.gradient)
+        return l1_ratio / top * (1 - 1e-9) if top > 0 else self.unit()
 
     def grid(self, l1_ratio: float, size: int) -> list[float]:
         """Rising values of C, evenly spaced in their logarithm."""
@@ -59,9 +55,8 @@ class Path:
         settings, history = replace(self._settings, C=C, l1_ratio=l1_ratio), History()
         objective = objective_of(self._loss, settings, self._factors)
         start = self._start(math.log(C), l1_ratio)
-        solution = Loop(objective, settings, history).run(
-            objective.base_point() if start is None else start
-        )
+        start = objective.base_point() if start is None else start
+        solution = minimise(objective, settings, history, start)
         # For a streaming solver a warm start would be a second pass, and flatter later fits.
         if settings.solver not in STREAMING_SOLVERS and math.inf > C:
             self._points[l1_ratio, math.log(C)] = solution.point

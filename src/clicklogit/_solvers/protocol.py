@@ -1,16 +1,18 @@
 """What the training loop and a solver tell each other.
 
-A solver is a function `solve(objective, start, settings, report) -> Iterate`. It calls `report`
-after each epoch, and returns when that says to, or sooner if it can do no more.
+A solver is a generator `epochs(objective, start, settings)`. It yields after each epoch, for as
+long as the loop asks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from .._core.arrays import Floats
 from .._core.loss import Evaluation
 from .._core.objective import Objective
-from .._core.shards import Kept
+from .._core.shards import PerPart
 from .settings import Settings
 
 
@@ -22,7 +24,7 @@ class Iterate:
     """
 
     point: Floats
-    probabilities: Kept
+    probabilities: PerPart
     gradient: Floats
 
     @classmethod
@@ -31,26 +33,58 @@ class Iterate:
 
 
 @dataclass(frozen=True)
-class Progress:
+class Epoch:
     """What a solver knows after an epoch without reading the rows again."""
 
     value: float
-    distance: float
+    # Of the relative distance from the optimum.
+    guess: float
     iterate: Iterate
     # How far the rows' residuals moved in the epoch, as a root mean square.
     drift: float = 0.0
     # The rows' summed loss, each just before it was learned from.
     running_loss: float | None = None
+    # About how often the rows were read.
+    passes: int = 2
+    # Whether rounding leaves the solver nothing more to gain.
+    exhausted: bool = False
 
 
-Report = Callable[[Progress], bool]
-Solver = Callable[[Objective, Iterate, Settings, Report], Iterate]
+Solver = Callable[[Objective, Iterate, Settings], Iterator[Epoch]]
 
 
 def evaluated(objective: Objective, point: Floats) -> tuple[Iterate, float]:
     """A point with its own probabilities, and its objective."""
     at = objective.loss.evaluate(point)
     return Iterate.of(point, at), at.value + objective.penalty.value(point)
+
+
+def accepted(
+    objective: Objective, at: Iterate, value: float, move: Floats, fall: float
+) -> tuple[Iterate, float] | None:
+    """The moved iterate and its value, if it gains a little of the `fall` that was promised."""
+    trial = evaluated(objective, at.point + move)
+    # Near the optimum the fall is lost in rounding, while the gradient still improves.
+    return trial if trial[1] <= value - 1e-4 * max(fall, 0) + 1e-15 * value else None
+
+
+def descended(
+    objective: Objective, at: Iterate, value: float, move: Floats, fall: float
+) -> tuple[Iterate, float, float]:
+    """Armijo's line search. Returns the iterate, its value, and the share of the move taken."""
+    for length in (1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6):
+        if found := accepted(objective, at, value, length * move, length * fall):
+            return *found, length
+    return at, value, 0
+
+
+def orthant(point: Floats, slopes: Floats, l1: Floats) -> tuple[Floats, Floats, Floats]:
+    """The sign that L1 holds each entry to, the slope with it, and which entries may move."""
+    if not l1.any():
+        return np.zeros((1, 1)), slopes, np.ones((1, 1))
+    signs = np.sign(np.where(point != 0, point, -slopes)) * (l1 > 0)
+    free = (point != 0) | (np.abs(slopes) >= l1)
+    return signs, (slopes + l1 * signs) * free, free
 
 
 def extrapolated(point: Floats, move: Floats, stop_at_zero: bool) -> Floats:

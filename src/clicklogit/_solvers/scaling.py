@@ -6,7 +6,8 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.objective import Objective
-from .._core.shards import Kept
+from .._core.shards import PerPart
+from .protocol import Iterate
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Scaling:
     spans: Floats
 
     @classmethod
-    def at(cls, objective: Objective, probabilities: Kept) -> "Scaling":
+    def at(cls, objective: Objective, probabilities: PerPart) -> "Scaling":
         loss, columns = objective.loss, objective.loss.columns
         # Sums around the plain mean keep their digits when a column's spread is small beside it.
         centres = columns.total / np.maximum(columns.weight, 1e-300)
@@ -36,7 +37,7 @@ class Scaling:
         # A column that repeats the intercept has no spread but rounding.
         spread = np.maximum(spread, 1e-22 * present * centres**2)
         curvature = np.vstack([spread, whole])
-        curvature += objective.penalty.by_row(objective.penalty.l2, loss.width)
+        curvature += objective.penalty.strengths(loss.width)[1]
         # Where the rows have become certain, only a floor keeps steps finite.
         floor = 1e-12 * whole / loss.total_weight * np.append(columns.spread, 0)[:, None]
         curvature = np.maximum(curvature, floor + 1e-200)
@@ -48,6 +49,13 @@ class Scaling:
         centred = gradient.copy()
         centred[:-1] -= self.means * gradient[-1]
         return centred
+
+    def smooth_gradient(self, objective: Objective, at: Iterate) -> Floats:
+        """The gradient of the loss and of the L2 part, in the centred coordinates."""
+        gradient = self.gradient_in(at.gradient)
+        gradient += objective.penalty.strengths(objective.loss.width)[1] * at.point
+        gradient[-1] *= objective.fit_intercept
+        return gradient
 
     def move_out(self, move: Floats) -> Floats:
         """Turn a move in the centred coordinates into one of the point, in place."""

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,16 +20,16 @@ _GROWTH, _DEVIATIONS = 1.2, 4.0
 
 def candidates(objective: Objective, at: Iterate, drift: float, growth: float = _GROWTH) -> Marks:
     """Mark the columns in use, and those that could join if residuals move by about `drift`."""
-    penalty, loss = objective.penalty, objective.loss
-    l1 = penalty.l1 if penalty.factors is None else penalty.l1 * penalty.factors
-    pull = aligned(loss.width, zero=True)
+    loss = objective.loss
+    l1 = objective.penalty.strengths(loss.width)[0][:-1, 0]
+    reachable = aligned(loss.width, zero=True)
     if drift:
-        np.sqrt(loss.columns.squares, out=pull)
-        pull *= _DEVIATIONS * drift * math.sqrt(loss.total_weight / loss.n_rows) / growth
-    pull += _greatest(at.gradient[:-1])
-    pull *= growth
+        np.sqrt(loss.columns.squares, out=reachable)
+        reachable *= _DEVIATIONS * drift * math.sqrt(loss.total_weight / loss.n_rows) / growth
+    reachable += _greatest(at.gradient[:-1])
+    reachable *= growth
     # No residual exceeds 1, so a column's mass bounds its gradient.
-    return ((pull > l1) & (loss.columns.mass > l1)) | (_greatest(at.point[:-1]) > 0)
+    return ((reachable > l1) & (loss.columns.mass > l1)) | (_greatest(at.point[:-1]) > 0)
 
 
 def _greatest(rows: Floats) -> Floats:
@@ -46,19 +45,13 @@ def _repays_a_copy(objective: Objective, marked: Marks) -> bool:
     return not loss.has_values or loss.n_scores > 1 or 3 * entries[marked].sum() <= entries.sum()
 
 
-class Choice(NamedTuple):
-    """The next working set's columns, and the iterate carried over to them."""
-
-    columns: Ints | None
-    iterate: Iterate
-
-
 @dataclass(frozen=True)
 class WorkingSet:
     """Some `columns` of the `whole` objective, or all of them if that is None."""
 
     whole: Objective
     columns: Ints | None = None
+    may_narrow: bool = False
 
     @cached_property
     def objective(self) -> Objective:
@@ -73,28 +66,37 @@ class WorkingSet:
         wide[self.columns], wide[-1] = narrow[:-1], narrow[-1]
         return wide
 
-    def narrowed(self, at: Iterate, drift: float) -> Choice | None:
-        """A much smaller set of columns, if there is one."""
+    def part_of(self, whole_at: Iterate) -> Iterate:
+        """An iterate over all the columns, cut down to these."""
+        return whole_at if self.columns is None else _only(whole_at, self.columns)
+
+    def narrowed(self, at: Iterate, drift: float) -> tuple["WorkingSet", Iterate] | None:
+        """A much smaller set, if there is one, and the iterate carried over to it."""
+        if not self.may_narrow:
+            return None
         marked = candidates(self.objective, at, drift)
         if not _repays_a_copy(self.objective, marked):
             return None
-        kept = np.flatnonzero(marked)
-        return Choice(kept if self.columns is None else self.columns[kept], _only(at, kept))
+        places = np.flatnonzero(marked)
+        columns = places if self.columns is None else self.columns[places]
+        return WorkingSet(self.whole, columns, may_narrow=True), _only(at, places)
 
-    def extended(self, whole_at: Iterate) -> Choice | None:
-        """A larger set, if `whole_at`, which has all the columns, shows that one is missing."""
+    def extended(self, whole_at: Iterate) -> tuple["WorkingSet", Iterate] | None:
+        """A larger set, if `whole_at`, which has all the columns, shows that one is missing.
+
+        It is never narrowed again, which could drop the same columns and go round in circles.
+        """
         if self.columns is None:
             return None
         if not np.delete(candidates(self.whole, whole_at, 0.0, 1.0), self.columns).any():
             return None
         marked = candidates(self.whole, whole_at, 0.0)
         marked[self.columns] = True
-        if not _repays_a_copy(self.whole, marked):
-            return Choice(None, whole_at)
-        kept = np.flatnonzero(marked)
-        return Choice(kept, _only(whole_at, kept))
+        columns = np.flatnonzero(marked) if _repays_a_copy(self.whole, marked) else None
+        larger = WorkingSet(self.whole, columns)
+        return larger, larger.part_of(whole_at)
 
 
-def _only(at: Iterate, kept: Ints) -> Iterate:
-    rows = np.append(kept, -1)
+def _only(at: Iterate, columns: Ints) -> Iterate:
+    rows = np.append(columns, -1)
     return Iterate(at.point[rows], at.probabilities, at.gradient[rows])

@@ -11,8 +11,8 @@ from .._core.loss import Loss, survey
 from .._core.model import Model
 from .._core.objective import Objective
 from .._core.rows import Rows
-from .._core.shards import Kept, ThreadShards
-from .loop import History, Loop, Record, Solution
+from .._core.shards import PerPart, ThreadShards
+from .loop import History, Record, Solution, minimise
 from .settings import STREAMING_SOLVERS, Settings
 from .stream import Evidence
 
@@ -29,17 +29,16 @@ _LEAST_VALUE = 1e-100
 class Fit:
     """A model and how it was reached.
 
-    `gap` is a proven bound on the objective's relative distance from its optimum, and `distance`
-    an estimate of it. `dual` belongs to the rows, and only speeds up a warm start.
+    `gap` is a proven bound on the objective's relative distance from its optimum. `dual` belongs to
+    the rows, and only speeds up a warm start.
     """
 
     model: Model
     converged: bool
     gap: float
-    distance: float
     history: list[Record]
     evidence: Evidence
-    dual: Kept | None = None
+    dual: PerPart | None = None
 
     @property
     def epochs(self) -> int:
@@ -50,8 +49,8 @@ class Fit:
         one_pass = settings.solver == "ftrl" and settings.max_iter is None
         if self.converged or settings.tol == 0 or one_pass:
             return None
-        how_far = f"about {self.distance:.1e}" if self.distance < 1 else "more than 100%"
-        advice = "Raise max_iter" if self.epochs >= settings.epochs else "Raise tol"
+        how_far = f"up to {self.gap:.1e}" if self.gap < 1 else "any distance"
+        advice = "Raise max_iter" if self.epochs >= settings.epochs else "Raise tol, or the penalty"
         advice += "." if settings.solver == "auto" else ', or use solver="auto".'
         return (
             f"The fit stopped after {self.epochs} epochs, and its objective may be {how_far} above "
@@ -78,14 +77,13 @@ def local_loss(rows: Rows, settings: Settings) -> Loss:
 
 def objective_of(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
     penalty = settings.penalty(factors).take(loss.kept)
+    objective = Objective(loss, penalty, bool(settings.fit_intercept))
     if loss.has_values:
-        free = (penalty.by_row(penalty.l1 + penalty.l2, loss.width) == 0)[:-1, 0]
-        mass = loss.columns.mass
-        lost = free & (mass > 0) & (mass < _LEAST_VALUE * loss.columns.weight)
+        lost = objective.unpenalised & (loss.columns.mass < _LEAST_VALUE * loss.columns.weight)
         if lost.any():
             column = loss.kept[lost.argmax()]
             raise ValueError(f"column {column} has no penalty and values under 1e-100: scale it up")
-    return Objective(loss, penalty, bool(settings.fit_intercept))
+    return objective
 
 
 @contextmanager
@@ -110,7 +108,7 @@ def fit(
     settings: Settings,
     start: Model | None = None,
     *,
-    dual: Kept | None = None,
+    dual: PerPart | None = None,
     factors: Floats | None = None,
     history: History | None = None,
 ) -> Fit:
@@ -128,7 +126,7 @@ def fit_objective(
     objective: Objective,
     settings: Settings,
     start: Model | None,
-    dual: Kept | None,
+    dual: PerPart | None,
     history: History,
 ) -> Fit:
     """Fit rows wherever they are."""
@@ -148,7 +146,7 @@ def fit_objective(
         if not np.isfinite(point).all():
             raise ValueError("the warm start has coefficients that are NaN or infinity")
     with _progress_bar(settings, history):
-        solution = Loop(objective, settings, history).run(point, dual)
+        solution = minimise(objective, settings, history, point, dual)
     return as_fit(objective, settings, solution, history)
 
 
@@ -167,7 +165,6 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
         Model(coef, intercept),
         solution.converged,
         distance.bound,
-        distance.estimate,
         history.records,
         Evidence(loss.kept, loss.columns.squares, loss.total_weight, slope, loss.n_rows),
         distance.dual.probabilities,
