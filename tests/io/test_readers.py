@@ -159,6 +159,7 @@ def test_criteo_is_recognised_with_or_without_its_label(rows):
     assert rows(CRITEO + b"\n" + CRITEO) == [row, row]
     assert rows(CRITEO + b"\r\n\r\n" + b"\t" * 39 + b"\r\n") == [row]
     assert rows("\t".join(row).encode() + b"\n" + CRITEO, format="criteo") == [row]
+    assert rows(b'"Day 1, sampled"\t\t\nfrom\t2014\n\n' + CRITEO) == [row]
     assert rows(b'"' + CRITEO.replace(b"\t", b'";"') + b'"') == [row]
     assert (
         rows(b"click" + b"".join(b"\tx%d" % k for k in range(39)) + b"\n" + CRITEO)[0]["x0"] == "5"
@@ -177,7 +178,7 @@ def test_criteo_with_trailing_tabs_or_empty_rows(rows, line, end):
 def test_a_cell_after_criteos_trailing_tab_is_an_error(rows):
     with pytest.raises(ValueError, match="line 1001: the row has 41 cells"):
         rows((CRITEO + b"\t\n") * 1000 + CRITEO + b"\tx\n")
-    with pytest.raises(ValueError, match=r"40 tab-separated cells .* the first line has 3"):
+    with pytest.raises(ValueError, match=r"40 tab-separated cells .* the first row has 3"):
         rows(CLEAN, format="criteo")
 
 

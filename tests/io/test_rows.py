@@ -76,6 +76,12 @@ def test_a_reports_total_is_refused(read, total):
         read(HEADER + BODY + total)
 
 
+@pytest.mark.parametrize("line", [b",-,-", b"----,----,-----", b"(name),[px],"])
+def test_units_or_a_rule_under_the_header_are_refused(read, line):
+    with pytest.raises(ValueError, match="line 2: this looks like units or a rule"):
+        read(HEADER + line + b"\n" + BODY)
+
+
 def test_total_may_be_a_value(read):
     assert len(read(HEADER + b"Total,top,0\n" + BODY + b"Total,side,1\n")) == 4
     assert len(read(HEADER + BODY + b"Total Wine,side,1\n")) == 3
@@ -134,7 +140,7 @@ def json_lines(rows, end="\n"):
     return "".join(json.dumps(row) + end for row in rows).encode()
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n", " \n\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \n\n"])
 def test_json_lines_keep_their_cells(read, end):
     content = json_lines(OBJECTS, end)
     assert (
@@ -142,7 +148,7 @@ def test_json_lines_keep_their_cells(read, end):
         == read(content.rstrip())
         == [{"seen": None} | OBJECTS[0], {"at": None} | OBJECTS[1]]
     )
-    assert read(content, places=True) == [1, 1 + end.count("\n")]
+    assert read(content, places=True) == [1, 1 + len(end.splitlines())]
 
 
 def test_json_ids_stay_exact_whatever_their_types(read):

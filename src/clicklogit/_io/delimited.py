@@ -18,7 +18,8 @@ _BLANK = re.compile(rb"^\r*\n", re.MULTILINE)
 
 
 def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
-    separator, cells, end = header_of(source, options)
+    separator, cells, end = header = header_of(source, options)
+    non_rows.check_no_units(source, header)
     # An unnamed column gets the name that pandas gives it, so that a model serves both.
     names = [cell.strip() or f"Unnamed: {k}" for k, cell in enumerate(cells)]
     check_distinct(names, f"{source.name}, in the line taken for its header")

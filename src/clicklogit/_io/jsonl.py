@@ -18,11 +18,15 @@ from .tables import as_array
 from .text import Block, blocks, owned_by_arrow
 
 _BLANK = re.compile(rb"^[ \t\r]*+\n", re.MULTILINE)
+# An array, or a comment above the objects, is recognised so that its refusal names the cause.
+_START = re.compile(
+    rb'\s*+(?:(?://|#|```).*+\s*+)*+(?:\[\s*+)?\{\s*+(?:"(?:[^"\\\n]|\\.)*+"\s*+:|\})'
+)
 _DEEPEST = 500
 
 
 def recognises(head: bytes) -> bool:
-    return re.match(rb'\s*+(\[\s*+)?\{\s*+("(?:[^"\\\n]|\\.)*+"\s*+:|\})', head) is not None
+    return _START.match(head) is not None
 
 
 def settled(source: Source, options: ReadOptions) -> ReadOptions:
@@ -31,9 +35,10 @@ def settled(source: Source, options: ReadOptions) -> ReadOptions:
         return options
     if source.head.lstrip().startswith(b"["):
         raise ValueError(f"{source.name} is one JSON array; write it with an object a line")
-    lines = source.head[: source.head.rfind(b"\n") + 1]
-    if source.is_whole and len(lines) < len(source.head):
-        lines = source.head + b"\n"
+    head = source.head if b"\n" in source.head else source.head.replace(b"\r", b"\n")
+    lines = head[: head.rfind(b"\n") + 1]
+    if source.is_whole and len(lines) < len(head):
+        lines = head + b"\n"
     keys = tuple(_columns(Block(source.name, lines, 1))[0])
     if not 0 < len(keys) <= MAX_COLUMNS:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Lines of delimited text that are no rows: empty ones, repeated headers and a report's totals.
+"""Lines of delimited text that are no rows: empty ones, repeated headers, units and totals.
 
 Also the opposite case, rows that a stray quote would take for part of a cell.
 """
@@ -12,13 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._kernels.split import narrow
-from .header import record_at
+from .header import Record, record_at
 from .layout import Layout
+from .source import Source
 from .text import QUOTES_HINT, Block, quoted_text
 
 # What is left of a spreadsheet's empty row, beside its separators. 0x1A is DOS's end of file.
 _PADDING = b' \t\r\n"\x1a'
 _MARK = "\ufeff"
+_UNIT = re.compile(r"[-:=]*|\(.*\)|\[.*\]")
 _TOTAL = re.compile(
     rb'^[-,;|\t" ]*+((?:grand |sub-?)?totals?|gesamt|summe|totaal|totale)'
     rb'(?: *+(?:[:(]|- )[^,;|\t\n]*+)?[" ]*+[,;|\t]',
@@ -120,6 +122,24 @@ def _is_header(block: Block, start: int, record: bytes, layout: Layout) -> bool:
             "again; delete the line, or add a column with a longer name"
         )
     return True
+
+
+def check_no_units(source: Source, header: Record) -> None:
+    """Refuse a first row of only dashes and bracketed words, unless the second is one too."""
+    if source.head[header.end : header.end + 1].isalnum():
+        return
+    first = record_at(source.head, header.end, header.separator)
+    second = record_at(source.head, first.end, header.separator)
+    alike = [
+        len(cells) > 1 and any(cells) and all(map(_UNIT.fullmatch, cells))
+        for cells in (_plain(first.cells), _plain(second.cells))
+    ]
+    if alike == [True, False] and second.end > first.end:
+        line = len(source.head[: header.end].splitlines()) + 1
+        raise ValueError(
+            f"{source.name}, line {line}: this looks like units or a rule under the header, and "
+            "not a row; delete the line, or move a real row down"
+        )
 
 
 def check_no_total(block: Block, layout: Layout) -> None:

@@ -99,10 +99,8 @@ def _in_arrow(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
     _check_is_column(cells, name)
-    if hasattr(cells, "to_arrow"):  # Polars
-        if str(cells.dtype) in ("Int128", "UInt128"):  # which Arrow has no type for
-            cells = cells.cast(str)
-        return _from_objects(cells, name) if str(cells.dtype) == "Object" else cells.to_arrow()
+    if hasattr(cells, "to_arrow"):
+        return _from_polars(cells, name)
     dtype = getattr(cells, "dtype", "object")
     if hasattr(dtype, "categories"):  # pandas, whose categories may be objects of any types
         codes = np.asarray(getattr(cells, "array", cells).codes)
@@ -115,6 +113,29 @@ def _in_arrow(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
         return pa.array(cells)
     except (pa.ArrowException, OverflowError, TypeError):  # such as a sparse column
         return _from_objects(np.asarray(cells, object), name)
+
+
+def _from_polars(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    dtype = str(cells.dtype)
+    if dtype == "Object":
+        return _from_objects(cells, name)
+    if dtype in ("Int128", "UInt128"):  # which Arrow has no type for
+        cells = cells.cast(str)
+    if dtype.startswith("Extension"):
+        table = cells.to_frame().to_arrow()
+        return standard(table.column(0), table.schema.field(0))
+    # Polars reads Parquet's UUIDs as bare bytes, which would match no other reader's cells.
+    # Other bytes have a UUID's version and variant bits one time in eight.
+    if dtype == "Binary":
+        seen = set(cells.drop_nulls().head(256).to_list())
+        if len(seen) >= 8 and all(
+            len(c) == 16 and 0 < c[6] >> 4 < 9 and c[8] >> 6 == 2 for c in seen
+        ):
+            raise ValueError(
+                f"column {name!r} holds UUIDs as Binary, since Polars has no type for them; "
+                "give the Parquet file itself, or convert them to text"
+            )
+    return cells.to_arrow()
 
 
 def first_cells(cells: Any, name: str, count: int) -> pa.Array:
