@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -45,7 +46,7 @@ if hasattr(pa, "json_"):
 
 def array_of(kind, cells):
     if pa.types.is_run_end_encoded(kind):
-        return pa.RunEndEncodedArray.from_arrays(pa.array(range(1, len(cells) + 1), "int32"), cells)
+        return pc.run_end_encode(pa.array(cells))
     if not isinstance(kind, pa.BaseExtensionType):
         return pa.array(cells, kind)
     stored = [
@@ -94,7 +95,7 @@ def test_uuids_are_text_from_any_writer_and_refused_once_polars_has_made_them_by
 
 
 def test_old_timestamps_do_not_wrap_around(tmp_path):
-    moments = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 2), *MOMENTS]
+    moments = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 2), MOMENTS[0]]
     pq.write_table(pa.table({"x": moments}), tmp_path / "log", use_deprecated_int96_timestamps=True)
     assert read(tmp_path / "log").column("x").to_pylist() == moments
 

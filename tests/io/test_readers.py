@@ -200,6 +200,28 @@ def test_the_splitter_agrees_with_a_plain_split(lines, end, kept):
         assert [list(row.values()) for row in table.to_pylist()] == whole
 
 
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.lists(
+            st.sampled_from(['"a"', '""', '"', "a", 'a"', '"a', '"a""b"', '","', ""]),
+            min_size=2,
+            max_size=2,
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_the_splitter_takes_off_quotes_as_python_does_or_declines(lines, end):
+    content = "".join(",".join(line) + end for line in lines)
+    columns = unquoted.split(text.Block("f", content.encode(), 1, b","), b",", 2, [1])
+    if all(cell in ('"a"', '""', "a", "") for line in lines for cell in line):
+        assert columns is not None
+    if columns is not None:
+        assert columns[0].to_pylist() == [b for _, b in csv.reader(io.StringIO(content, ""))]
+
+
 @pytest.mark.parametrize("end", [b"\n", b"\r\n"])
 def test_the_splitter_takes_whole_rows_whose_cells_grow(tmp_path, end):
     write_tsv(500, tmp_path / "day.tsv")

@@ -72,7 +72,8 @@ def standard(
         return array
     import pyarrow.compute as pc
 
-    lengths = pc.list_value_length(array).cast(pa.int64()).fill_null(0)
+    sizes = kind.list_size if pa.types.is_fixed_size_list(kind) else array.sizes
+    lengths = pc.if_else(array.is_valid(), sizes, 0).cast(pa.int64())
     offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
     return pa.LargeListArray.from_arrays(offsets, array.flatten(), mask=array.is_null())
 

@@ -1,7 +1,6 @@
 """Compressed streams, told by their first bytes."""
 
 import bz2
-import gzip
 import io
 import lzma
 import re
@@ -43,12 +42,26 @@ class _Streams(io.RawIOBase):
                 return len(data)
 
 
+class _Gzip:
+    """zlib with the others' interface. `gzip.open` is slower, as it reads 8 KiB at a time."""
+
+    def __init__(self) -> None:
+        self._stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        self.eof, self.needs_input, self.unused_data = False, True, b""
+
+    def decompress(self, packed: bytes, most: int) -> bytes:
+        data = self._stream.decompress(packed or self._stream.unconsumed_tail, most)
+        self.eof, self.unused_data = self._stream.eof, self._stream.unused_data
+        self.needs_input = not self._stream.unconsumed_tail
+        return data
+
+
 def _streams(decompressor: Callable[[], Any], raw: IO[bytes]) -> IO[bytes]:
     return io.BufferedReader(_Streams(decompressor, raw))
 
 
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
+    rb"\x1f\x8b": partial(_streams, _Gzip),
     rb"BZh[1-9](1AY&SY|\x17rE8P)": partial(_streams, bz2.BZ2Decompressor),
     rb"\xfd7zXZ\x00|\x5d\x00\x00": partial(_streams, lzma.LZMADecompressor),
     # pzstd begins with a frame that is to be skipped.

@@ -37,8 +37,6 @@ def parse(block: Block, layout: Layout) -> Batch:
     """Parse a block. Lines that are no rows are dropped, and a ragged one is an error."""
     if block.is_last:
         non_rows.check_no_total(block, layout)
-    if block.separator and not layout.quoted:
-        non_rows.check_no_stray_quote(block, layout)
     try:
         table = _table(block, layout)
         clean = not non_rows.may_hold_any(table, layout)
@@ -47,12 +45,14 @@ def parse(block: Block, layout: Layout) -> Batch:
     if not clean:
         block = replace(block, text=b"".join(non_rows.only_rows(block, layout)))
         table = _table(block, layout)
+    if block.separator and not layout.quoted and table.num_rows < block.n_lines:
+        non_rows.check_no_stray_quote(block, layout)
     return Batch(block.file, table, block.row_place(table.num_rows, _BLANK), roles=layout.roles)
 
 
 def _table(block: Block, layout: Layout) -> pa.RecordBatch:
     # With one column, the splitter would take a blank line for a row.
-    if block.separator is None and (len(layout.names) > 1 or not _BLANK.search(block.text)):
+    if len(layout.names) > 1 or not _BLANK.search(block.text):
         wanted = set(layout.kept)
         kept = [k for k, name in enumerate(layout.names) if name in wanted]
         if columns := unquoted.split(block, layout.separator, len(layout.names), kept):

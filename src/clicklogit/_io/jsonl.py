@@ -144,6 +144,7 @@ def _by_python(block: Block) -> tuple[dict[str, pa.Array], int]:
         if len(columns) > MAX_COLUMNS:
             raise ValueError(f"{block.file} has more than the limit of {MAX_COLUMNS:,} keys")
         try:
+            name.encode()
             columns[name] = as_array([row.get(name) for row in rows], name)
         except CellError:  # objects, which are refused only if the column is used
             columns[name] = pa.nulls(len(rows), pa.struct([("nested", pa.null())]))

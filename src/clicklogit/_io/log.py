@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from .batch import Batch, Piece, ReadOptions
@@ -176,8 +177,16 @@ def _with_cells(piece: Piece, part: Part) -> Batch:
     table = batch.table
     for name, cell in part.cells.items():
         if batch.matrix is None and not is_among(name, batch.table.schema.names):
-            table = table.append_column(name, pa.repeat(pa.scalar(cell, pa.string()), len(table)))
+            table = table.append_column(name, _repeated(cell, len(table)))
     return replace(batch, table=table)
+
+
+def _repeated(cell: str | None, n: int) -> pa.Array:
+    if cell is None:
+        return pa.nulls(n, pa.string())
+    text = os.fsencode(cell)  # `pa.scalar` would import pandas
+    offsets = np.arange(n + 1, dtype=np.int32) * len(text)
+    return pa.StringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(text * n))
 
 
 def on_terminal(wanted: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Delimited text with no quotes, split several times as fast as Arrow's parser would."""
+"""Delimited text that needs no quotes, split several times as fast as Arrow's parser would."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _SAMPLE_BYTES = 1 << 15
 def split(
     block: Block, separator: bytes, n_columns: int, kept: Sequence[int]
 ) -> list[pa.Array] | None:
-    """The kept columns, unless a line is blank, ragged or very long.
+    """The kept columns, unless a line is blank, ragged or very long, or a cell needs its quotes.
 
     The first lines, split with no room, tell how much each column needs. If one outgrows that, a
     second try has the exact sizes.
@@ -24,14 +24,15 @@ def split(
         return None
     text = block.text[: block.text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]
     n_rows, columns = count_byte(text, ord("\n")), np.array(kept, np.int64)
-    bounds = np.zeros(len(kept) + 1, np.int64)
+    bounds, quoted = np.zeros(len(kept) + 1, np.int64), block.separator is not None
     while True:
         # Arrow's pool keeps its pages, where each of NumPy's fresh ones would cost a fault.
         ends = pa.allocate_buffer(4 * len(kept) * (n_rows + 1))
         data = pa.allocate_buffer(int(bounds[-1]) + 1)
         offsets = np.frombuffer(ends, np.int32).reshape(len(kept), n_rows + 1)
+        cells = np.frombuffer(data, np.uint8)
         regular, is_ascii = split_cells(
-            text, ord(separator), n_columns, columns, bounds, offsets, np.frombuffer(data, np.uint8)
+            text, ord(separator), quoted, n_columns, columns, bounds, offsets, cells
         )
         if not regular:
             return None

@@ -5,6 +5,7 @@ def count_byte(text: bytes, byte: int) -> int: ...
 def split_cells(
     text: bytes | memoryview,
     separator: int,
+    quoted: bool,
     n_columns: int,
     kept: NDArray[np.int64],
     bounds: NDArray[np.int64],

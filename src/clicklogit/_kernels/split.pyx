@@ -1,4 +1,4 @@
-"""Delimited text with no quotes, split into the buffers of Arrow string columns."""
+"""Delimited text that needs no quotes, split into the buffers of Arrow string columns."""
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memcpy
@@ -82,6 +82,19 @@ cdef int64_t find_cells(
     return out - starts - 1
 
 
+cdef inline bint is_wrapped(const uint8_t* cell, int64_t length) noexcept nogil:
+    return length >= 2 and cell[0] == c'"' and cell[length - 1] == c'"'
+
+
+cdef int64_t count_wrapped(const uint8_t* text, const uint16_t* starts, int64_t n) noexcept nogil:
+    cdef int64_t count = 0, length, k
+    for k in range(n):
+        length = starts[k + 1] - 1 - starts[k]
+        length -= length > 0 and text[starts[k] + length - 1] == c'\r'
+        count += is_wrapped(text + starts[k], length)
+    return count
+
+
 cdef inline void copy_column(
     const uint8_t* text,
     int64_t size,
@@ -89,6 +102,7 @@ cdef inline void copy_column(
     int64_t stride,
     int64_t n_rows,
     bint trim,
+    bint quoted,
     int32_t* offsets,
     uint8_t* data,
     int64_t room,
@@ -101,6 +115,9 @@ cdef inline void copy_column(
         length = starts[row * stride + 1] - 1 - start
         if trim and length:
             length -= text[start + length - 1] == c'\r'
+        if quoted and is_wrapped(text + start, length):
+            start += 1
+            length -= 2
         if length <= SLACK and start <= last_start and used <= last_used:
             memcpy(data + used, text + start, SLACK)
         elif used + length <= room:
@@ -112,6 +129,7 @@ cdef inline void copy_column(
 def split_cells(
     const uint8_t[::1] text,
     uint8_t separator,
+    bint quoted,
     int64_t n_columns,
     const int64_t[::1] kept,
     const int64_t[::1] bounds,
@@ -124,10 +142,11 @@ def split_cells(
     each column needs, and a column that had less is incomplete.
 
     Return (regular, ASCII). Text is regular if every line is a whole row that is no longer than a
-    stretch, and a carriage return comes only before a newline.
+    stretch, and a carriage return comes only before a newline. If it is `quoted`, quotes may also
+    come only as the first and last bytes of a cell, and are taken off.
     """
     cdef int64_t size = text.shape[0], n_kept = kept.shape[0], n_rows = offsets.shape[1] - 1
-    cdef int64_t left = size, done = 0, returns = 0, rows, end, k
+    cdef int64_t left = size, done = 0, returns = 0, quotes, rows, end, k
     cdef bint regular = (
         0 < size <= INT32_MAX and n_columns > 0 and n_rows > 0 and data.shape[0] > 0
         and offsets.shape[0] == n_kept == bounds.shape[0] - 1
@@ -141,6 +160,7 @@ def split_cells(
     cdef const uint8_t* source = &text[0]
     cdef unsigned unusual = 0
     cdef uint8_t bits = 0
+    cdef bint trim
     with nogil:
         while left > 0:
             rows = find_cells(source, min(left, STRETCH), separator, starts, &unusual) // n_columns
@@ -149,17 +169,21 @@ def split_cells(
                 end = starts[(k + 1) * n_columns]
                 regular &= source[end - 1] == c'\n'
                 returns += end > 1 and source[end - 2] == c'\r'
+            if regular and quoted:
+                quotes = occurrences(source, starts[rows * n_columns], c'"')
+                regular = quotes == 2 * count_wrapped(source, starts, rows * n_columns)
             if not regular:
                 break
             for k in range(n_kept):
-                if returns and kept[k] == n_columns - 1:
+                trim = returns > 0 and kept[k] == n_columns - 1
+                if trim or quoted:  # apart, so that the usual case compiles without those tests
                     copy_column(
-                        source, left, &starts[kept[k]], n_columns, rows, True,
+                        source, left, &starts[kept[k]], n_columns, rows, trim, quoted,
                         &offsets[k, done], &data[0] + bounds[k], bounds[k + 1] - bounds[k],
                     )
                 else:
                     copy_column(
-                        source, left, &starts[kept[k]], n_columns, rows, False,
+                        source, left, &starts[kept[k]], n_columns, rows, False, False,
                         &offsets[k, done], &data[0] + bounds[k], bounds[k + 1] - bounds[k],
                     )
             source += starts[rows * n_columns]
