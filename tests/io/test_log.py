@@ -73,6 +73,20 @@ def test_a_stream_is_read_as_it_is_needed_and_only_once():
             log.batches()
 
 
+def test_a_generator_may_fill_one_array_again():
+    def refilled(cells):
+        for k in range(3):
+            cells[:] = k
+            yield {"click": cells}
+
+    assert [row["click"] for row in rows(refilled(np.empty(2, int)))] == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_pattern_may_name_what_a_folder_would_pass_over(tmp_path):
+    (tmp_path / "_a.csv").write_text("click\n1\n")
+    assert rows(tmp_path / "*.csv") == [{"click": "1"}]
+
+
 def test_chunks_with_dictionaries_of_their_own_stay_dictionaries():
     frames = [
         pd.DataFrame({"site": pd.Categorical(range(100 * k, 100 * k + 100))}) for k in range(3)

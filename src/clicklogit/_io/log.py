@@ -154,6 +154,8 @@ class Log:
                 raise CellError(
                     error.problem, None if error.row is None else done + error.row
                 ) from None
+            if isinstance(self._tables, Iterator):
+                table = pa.table(list(map(_copied, table.columns)), table.schema.names)
             for rows in table.to_batches(FULL_ROWS) or [_no_rows(table.schema)]:
                 yield Batch(_TABLE, rows, Counted(_TABLE, "row", done))
                 done += rows.num_rows
@@ -165,6 +167,12 @@ class Log:
         for name in unread:
             table = table.add_column(names.index(name), name, pa.nulls(table.num_rows))
         return table
+
+
+def _copied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Arrow shares NumPy's memory, which a generator may fill again while its rows still wait."""
+    shared = pa.types.is_primitive(column.type) and len(column)
+    return pa.concat_arrays(column.chunks) if shared else column
 
 
 def _no_rows(schema: pa.Schema) -> pa.RecordBatch:

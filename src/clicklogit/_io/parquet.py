@@ -1,7 +1,6 @@
 """Parquet, whose columns keep their types."""
 
 import base64
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -26,6 +25,8 @@ def recognises(head: bytes) -> bool:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
+    import tempfile
+
     import pyarrow.parquet
 
     with ExitStack() as stack:

@@ -31,8 +31,7 @@ def expand(paths: Paths) -> list[str]:
         found = [path]
         if path != STDIN and not os.path.exists(path):
             found = glob.glob(path, recursive=True)
-            # As in a folder, unless the pattern itself asks for such names.
-            if not is_marker(os.path.basename(path)):
+            if os.path.basename(path) in ("*", "**"):  # which is a whole folder
                 found = [each for each in found if not is_marker(os.path.basename(each))]
         # `**` finds a folder and also its files.
         inside = {
