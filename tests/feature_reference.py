@@ -1,9 +1,10 @@
 """docs/features.md in plain Python, sharing no code with the kernels."""
 
 import datetime
-import math
+import itertools
 import re
 import struct
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -13,7 +14,7 @@ GOLDEN = 0x9E3779B97F4A7C15
 MISSING, TEXT, INTEGER, NEGATIVE, LONG, FRACTION, INSTANT, BUCKET, HOUR, WEEKDAY = range(10)
 NA = {
     *("", "NA", "NaN", "nan", "N/A", "n/a", "#NA", "NaT", "null", "NULL", "None", "<NA>", "#N/A"),
-    *("-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "#N/A N/A"),
+    *("-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN", "#N/A N/A", "\\N"),
 }
 EPOCH = datetime.datetime(1970, 1, 1)
 WHOLE = re.compile(r"([-+]?)([0-9]+)(\.0*)?")
@@ -54,7 +55,7 @@ def meaning(cell):
     if cell is None or cell != cell:
         return MISSING, 0
     if isinstance(cell, str):
-        return TEXT, digest(cell.encode())
+        return TEXT, digest(unicodedata.normalize("NFC", cell).encode())
     if isinstance(cell, datetime.date):
         return INSTANT, (_in_utc(cell) - EPOCH) // datetime.timedelta(microseconds=1)
     if cell != int(cell):
@@ -90,32 +91,34 @@ def _in_utc(moment):
     return moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
 
 
-def hashes(column, cell):
-    """The hashes of a Python value in a recipe's column."""
+def key(reading, cell):
+    """The key of a Python value by one of a recipe's readings."""
     kind, word = meaning(cell)
-    if column.role == "category" or kind in (MISSING, TEXT):
-        return [feature(column.name, kind, word)]
-    if column.role == "time":
+    if reading.kind == "value":
+        return feature(reading.column, kind, word)
+    seed = f"{reading.column}\0{reading.kind}"
+    if reading.kind in ("hour", "weekday") and kind == INSTANT:
         moment = EPOCH + datetime.timedelta(microseconds=word)
-        parts = [(HOUR, moment.hour), (WEEKDAY, moment.weekday())]
-        return [feature(column.name, *part) for part in parts]
-    x = float(np.float32(float(cell)))
-    if column.role == "count":
-        whole = math.floor(abs(x))
-        bucket = whole if whole < 3 else math.floor(math.log(whole) ** 2) + 2
-        return [feature(column.name, BUCKET, -bucket if x < 0 else bucket)]
-    distance = (x - column.centre) / column.scale
-    mantissa, exponent = math.frexp(1 + abs(distance))
-    bucket = 4 * (exponent - 1) + math.floor(8 * mantissa - 4) + 1
-    return [feature(column.name, BUCKET, 0 if x == 0 else -bucket if distance < 0 else bucket)]
+        part = (HOUR, moment.hour) if reading.kind == "hour" else (WEEKDAY, moment.weekday())
+        return feature(seed, *part)
+    if reading.kind in ("coarse", "fine") and INTEGER <= kind <= FRACTION:
+        x = np.float32(float(cell))
+        return feature(seed, BUCKET, sum(int(np.float32(edge) <= x) for edge in reading.edges))
+    return feature(seed, MISSING, 0)
+
+
+def keys(term, row):
+    """A term's keys for a dict: one for each way to pick an item from each list."""
+    readings = sorted(term.readings, key=lambda reading: (reading.column, reading.kind))
+    cells = [row[reading.column] for reading in readings]
+    picks = itertools.product(*(cell if isinstance(cell, list) else [cell] for cell in cells))
+    return [cross(*map(key, readings, pick)) for pick in picks]
 
 
 def columns(recipe, row):
-    """The matrix columns of a dict, in order."""
-    made = {column.name: hashes(column, row[column.name]) for column in recipe.used}
-    every = [h for each in made.values() for h in each]
-    every += [cross(*(made[name][0] for name in sorted(names))) for names in recipe.crosses]
-    return list(dict.fromkeys(h >> 64 - recipe.bits for h in every))
+    """The hashed columns of a dict, in order."""
+    every = (each for term in recipe.terms for each in keys(term, row))
+    return list(dict.fromkeys(each >> 64 - recipe.bits for each in every))
 
 
 def rows_of(matrix):

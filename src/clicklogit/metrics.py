@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._core import metrics as _core
-from ._core.arrays import Floats
-from ._core.rows import Targets, checked_targets
+from ._core.metrics import Measures
+from ._core.rows import checked_targets
 
 __all__ = ["calibration", "normalized_entropy"]
 
@@ -39,7 +38,7 @@ def normalized_entropy(
     >>> round(normalized_entropy([0, 0, 0, 1], [0.1, 0.1, 0.3, 0.6]), 3)
     0.479
     """
-    return _core.normalized_entropy(*_checked(y_true, y_proba, sample_weight, impressions, labels))
+    return _measured(y_true, y_proba, sample_weight, impressions, labels).normalized_entropy
 
 
 def calibration(
@@ -61,12 +60,10 @@ def calibration(
     >>> calibration([1, 3], [0.02, 0.06], impressions=[100, 50])
     1.25
     """
-    return _core.calibration(*_checked(y_true, y_proba, sample_weight, impressions, labels))
+    return _measured(y_true, y_proba, sample_weight, impressions, labels).calibration
 
 
-def _checked(
-    y: Any, proba: Any, weights: Any, impressions: Any, labels: Any
-) -> tuple[Targets, Floats]:
+def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> Measures:
     y, proba = np.asarray(y), np.asarray(proba, np.float64)
     if proba.ndim == 1 or proba.shape[1:] == (1,):
         proba = np.column_stack([1 - proba, proba])
@@ -78,7 +75,9 @@ def _checked(
     if impressions is None:
         y = _class_numbers(y, labels, proba.shape[1])
     rows = checked_targets(len(y), y, proba.shape[1], weights=weights, impressions=impressions)
-    return rows, proba
+    if not rows.class_totals.any():
+        raise ValueError("there are no rows with a positive weight to score")
+    return Measures.of(rows, proba, ranked=False)
 
 
 def _class_numbers(y: Any, labels: Any, n_classes: int) -> Any:

@@ -60,14 +60,14 @@ def run(trained, tmp_path, monkeypatch, capsys):
         (tmp_path / path.name).write_bytes(path.read_bytes())
     monkeypatch.chdir(tmp_path)
 
-    def run(line, status=0):
+    def run(line, status=0, warned=False):
         try:
             found = main(line.split())
         except SystemExit as stop:
             found = stop.code
         out, err = capsys.readouterr()
-        assert (found, len(err.splitlines())) == (status, bool(status)), err
-        return err if status else out
+        assert (found, len(err.splitlines())) == (status, bool(status) or warned), err
+        return err if status or warned else out
 
     return run
 
@@ -79,7 +79,10 @@ def scores(printed):
 def test_train_prints_the_roles_and_the_held_out_measures(run, tmp_path):
     printed = run("train train.csv --label click --model new.clk --cross site:slot")
     for part in [
-        "category  site, ad",
+        "category  site",
+        "dropped   ad",
+        "log loss saved",
+        "the latest fifth by time",
         "time      time",
         "600 held-out rows",
         "base rate's log loss",
@@ -169,7 +172,7 @@ def test_evaluate_agrees_with_scikit_learn(run):
 def test_the_report_stands_alone_and_escapes_values(run, tmp_path):
     run("evaluate m.clk test.csv --report report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 4
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 3
     assert "site=&lt;b&gt;&amp;" in page and "<b>" not in page
 
 
@@ -179,8 +182,10 @@ def test_inspect_names_and_counts_the_strongest_weights(run):
     weight, odds, rows = re.search(r"(\S+) +(\S+) +(\S+)  site=news\n", printed).groups()
     assert float(weight) < -0.5 and float(odds) == pytest.approx(np.exp(float(weight)), 0.01)
     assert int(rows) == (click_frame(3000).site == "news").sum()
-    run("train train.csv --label click --model few.clk -C 1 --bits 1 --ignore views,price,time")
-    assert "13 features, and 11 collisions" in run("inspect few.clk --data train.csv")
+    run(
+        "train train.csv --label click --model few.clk -C 1 --bits 1 --ignore views,price,time,slot"
+    )
+    assert "10 features, and 8 collisions" in run("inspect few.clk --data train.csv")
 
 
 @pytest.mark.parametrize("solver", ["auto", "ftrl"])
@@ -188,12 +193,13 @@ def test_more_than_two_classes_work_throughout(run, solver):
     frame = click_frame(900)
     frame["click"] = np.array(["view", "=buy, now", "cart"])[frame.slot - 1]
     frame.to_csv("three.csv", index=False)
-    run(f"train three.csv --label click --model m.clk --solver {solver}")
+    said = run(f"train three.csv --label click --model m.clk --solver {solver}", warned=True)
+    assert re.match("clicklogit: warning: column 'slot' alone gives away.* --ignore", said)
     found = scores(run("predict m.clk three.csv"))
     assert list(found) == ["probability_=buy, now", "probability_cart", "probability_view"]
     assert (found.idxmax(axis=1) == "probability_" + frame.click).all()
     assert json.loads(run("evaluate m.clk three.csv --json --report r.html"))["auc"] > 0.99
-    assert re.search(r"\+.* cart  slot=3", run("inspect m.clk --data three.csv"))
+    assert re.search(r"\+.* cart  slot", run("inspect m.clk --data three.csv"))
 
 
 @pytest.mark.parametrize(
@@ -220,7 +226,7 @@ def test_more_than_two_classes_work_throughout(run, solver):
         ("train train.csv --model no/m.clk", "no: No such folder"),
         ("train train.csv --resume m.clk", "only a model trained with --solver ftrl or sgd"),
         ("train big.svm --label label", "big.svm, line 2: index 300,000,000 is above the limit"),
-        ("predict m.clk narrow.csv", "narrow.csv: missing columns 'ad'"),
+        ("predict m.clk narrow.csv", "narrow.csv: missing columns 'slot'"),
         ("predict m.clk big.svm", "big.svm is LIBSVM text"),
         ("predict m.clk ragged.csv --output test.csv", "ragged.csv, line 4"),
         ("predict m.clk test.csv --output m.clk", "m.clk is also an input"),

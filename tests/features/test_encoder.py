@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 
 from clicklogit import FeatureEncoder
 from clicklogit._features.census import Census
-from clicklogit._features.recipe import Recipe
+from clicklogit._features.encoder import Encoder
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ READERS = {
     "pandas": as_pandas,
     "pandas objects": lambda data: as_pandas(data).astype(object),
     "pandas text": lambda data: as_pandas(data, dtype=str, keep_default_na=False),
-    "pandas categories": lambda data: as_pandas(data).astype("category"),
+    "pandas categories": lambda data: as_pandas(data).astype({"site": "category"}),
     "pandas nullable": lambda data: as_pandas(data, dtype={"id": str}).convert_dtypes(),
     "pandas float32": lambda data: as_pandas(data, dtype={"bid": "f4", "slot": "f4"}),
     "polars": as_polars,
@@ -88,15 +88,16 @@ def test_every_reader_gives_the_same_recipe_and_rows(csv, reader):
     assert {column.name: column.role for column in encoder.recipe_.used} == {
         "when": "time",
         "site": "category",
-        "slot": "category",
+        "slot": "number",
         "mobile": "category",
-        "visits": "count",
+        "visits": "number",
         "bid": "number",
     }
     assert (encoder.recipe_.used, encoder.recipe_.bits) == (
         wanted.recipe_.used,
         wanted.recipe_.bits,
     )
+    assert encoder.recipe_.readings == wanted.recipe_.readings
     assert rows_of(encoder.transform(table)) == rows_of(wanted.transform(text))
 
 
@@ -171,7 +172,6 @@ def test_rare_values_are_counted_over_all_the_rows():
     encoder = pickle.loads(pickle.dumps(FeatureEncoder(min_count=3).fit({"site": sites})))
     served = encoder.transform({"site": ["common", "thrice", "twice", "new"]})
     assert np.diff(served.indptr).tolist() == [1, 1, 0, 0]
-    assert Recipe.from_dict(encoder.recipe_.to_dict()) == encoder.recipe_
 
 
 def test_works_as_a_scikit_learn_transformer(csv):
@@ -217,8 +217,9 @@ WIDE = {f"c{i}": ["a"] for i in range(101)}
         ({}, {str(i): [1] for i in range(10_001)}, "the limit is 10,000"),
         ({}, {"a": []}, "no rows"),
         ({}, {"a": list(range(500))}, "no column is left"),
-        ({}, pa.table({"tags": [[1, 2]]}), "column 'tags' holds list"),
-        ({}, {"tags": [{1}]}, "column 'tags' holds a set"),
+        ({}, pa.table({"tags": [[[1, 2]]]}), "column 'tags' holds list"),
+        ({"roles": {"tags": "number"}}, {"tags": [[1]]}, "column 'tags' holds lists"),
+        ({"roles": {"c0": "linear"}, "crosses": "c0:c1"}, WIDE, "the linear column 'c0'"),
     ],
 )
 def test_bad_choices_and_tables_are_refused(options, table, message):
@@ -241,8 +242,9 @@ def test_features_are_named_from_data():
     encoder = FeatureEncoder(roles={"n": "count"}, crosses="site:n").fit(table)
     first, second = rows_of(encoder.transform(table))
     assert encoder.name_features(table, [*first, *second, 0]) == [
-        *(r"site='a\x1b[2J'", "n=8..9", "at=13h", "at=Sunday", r"n=8 & site='a\x1b[2J'"),
-        *("site=(missing)", "n=8..9", "at=(missing)", "n=9 & site=(missing)", None),
+        *(r"site='a\x1b[2J'", "n=[-inf, inf)", "at=13h", "at=Sunday"),
+        *(r"site='a\x1b[2J' & n=[-inf, inf)", "site=(missing)", "n=[-inf, inf)"),
+        *("at=(missing)", "at=(missing)", "site=(missing) & n=[-inf, inf)", None),
     ]
 
 
@@ -250,11 +252,11 @@ def test_collisions_are_counted_across_batches():
     table = pa.table({"site": [f"s{i % 300}" for i in range(900)]})
     encoder = FeatureEncoder(8).fit(table)
     X = encoder.transform(table)
-    census = Census(encoder.recipe_, range(256))
+    census = Census(Encoder(encoder.recipe_), np.ones(256), 300)
     for batch in table.to_batches(70):
         census.add(batch)
     assert (census.n_features, census.n_collisions) == (300, 300 - len(set(X.indices)))
-    named = {name: (column, n) for column, all_ in census.names().items() for name, n in all_}
+    named = {each.name: (each.column, each.rows) for each in census.features()}
     assert named == {f"site=s{i}": (X.indices[i], 3) for i in range(300)}
 
 

@@ -16,28 +16,48 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from clicklogit._core.model import Model
-from clicklogit._features.arrow import CellError
-from clicklogit._features.encoder import chunks, encode
+from clicklogit._features.columns import Column
+from clicklogit._features.encoder import Encoder
 from clicklogit._features.one_row import RowScorer
-from clicklogit._features.recipe import Column, Recipe
+from clicklogit._features.recipe import Recipe
+from clicklogit._features.terms import Reading, Term
+from clicklogit._io.cells import CellError
 
-CATEGORY, COUNT, TIME = (Column("x", role) for role in ("category", "count", "time"))
-NUMBER = Column("x", "number", centre=3.0, scale=0.5)
+CATEGORY = Column("x", "category", ids=True)
+COUNT, NUMBER, TIME = (Column("x", role) for role in ("count", "number", "time"))
+KINDS = {"count": ["coarse"], "number": ["fine"], "time": ["hour", "weekday"]}
+EDGES = {"coarse": (1, 2, 5), "fine": (-1e9, -3, 0, 0.1, 0.5, 0.7, 1.234, 3, 123, 1e3, 1234, 1e6)}
 TEXT_TYPES = [pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.binary_view()]
 WEIGHTS = np.random.default_rng(0).normal(size=(2**16, 1))
 
 
+def readings_of(column):
+    kinds = KINDS.get(column.role, ["value"])
+    return [Reading(column.name, kind, EDGES.get(kind, ())) for kind in kinds]
+
+
+def recipe_of(columns, bits=28, crosses=()):
+    terms = [Term((reading,)) for column in columns for reading in readings_of(column)]
+    first = {column.name: readings_of(column)[0] for column in columns}
+    terms += [Term(tuple(first[name] for name in names)) for names in crosses]
+    return Recipe(tuple(columns), tuple(terms), bits)
+
+
+def encode(recipe, table):
+    return Encoder(recipe).encode(table, len(table)).matrix
+
+
 def encoded(column, cells):
-    return rows_of(encode(Recipe((column,), 28), pa.table({"x": cells})))
+    return rows_of(encode(recipe_of([column]), pa.table({"x": cells})))
 
 
 def expected(column, cells):
-    return [reference.columns(Recipe((column,), 28), {"x": cell}) for cell in cells]
+    return [reference.columns(recipe_of([column]), {"x": cell}) for cell in cells]
 
 
 def assert_scored_alike(column, cells, meanings=None):
-    recipe = Recipe((column,), 16)
-    scorer = RowScorer(recipe, Model(WEIGHTS, np.zeros(1)))
+    recipe = recipe_of([column], 16)
+    scorer = RowScorer(Encoder(recipe), Model(WEIGHTS, np.zeros(1)))
     for cell, meaning in zip(cells, meanings or cells, strict=True):
         score = WEIGHTS[reference.columns(recipe, {"x": meaning})].sum()
         assert scorer.probabilities({"x": cell}) == pytest.approx(expit(score), rel=1e-12), cell
@@ -47,13 +67,12 @@ def test_the_documented_vectors():
     page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
     vectors = re.findall(r"^\| `(\w+)` \| (\w+) \| `(.*)` \| `([0-9a-f]{16})` \|", page, re.M)
     assert len(vectors) >= 10
-    for name, role, cell, wanted in vectors:
-        recipe = Recipe((Column(name, role),), 28)
-        (chunk,) = chunks(recipe, pa.table({name: [cell]}), 1)
-        hashes = np.empty((recipe.plan().n_features, 1), np.uint64)
-        recipe.plan().hash_rows(chunk.sources, hashes)
-        assert f"{hashes[0, 0]:016x}" == wanted
-        assert reference.hashes(recipe.columns[0], cell)[0] == int(wanted, 16)
+    for name, kind, cell, wanted in vectors:
+        role = {"value": "category", "fine": "number"}.get(kind, "time")
+        reading = Reading(name, kind, (1, 10) if kind == "fine" else ())
+        encoder = Encoder(Recipe((Column(name, role),), (Term((reading,)),), 28))
+        assert f"{encoder.read(pa.table({name: [cell]}), [])[reading].keys[0]:016x}" == wanted
+        assert reference.key(reading, cell) == int(wanted, 16)
 
 
 texts = st.one_of(
@@ -65,7 +84,7 @@ texts = st.one_of(
     st.floats(allow_infinity=False).map(repr),
     st.datetimes(dt.datetime(1900, 1, 1), dt.datetime(2200, 1, 1)).map(str),
     st.sampled_from([*sorted(reference.NA), "TRUE", "False", " true", "na", "2019-02-30"]),
-)
+).filter(lambda text: not re.search(r"[eE]\+\d\d\s*$", text))  # a spreadsheet's rounded id
 
 
 @st.composite
@@ -193,7 +212,8 @@ def test_ids_stay_exact():
         (CATEGORY, pa.array([1.0, 1.0000169349117864e19])),
         (CATEGORY, pa.array([1.0, np.inf])),
         (CATEGORY, pa.array([1.0, 2.0**24 + 2], pa.float32())),
-        (Column("x", "category", id_length=8), pa.array([12345678.0, 623049e6])),
+        (Column("x", "category", ids=True, id_length=8), pa.array([12345678.0, 623049e6])),
+        (CATEGORY, pa.array(["120201234567890000", "1.20201E+17"])),
     ],
 )
 def test_an_id_that_a_float_has_rounded_is_refused(column, cells):
@@ -233,6 +253,13 @@ def test_spellings_of_numbers(spelling, cell, number):
         ("", "1574600700"),
         ("", "1574600700000"),
         ("", "1574600700000000000"),
+        ("", "24 Nov 2019 13:05"),
+        ("", "November 24th, 2019 1:05 PM"),
+        ("", "[24/Nov/2019:14:05:00 +0100]"),
+        ("", "Sun Nov 24 13:05:00 2019"),
+        ("", "20191124T130500Z"),
+        ("yymmdd", "19112413"),
+        ("yyyymmdd", "201911241305"),
         ("day-first", "03/11/2019 13:05"),
         ("month-first", "11/03/2019 13:05"),
     ],
@@ -247,22 +274,9 @@ def test_spellings_of_a_sunday_at_one(spelling, cell):
     [
         (NUMBER, "1,234", "number:decimal-comma or number:thousands-comma"),
         (TIME, "03/11/2019", "time:day-first or time:month-first"),
-        (COUNT, "12a", "not a count"),
-        (COUNT, "2.444", "not a count"),
-        (COUNT, "0,5", "not a count"),
-        (NUMBER, "#VALUE!", "not a number"),
-        (NUMBER, "\uff11\uff12", "not a number"),
-        (TIME, "43793", "not a time"),
-        (TIME, "43793.545", "not a time"),
-        (TIME, "20191124", "not a time"),
-        (NUMBER, "623049e6", "not a number"),
-        (TIME, "2019-02-30", "not a time"),
-        (TIME, "2019-02-03 10:00-25:00", "not a time"),
-        (TIME, "2019-02-03 13:00 AM", "not a time"),
-        (Column("x", "time", "day-first"), "11/24/2019", "not a time"),
     ],
 )
-def test_a_cell_that_does_not_suit_its_role(column, cell, message):
+def test_an_ambiguous_cell_is_refused(column, cell, message):
     cells = pa.chunked_array([[""] * 3, [""] * 30_000 + [cell]])
     with pytest.raises(CellError, match=f"row 30003: column 'x' holds '{cell}'.*{message}"):
         encoded(column, cells)
@@ -270,17 +284,60 @@ def test_a_cell_that_does_not_suit_its_role(column, cell, message):
         assert_scored_alike(column, [cell], [None])
 
 
-@pytest.mark.parametrize(("column", "cell"), [(COUNT, 2.444), (TIME, 43793), (TIME, 43793.5)])
-def test_a_typed_number_is_refused_as_its_text_is(column, cell):
-    with pytest.raises(CellError, match=f"holds {cell}, which is not a {column.role}"):
-        encoded(column, [cell])
-    with pytest.raises(CellError, match=f"holds {cell}, which is not a {column.role}"):
-        assert_scored_alike(column, [cell], [None])
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        *((NUMBER, cell) for cell in ["12a", "unknown", "#VALUE!", "\uff11\uff12", "2019-11-24"]),
+        *((TIME, cell) for cell in ["43793", "43793.545", "2019-02-30", "2019-02-03 13:00 AM"]),
+        (TIME, "2019-02-03 10:00-25:00"),
+        (TIME, 43793.5),
+        (Column("x", "time", "day-first"), "11/24/2019"),
+    ],
+)
+def test_an_odd_cell_has_no_numeric_reading_and_is_counted(column, cell):
+    table = pa.table({"x": pa.array([None, cell] * 2)})
+    matrix, (odd,) = Encoder(recipe_of([column])).encode(table, 4)
+    assert rows_of(matrix) == expected(column, [None] * 4)
+    assert (odd.count, odd.row, odd.cell) == (2, 1, cell)
+    assert_scored_alike(column, [cell], [None])
 
 
-def test_a_word_among_numbers_is_a_value_of_its_own():
-    for column in (COUNT, NUMBER, TIME):
-        assert encoded(column, ["unknown", "?"]) == expected(CATEGORY, ["unknown", "?"])
+@pytest.mark.parametrize("kind", TEXT_TYPES)
+def test_composed_and_decomposed_text_agree(kind):
+    cells = ["caf\u00e9", "cafe\u0301", None, "a long text with an e\u0301"]
+    assert encoded(CATEGORY, pa.array(cells, kind)) == expected(CATEGORY, cells)
+    assert expected(CATEGORY, cells[:1]) == expected(CATEGORY, cells[1:2])
+    assert_scored_alike(CATEGORY, cells)
+
+
+@given(st.data(), st.lists(st.none() | st.lists(st.none() | st.sampled_from("abc12"), max_size=4)))
+def test_lists_and_their_crosses(data, lists):
+    rows = [{"x": own, "y": lists[-k], "n": k} for k, own in enumerate(lists)]
+    kind = data.draw(st.sampled_from([pa.list_, pa.large_list]))(pa.string())
+    table = pa.Table.from_pylist(rows, pa.schema({"x": kind, "y": kind, "n": pa.int64()}))[1:]
+    columns = [Column("x", "list"), Column("n", "count"), Column("y", "list")]
+    recipe = recipe_of(columns, 16, ["xy", "nx"])
+    wanted = [sorted(reference.columns(recipe, row)) for row in rows[1:]]
+    assert list(map(sorted, rows_of(encode(recipe, table)))) == wanted
+    scorer = RowScorer(Encoder(recipe), Model(WEIGHTS, np.zeros(1)))
+    served = list(map(scorer.probabilities, rows[1:]))
+    assert served == pytest.approx([expit(WEIGHTS[own].sum()) for own in wanted], rel=1e-12)
+
+
+def test_tokens_are_the_words_of_a_text():
+    cells = ["Red shoes, RED!", "", "NA", "\u0939\u093f\u0902\u0926\u0940 2", "--"]
+    words = [["red", "shoes"], None, None, ["\u0939\u093f\u0902\u0926\u0940", 2], []]
+    assert encoded(Column("x", "tokens"), cells) == expected(CATEGORY, words)
+    assert_scored_alike(Column("x", "tokens"), cells, words)
+
+
+def test_a_row_with_too_many_features_is_refused():
+    recipe = recipe_of([Column("x", "list"), Column("y", "list")], 16, ["xy"])
+    row = dict.fromkeys("xy", list(range(400)))  # noqa: RUF024
+    with pytest.raises(ValueError, match="160,000 features, and the limit is 100,000"):
+        encode(recipe, pa.Table.from_pylist([row]))
+    with pytest.raises(ValueError, match="160,000 features"):
+        RowScorer(Encoder(recipe), Model(WEIGHTS, np.zeros(1))).probabilities(row)
 
 
 @settings(max_examples=200)
@@ -290,7 +347,7 @@ def test_any_bytes_give_features_or_an_error_that_names_the_cell(cells):
         try:
             assert all(encoded(column, pa.array(cells, pa.binary())))
         except CellError as error:
-            assert re.search(rb"[\d#\x80-\xff]", cells[error.row])
+            assert re.search(rb"\d[,/-]", cells[error.row])
 
 
 @pytest.mark.parametrize("offsets", [[0, 2**30, 4], [0, -5, 4], [0, 20, 2]])
@@ -310,7 +367,7 @@ def test_a_code_outside_its_dictionary_is_refused():
 def test_crosses_and_repeated_columns(bits):
     rng = np.random.default_rng(bits)
     columns = (Column("t", "time"), Column("n", "count"), *(Column(c, "category") for c in "cba"))
-    recipe = Recipe(columns, bits, (("c", "a"), ("t", "n"), ("b", "n", "a", "c")))
+    recipe = recipe_of(columns, bits, (("c", "a"), ("t", "n"), ("b", "n", "a", "c")))
     cells = {name: rng.integers(0, 50, 2500).tolist() for name in "nabc"}
     cells["t"] = [dt.datetime(2020, 1, 1) + dt.timedelta(hours=i) for i in range(2500)]
     table = pa.table(cells)
@@ -321,14 +378,14 @@ def test_crosses_and_repeated_columns(bits):
 
 def test_ids_in_sequence_collide_no_more_than_at_random():
     table = pa.table({"a": np.arange(100_000), "b": np.arange(100_000).astype(str)})
-    recipe = Recipe((Column("a", "category"), Column("b", "category")), 20, (("a", "b"),))
+    recipe = recipe_of((Column("a", "category"), Column("b", "category")), 20, (("a", "b"),))
     filled = len(np.unique(encode(recipe, table).indices))
     assert filled == pytest.approx(2**20 * -np.expm1(-300_000 / 2**20), abs=800)
 
 
 def test_threads_share_a_recipe():
     table = pa.table({"x": np.arange(70_000).astype(str)})
-    recipe = Recipe((CATEGORY,), 20)
+    recipe = recipe_of((CATEGORY,), 20)
     with ThreadPoolExecutor(4) as pool:
         parts = pool.map(lambda rows: encode(recipe, rows).indices, table.to_batches(999))
         assert np.array_equal(np.concatenate(list(parts)), encode(recipe, table).indices)

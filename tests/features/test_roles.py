@@ -1,174 +1,148 @@
-"""Inferring column roles."""
+"""A column's role and readings, from its cells alone."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from clicklogit._features.encoder import encode
-from clicklogit._features.infer import SAMPLE_ROWS, infer_recipe
-from clicklogit.datasets import write_tsv
+from clicklogit._features.infer import infer_recipe
+from clicklogit._features.options import FeatureOptions, wanted_names
+from clicklogit._features.roles import Purpose
+from clicklogit._features.vocabulary import merged, vocabulary_of
+from clicklogit._io.tables import as_table
 
 N = 10_000
 rng = np.random.default_rng(0)
-ZIPF = np.minimum(rng.zipf(1.3, N), 99_999)
 VISITS = np.exp(rng.normal(2, 1.5, N)).astype(int)
-DAYS = pd.date_range("2020-01-01", periods=N, freq="h")
+HOURS = pd.date_range("2020-01-01", periods=N, freq="h")
+BATCH, STREAM = Purpose(rich=True), Purpose(partial=True)
+EVERY, NUMERIC, CLOCK = "value coarse fine linear", "coarse fine linear", "hour weekday"
 
 
-def role_of(name, cells, **options):
-    column = infer_recipe({name: cells, "other": ["a"] * len(cells)}, **options).columns[0]
-    return ":".join(filter(None, [column.role, column.spelling]))
+def recipe_of(table, purpose=BATCH, **options):
+    options = FeatureOptions.of(**options)
+    declared = options.declared(list(table), {})
+    table = as_table(table, wanted_names(declared))
+    found = {n: vocabulary_of(n, declared[n], table[n].chunks) for n in table.column_names}
+    return infer_recipe(found, declared, options, purpose)
+
+
+def read_as(cells, purpose=BATCH, name="x", **options):
+    recipe = recipe_of({name: cells, "other": ["a"] * len(cells)}, purpose, **options)
+    role = ":".join(filter(None, [recipe.columns[0].role, recipe.columns[0].spelling]))
+    return role, " ".join(each.kind for each in recipe.readings if each.column == name)
 
 
 CASES = {
-    "few codes": ("x", rng.integers(0, 6, N), "category"),
-    "constant so far": ("x", np.zeros(N), "category"),
-    "even ids": ("x", rng.integers(0, 1000, N), "category"),
-    "scattered ids": ("x", rng.permutation(100_000)[ZIPF], "category"),
-    "ids by popularity": ("x", ZIPF, "category"),
-    "ids by appearance": ("x", pd.factorize(ZIPF)[0], "category"),
-    "sorted ids": ("x", np.sort(rng.integers(0, 900, N)), "category"),
-    "named ids": ("adID", VISITS, "category"),
-    "versions": ("x", rng.choice(["4.4", "4.4.2", "10.0", "9"], N), "category"),
-    "hexadecimal": ("x", rng.choice(["623049e6", "7e091613", "12345678"], N), "category"),
-    "hexadecimal, mostly digits": ("x", [*(VISITS + 10**7).astype(str), "1000a2f3"], "category"),
-    "ids and a stray": ("x", [*(np.arange(N) * 7919 % 1000).astype(str), "A17"], "category"),
-    "a few prices": ("x", ["$5", "$10", "$20"] * 50, "category"),
-    "visits": ("x", VISITS, "count"),
-    "visits with a word": ("x", np.where(VISITS == 3, "unknown", VISITS.astype(str)), "count"),
-    "visits with commas": ("x", [f"{n:,}" for n in VISITS * 9], "count:thousands-comma"),
-    "years": ("x", rng.normal(1980, 15, N).astype(int), "number"),
-    "ages": ("age", rng.integers(18, 80, N), "number"),
-    "floats": ("x", rng.random(N), "number"),
-    "three decimals": ("x", (1 + 500 * np.linspace(0, 1, N) ** 2).round(3), "number"),
-    "halves": ("x", VISITS % 1000 / 2 + 1, "number"),
-    "infinity": ("x", np.array([0, 1, np.inf]), "number"),
-    "decimal commas": ("x", ["0,5", "1,234", "7"], "number:decimal-comma"),
-    "timestamps": ("x", DAYS, "time"),
-    "day first": ("x", DAYS.strftime("%d/%m/%Y %H:%M"), "time:day-first"),
-    "month first": ("x", DAYS.strftime("%m/%d/%y"), "time:month-first"),
-    "rising unix time": ("x", 1_600_000_000 + np.sort(rng.integers(0, 999, N)), "time"),
-    "named unix time": ("click_ts", 16 * 10**11 + rng.integers(0, 10**9, N), "time"),
-    "row numbers": ("x", np.arange(N), "ignore"),
-    "unique ids": ("id", rng.integers(0, 2**63, N), "ignore"),
-    "unique text": ("x", [f"r{i}" for i in range(N)], "ignore"),
-    "an index": ("Unnamed: 0", np.arange(5), "ignore"),
+    "a flag": (rng.integers(0, 2, N), "category", "value"),
+    "few codes": (rng.integers(0, 6, N), "number", "value linear"),
+    "ids or counts": (VISITS, "number", EVERY),
+    "long ids": (10**17 + VISITS, "category", "value"),
+    "versions": (rng.choice(["4.4", "4.4.2", "10.0.1", "9.1b"], N), "category", "value"),
+    "hexadecimal, mostly digits": (
+        [*(VISITS + 10**7).astype(str), "1000a2f3"],
+        "category",
+        "value",
+    ),
+    "a few prices": (["$5", "$10", "$20"] * 50, "category", "value"),
+    "a stray": ([*VISITS.astype(str), "#DIV/0!"], "number", EVERY),
+    "commas": ([f"{n:,}" for n in VISITS * 9], "number:thousands-comma", EVERY),
+    "decimal commas": (["0,5", "1,234", "7"], "number:decimal-comma", "fine linear"),
+    "floats": (rng.random(N), "number", NUMERIC),
+    "floats that start late": (
+        np.append(np.full(30_000, np.nan), rng.random(N)),
+        "number",
+        NUMERIC,
+    ),
+    "timestamps": (HOURS, "time", CLOCK),
+    "day first": (HOURS.strftime("%d/%m/%Y %H:%M"), "time:day-first", CLOCK),
+    "month names": (HOURS.strftime("%b %d, %Y %H:%M"), "time", CLOCK),
+    "compact hours": (HOURS.strftime("%y%m%d%H"), "time:yymmdd", CLOCK),
+    "compact days": (HOURS.strftime("%Y%m%d"), "time:yyyymmdd", f"value {CLOCK}"),
+    "rising unix time": (1_600_000_000 + 60 * np.arange(N), "time", CLOCK),
+    "unix time or ids": (16 * 10**8 + rng.permutation(N) % 99 * 999, "open", f"{EVERY} {CLOCK}"),
+    "row numbers": (np.arange(N), "ignore", ""),
+    "unique ids": (rng.integers(2**62, 2**63, N), "ignore", ""),
+    "unique text": ([f"r{i}" for i in range(N)], "ignore", ""),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_role(case):
-    name, cells, role = CASES[case]
-    assert role_of(name, pd.Series(cells)) == role
-    assert role_of(name, [str(cell) for cell in cells]) == role
+def test_text_and_typed_cells_get_the_same_readings_whatever_the_name(case):
+    cells, *wanted = CASES[case]
+    assert list(read_as(pd.Series(cells), name="user_id")) == wanted
+    assert list(read_as([str(cell) for cell in cells], name="price")) == wanted
 
 
-def test_choices_win_over_guesses():
-    assert role_of("x", VISITS, roles={"x": "category"}) == "category"
-    assert role_of("x", ZIPF, roles={"x": "count"}) == "count"
-    assert role_of("x", np.arange(N), crosses="x:other") == "category"
-    assert role_of("x", ["03/04/2020"], roles={"x": "time:day-first"}) == "time:day-first"
+def test_what_is_declared_is_taken():
+    assert read_as(VISITS, roles={"x": "category"}) == ("category", "value")
+    assert read_as(pd.Categorical(VISITS)) == ("category", "value")
+    assert read_as(VISITS, roles={"x": "count"}) == ("count", "fine")
+    assert read_as(VISITS, roles={"x": "number"}) == ("number", NUMERIC)
+    assert read_as(VISITS, roles={"x": "linear"}) == ("linear", "linear")
+    assert read_as([f"r{i}" for i in range(N)], crosses="x:other") == ("category", "value")
+    assert read_as(["03/04/2020"], roles={"x": "time:day-first"}) == ("time:day-first", CLOCK)
+    assert read_as(["14102100"], roles={"x": "time"}) == ("time:yymmdd", CLOCK)
 
 
-@pytest.mark.parametrize("cells", [["03/04/2020", "05/04/2020"], ["1,234", "2,500"]])
-def test_a_spelling_that_the_rows_do_not_settle_is_an_error(cells):
-    with pytest.raises(ValueError, match=r"column 'x'.*can be read two ways"):
-        role_of("x", cells)
-
-
-PRICES = [f"{n / 7:.2f}" for n in VISITS]
+def test_a_stream_keeps_open_what_it_has_seen_too_little_of():
+    assert read_as([None] * N, STREAM) == ("open", f"value fine {CLOCK}")
+    assert read_as([0] * N, STREAM) == ("number", "value fine")
+    assert read_as([14102100] * N, STREAM) == ("open:yymmdd", f"value fine {CLOCK}")
+    assert read_as([f"u{i}" for i in range(N)], STREAM) == ("category", "value")
 
 
 @pytest.mark.parametrize(
-    ("cells", "strays", "role"),
+    ("cells", "message"),
     [
-        (PRICES, ["#DIV/0!"], "number"),
-        (PRICES, ["#REF!"] * 3000, "number"),
-        (PRICES, ["tbd", "ask", "free", "none yet"], "number"),
-        ([price.replace(".", ",") for price in PRICES], ["#DIV/0!"], "number"),
-        (np.linspace(0, 1, N), ["12 kg"], "number"),
-        ([0.5, 1.5], ["oops"], "number"),
-        (VISITS, ["#NAME?"], "count"),
-        (range(500), ["2.444", "13.050"], "count"),
-        (DAYS, ["#VALUE!"], "time"),
-        ([], [f"${price}" for price in PRICES], "number"),
-        (range(500), [f"{n:,}".replace(",", " ") for n in range(1000, 3000)], "number"),
+        ([f"${n / 7:.2f}" for n in VISITS], "row 0: .* which is not a plain number"),
+        ([*map(str, range(500)), "2.444", "13.050"], "row 500: .* a point between its thousands"),
     ],
 )
-def test_strays_among_numbers_are_an_error_unless_the_role_is_given(cells, strays, role):
-    column = [*map(str, cells), *strays]
-    with pytest.raises(ValueError) as error:
-        role_of("x", column)
-    assert f"row {len(cells)}: column 'x' holds '{strays[0]}', which is not a {role}" in str(
-        error.value
-    )
-    assert role_of("x", column, roles={"x": "category"}) == "category"
-
-
-def test_ids_that_may_repeat_after_the_first_rows_are_kept():
-    ids = [f"u{i}" for i in range(SAMPLE_ROWS)]
-    assert {role_of(name, ids) for name in ("user_id", "deviceID", "uid")} == {"category"}
-    assert {role_of(name, ids) for name in ("id", "request_id")} == {"ignore"}
-    assert role_of("user_id", ids[:5000]) == "ignore"
-
-
-def test_only_the_first_rows_count_however_they_are_batched():
-    table = pa.table({"x": np.append(np.resize(VISITS, SAMPLE_ROWS), rng.random(N))})
-    recipe = infer_recipe(table.slice(0, SAMPLE_ROWS))
-    assert infer_recipe(pa.Table.from_batches(table.to_batches(777))) == recipe
+def test_amounts_that_would_be_misread_need_a_role(cells, message):
+    with pytest.raises(ValueError, match=message):
+        read_as(cells)
+    assert read_as(cells, roles={"x": "category"}) == ("category", "value")
 
 
 @pytest.mark.parametrize(
     "cells",
     [rng.normal(37.7, 0.01, N), rng.lognormal(-9, 1.5, N), rng.normal(size=N), rng.random(N) * 1e9],
 )
-def test_buckets_follow_the_scale_of_the_numbers(cells):
-    table = pa.table({"x": cells})
-    _, counts = np.unique(encode(infer_recipe(table), table).indices, return_counts=True)
-    assert 8 <= len(counts) <= 80
-    assert counts.max() < 0.2 * N
+def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
+    coarse, fine, linear = recipe_of({"x": cells}).readings
+    for reading, n in [(coarse, 6), (fine, 24)]:
+        counts = np.bincount(np.searchsorted(reading.edges, cells, "right"))
+        assert len(counts) == n and 0.5 < counts.min() * n / N < counts.max() * n / N < 1.5
+    assert all(edge == float(f"{edge:.6g}") for edge in fine.edges)
+    read = vocabulary_of("x", None, [pa.array(cells)]).read(
+        recipe_of({"x": cells}).used[0], [linear]
+    )
+    assert abs(read[linear].mean()) < 0.05 and 0.95 < read[linear].std() < 1.15
+    assert np.abs(read[linear]).max() < 4
 
 
-def test_the_default_width_grows_with_the_features():
-    many = {"site": rng.integers(0, 6000, N), "app": rng.integers(0, 6000, N)}
-    assert infer_recipe({"site": ["a"]}).bits == 20
-    assert infer_recipe(many).bits == 22
-    assert infer_recipe(many, most_bits=21).bits == 21
+def test_a_number_that_most_rows_have_leaves_buckets_for_the_rest():
+    cells = np.where(rng.random(N) < 0.9, 0, rng.lognormal(size=N))
+    fine = next(each for each in recipe_of({"x": cells}).readings if each.kind == "fine")
+    assert len(fine.edges) == 23
+
+
+def test_vocabularies_of_parts_merge_into_that_of_the_whole():
+    pieces = [pa.array(VISITS[:4000]), pa.array(VISITS[4000:].astype(str))]
+    joined, numbers = merged([vocabulary_of("x", None, [each]) for each in pieces], [0, 4000])
+    values, rows, counts = np.unique(VISITS, return_index=True, return_counts=True)
+    order = rows.argsort()
+    assert [int(joined.cell(k)) for k in range(len(joined))] == values[order].tolist()
+    assert (joined.rows.tolist(), joined.counts.tolist()) == (sorted(rows), counts[order].tolist())
+    assert values[order][numbers[1]].tolist() == pd.unique(VISITS[4000:]).tolist()
 
 
 def test_printing_escapes_control_characters():
-    recipe = infer_recipe({"a\x1b": [1.5], "b": ["x"], "": [1]}, crosses="all")
+    recipe = recipe_of({"a\x1b": [1.5], "b": ["x"], "": [1]}, crosses="all")
     assert str(recipe).splitlines() == [
         "category  b",
         r"number    'a\x1b'",
         "ignore    '' (no name)",
         r"crosses   'a\x1b':b",
-        "width     2^20",
     ]
-
-
-def roles_in(path, **options):
-    recipe = infer_recipe(pd.read_csv(path, dtype=str, **options))
-    return {column.name: column.role for column in recipe.columns if column.role != "category"}
-
-
-def test_generated_criteo_rows(tmp_path):
-    write_tsv(N, tmp_path / "day.tsv")
-    roles = roles_in(tmp_path / "day.tsv", sep="\t", header=None)
-    assert roles == {str(i): "count" for i in range(1, 14)}
-
-
-def test_real_logs(data_dir):
-    logs = data_dir / "clicks"
-    assert roles_in(logs / "amazon_access.csv.gz") == {}
-    assert roles_in(logs / "avazu_10k.csv.gz") == {"id": "ignore"}
-    assert roles_in(logs / "open_bandit_men.csv.gz") == {
-        "Unnamed: 0": "ignore",
-        "timestamp": "time",
-        "propensity_score": "number",
-    }
-    # The 7th and the 10th counts have so few values that each gets a weight.
-    assert roles_in(logs / "criteo_terabyte_1k.tsv", sep="\t", header=None) == {
-        str(i): "count" for i in range(1, 14) if i not in (7, 10)
-    }

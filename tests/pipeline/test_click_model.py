@@ -91,9 +91,9 @@ def test_one_row_takes_numpy_scalars_and_loose_names(model):
     ("row", "message"),
     [
         ({name: cell for name, cell in ROW.items() if name != "user"}, "'user'"),
-        (ROW | {"user": 1e19}, "column 'user'.*exact id"),
+        (ROW | {"site": 1e19}, "column 'site'.*exact id"),
         (ROW | {"user": [1]}, r"column 'user' holds \[1\]"),
-        (ROW | {"visits": "3 or 4"}, "column 'visits'.*not a count"),
+        (ROW | {"visits": "1,234"}, "column 'visits'.*two ways"),
     ],
 )
 def test_a_bad_row_is_refused(model, row, message):

@@ -23,9 +23,8 @@ def id_frame(n_rows, seed=0):
     rng = np.random.default_rng(seed)
     site, ad = rng.integers(0, 8, n_rows), rng.zipf(1.5, n_rows) % 50
     click = rng.random(n_rows) < scipy.special.expit(np.sin(site) + np.cos(ad) - 1)
-    return pd.DataFrame({"label": click.astype(int), "site": site, "ad": ad}).astype(
-        {"site": str, "ad": str}
-    )
+    names = {"site": np.char.add("s", site.astype(str)), "ad": np.char.add("a", ad.astype(str))}
+    return pd.DataFrame({"label": click.astype(int), **names})
 
 
 def one_hot(frame):
@@ -92,7 +91,7 @@ def test_a_log_with_sampled_negatives_predicts_the_full_traffic(solver):
 
 def test_C_is_chosen_on_the_last_rows_and_all_are_refitted():
     frame = id_frame(1500)
-    model, X = clicklogit.train(frame, tol=1e-8), one_hot(frame)
+    model, X = clicklogit.train(frame, search=False, tol=1e-8), one_hot(frame)
 
     def held_out_loss(C):
         fitted = peer(C).fit(X[:1200], frame.label[:1200])
@@ -147,8 +146,8 @@ def test_predictions_survive_short_writes():
 
 def test_classes_keep_their_spelling_and_can_be_ordered():
     log = {"label": ["Click", "No click"] * 2, "site": ["a", "b"] * 2}
-    assert clicklogit.train(log).classes == ("Click", "No click")
-    assert clicklogit.train(log, classes=["No click", "Click"]).predict_one({"site": "a"}) > 0.5
+    assert clicklogit.train(log).classes == ("No click", "Click")
+    assert clicklogit.train(log, classes=["Click", "No click"]).predict_one({"site": "a"}) < 0.5
     assert clicklogit.train(log | {"label": [True, False] * 2}).classes == (False, True)
 
 
@@ -158,7 +157,9 @@ def test_rare_values_are_dropped():
     model = clicklogit.train(frame, min_count=5, C=1, tol=1e-10)
     X = one_hot(frame)
     X = X[:, np.flatnonzero(X.sum(axis=0) >= 5)]
-    assert np.count_nonzero(model.model.coef) == 8 + (counts >= 5).sum() < 8 + len(counts)
+    assert (
+        sum(term.size for term in model.recipe.terms) == 8 + (counts >= 5).sum() < 8 + len(counts)
+    )
     expected = peer(1).fit(X, frame.label).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-4)
 
@@ -210,7 +211,7 @@ def test_a_stream_of_libsvm_widens_as_it_goes(tmp_path, solver):
 
 def test_a_stream_says_when_it_cannot_know_or_change_something():
     first, later = ({"label": [name] * 2, "site": [name] * 2} for name in ["view", "buy"])
-    with pytest.raises(ValueError, match=r"every label read is 'view'.*--classes"):
+    with pytest.raises(ValueError, match=r"every label read is 'view'.*`classes=`"):
         clicklogit.train(first, solver="ftrl")
     model = clicklogit.train(first, solver="ftrl", classes=["view", "cart", "buy"])
     assert clicklogit.train(later, resume=model).summary["class_totals"] == [2, 0, 2]

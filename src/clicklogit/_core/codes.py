@@ -33,6 +33,10 @@ class Codes(KernelArrays):
     def n_rows(self) -> int:
         return len(self.codes) if self.indptr is None else len(self.indptr) - 1
 
+    def ends(self) -> NDArray[np.int64]:
+        """The `indptr`, also where each row has one code."""
+        return np.arange(len(self.codes) + 1) if self.indptr is None else self.indptr
+
     def take(self, pick: RowPick) -> "Codes":
         if self.indptr is None:
             return Codes(np.ascontiguousarray(self.codes[pick]), self.size)
@@ -77,6 +81,24 @@ def check_row_features(count: int) -> None:
         )
 
 
+def distinct(codes: Codes) -> Codes:
+    """The same rows, none of which has a code twice."""
+    if codes.indptr is None:
+        return codes
+    matrix = placed([codes], [0], codes.n_rows, codes.size, repeats=True)
+    return Codes(matrix.indices, codes.size, matrix.indptr)
+
+
+def stacked(parts: Sequence[Codes], numbers: Sequence[Any], size: int) -> Codes:
+    """The parts' rows end to end. Each part's `numbers`, unless None, replace its codes."""
+    pairs = zip(parts, numbers, strict=True)
+    codes = np.concatenate([part.codes if own is None else own[part.codes] for part, own in pairs])
+    if all(part.indptr is None for part in parts):
+        return Codes(codes, size)
+    lengths = np.concatenate([np.diff(part.ends()) for part in parts])
+    return Codes(codes, size, np.append(0, lengths.cumsum()))
+
+
 def stamps_for(longest_row: int) -> NDArray[np.uint16]:
     """Room for a kernel to notice a row's repeated columns, with few false alarms."""
     return np.zeros(1 << (128 * longest_row | 63).bit_length(), np.uint16)
@@ -118,4 +140,4 @@ def placed(
     for block in even_blocks(n_rows, len(indices)):
         kernel.write_rows(layout, indptr, indices, stamps, *block)
     beside = None if dense is None or not dense.shape[1] else plain(dense, np.float32)
-    return Matrix(indptr, indices[: indptr[-1]], None, width, *([] if beside is None else [beside]))
+    return Matrix(indptr, indices[: indptr[-1]], None, width, beside)

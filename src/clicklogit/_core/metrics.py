@@ -1,5 +1,9 @@
 """How well probabilities, a column for each class, describe weighted rows."""
 
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from .arrays import Floats
@@ -7,6 +11,7 @@ from .rows import Targets
 
 # scikit-learn clips here too, so that one certain mistake does not make the loss infinite.
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
+_EXACT_ROWS = 1 << 18
 
 
 def observed(rows: Targets, label: int) -> Floats:
@@ -18,61 +23,135 @@ def observed(rows: Targets, label: int) -> Floats:
     return share if rows.weights is None else share * rows.weights
 
 
-def _total(rows: Targets) -> float:
-    total = float(rows.class_totals.sum())
-    if total == 0:
-        raise ValueError("there are no rows with a positive weight to score")
-    return total
-
-
-def log_loss(rows: Targets, probabilities: Floats) -> float:
-    """The mean log loss of an impression."""
-    logs = (np.log(np.maximum(column, _LEAST_PROBABILITY)) for column in probabilities.T)
-    loss = -sum((observed(rows, label) * log).sum() for label, log in enumerate(logs))
-    return float(loss) / _total(rows)
-
-
-def base_log_loss(rows: Targets) -> float:
-    """The log loss of always predicting these rows' own class rates."""
-    return entropy(rows.class_totals)
-
-
 def entropy(class_totals: Floats) -> float:
     rates = class_totals[class_totals > 0] / class_totals.sum()
     return abs(float((rates * np.log(rates)).sum()))
 
 
-def normalized_entropy(rows: Targets, probabilities: Floats) -> float:
-    """The log loss over the base rate's (He et al., 2014); NaN when only one class occurs."""
-    base = base_log_loss(rows)
-    return log_loss(rows, probabilities) / base if base > 0 else np.nan
+def log_loss(rows: Targets, probabilities: Floats) -> float:
+    """The mean log loss of an impression."""
+    return Measures.of(rows, probabilities, ranked=False).log_loss
 
 
-def calibration(rows: Targets, probabilities: Floats) -> float:
-    """Predicted over observed clicks, or NaN without clicks.
+def _sums(places: Any, weights: Floats) -> Floats:
+    return np.bincount(places, weights).astype(np.float64, copy=False)
 
-    With more than two classes it is the ratio, among the observed ones, that is furthest from 1.
+
+class Ranking(NamedTuple):
+    """One class against the rest: rising probabilities, and the weight of each side at each."""
+
+    levels: Floats
+    hits: Floats
+    misses: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats, hits: Floats, misses: Floats) -> "Ranking":
+        """Many rows share levels: their odds keep 12 binary digits, which needs no sorting."""
+        if len(probabilities) <= _EXACT_ROWS:
+            levels, ranks = np.unique(probabilities, return_inverse=True)
+            return cls(levels, _sums(ranks, hits), _sums(ranks, misses))
+        odds = (probabilities + _LEAST_PROBABILITY) / (1 - probabilities + _LEAST_PROBABILITY)
+        ranks = odds.view(np.int64) >> 40
+        least = ranks.min()
+        ranks -= least
+        hits, misses = _sums(ranks, hits), _sums(ranks, misses)
+        used = np.flatnonzero(hits + misses)
+        odds = ((used + least << 40) + (1 << 39)).view(np.float64)
+        return cls(odds / (1 + odds), hits[used], misses[used])
+
+    @property
+    def area(self) -> float:
+        below = np.cumsum(self.misses) - self.misses / 2
+        return float((self.hits * below).sum() / self.hits.sum() / self.misses.sum())
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Sums over rows, which add across batches and workers. A measure may be NaN.
+
+    `rankings` has, for the click or else for each class, some rankings that together hold the rows.
     """
-    predicted = np.average(probabilities, axis=0, weights=rows.weights) * _total(rows)
-    judged = rows.class_totals > 0
-    judged[0] &= rows.n_classes > 2
-    ratios = predicted[judged] / rows.class_totals[judged]
-    return float(ratios[np.abs(ratios - 1).argmax()]) if judged.any() else np.nan
+
+    n_rows: int
+    loss: float
+    observed: Floats
+    predicted: Floats
+    rankings: tuple[tuple[Ranking, ...], ...] = ()
+
+    @classmethod
+    def of(cls, rows: Targets, probabilities: Floats, ranked: bool = True) -> "Measures":
+        """Without `ranked` there is no AUC."""
+        loss, predicted, rankings = 0.0, np.zeros(rows.n_classes), []
+        for label, column in enumerate(probabilities.T):
+            hits = observed(rows, label)
+            loss -= float((hits * np.log(np.maximum(column, _LEAST_PROBABILITY))).sum())
+            predicted[label] = (column if rows.weights is None else column * rows.weights).sum()
+            if ranked and (label or rows.n_classes > 2):
+                misses = (1 if rows.weights is None else rows.weights) - hits
+                rankings.append((Ranking.of(column, hits, misses),))
+        return cls(rows.n_rows, loss, rows.class_totals, predicted, tuple(rankings))
+
+    def __add__(self, other: "Measures") -> "Measures":
+        both = (own + others for own, others in zip(self.rankings, other.rankings, strict=True))
+        return Measures(
+            self.n_rows + other.n_rows,
+            self.loss + other.loss,
+            self.observed + other.observed,
+            self.predicted + other.predicted,
+            # Joined only once the later ones are as long as the first, which keeps the work linear.
+            tuple(
+                (_joined(each),)
+                if sum(len(r.levels) for r in each) > 2 * len(each[0].levels)
+                else each
+                for each in both
+            ),
+        )
+
+    def ranking(self, label: int) -> Ranking:
+        return _joined(self.rankings[label if len(self.observed) > 2 else 0])
+
+    @property
+    def log_loss(self) -> float:
+        if not self.observed.sum() > 0:
+            raise ValueError("there are no rows with a positive weight to score")
+        return self.loss / float(self.observed.sum())
+
+    @property
+    def base_log_loss(self) -> float:
+        """The log loss of always predicting these rows' own class rates."""
+        return entropy(self.observed)
+
+    @property
+    def normalized_entropy(self) -> float:
+        """The log loss over the base rate's (He et al., 2014)."""
+        loss, base = self.log_loss, self.base_log_loss
+        return loss / base if base > 0 else math.nan
+
+    @property
+    def calibration(self) -> float:
+        """Predicted over observed clicks; with more classes, the ratio that is furthest from 1."""
+        judged = self.observed > 0
+        judged[0] &= len(judged) > 2
+        ratios = self.predicted[judged] / self.observed[judged]
+        return float(ratios[np.abs(ratios - 1).argmax()]) if judged.any() else math.nan
+
+    @property
+    def auc(self) -> float:
+        """With more than two classes, the mean of each observed class's area against the rest."""
+        present = np.flatnonzero(self.observed).tolist()
+        if len(present) < 2:
+            return math.nan
+        labels = present if len(self.observed) > 2 else [1]
+        return float(np.mean([self.ranking(label).area for label in labels]))
+
+    def result(self) -> dict[str, Any]:
+        """The measures in JSON's types, which have None but no NaN."""
+        names = ("log_loss", "base_log_loss", "auc", "normalized_entropy", "calibration")
+        values = {name: getattr(self, name) for name in names}
+        return {"rows": self.n_rows} | {
+            k: v if math.isfinite(v) else None for k, v in values.items()
+        }
 
 
-def auc(rows: Targets, probabilities: Floats) -> float:
-    """The area under the ROC curve, or NaN when only one class occurs.
-
-    With more than two classes it is the mean of each observed class's area against the rest.
-    """
-    present = np.flatnonzero(rows.class_totals)
-    if len(present) < 2:
-        return np.nan
-    areas = []
-    for label in [1] if rows.n_classes == 2 else present.tolist():
-        hits = observed(rows, label)
-        misses = (1 if rows.weights is None else rows.weights) - hits
-        ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
-        up, across = np.bincount(ranks, hits), np.bincount(ranks, misses)
-        areas.append((up * (np.cumsum(across) - across / 2)).sum() / up.sum() / across.sum())
-    return float(np.mean(areas))
+def _joined(rankings: tuple[Ranking, ...]) -> Ranking:
+    return Ranking.of(*map(np.concatenate, zip(*rankings, strict=True)))

@@ -1,6 +1,8 @@
 """The feature encoder as a scikit-learn transformer."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,17 +12,27 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._features.census import Census
-from .._features.encoder import check_min_count, encode, without_rare
-from .._features.infer import SAMPLE_ROWS, infer_recipe
-from .._io.tables import as_table
+from .._features.encoder import Encoder
+from .._features.faults import OddCells
+from .._features.infer import enough_bits, infer_recipe, with_sizes
+from .._features.numbered import only_entries
+from .._features.options import FeatureOptions, wanted_names
+from .._features.recipe import Recipe
+from .._features.roles import Purpose
+from .._features.vocabulary import vocabulary_of
+from .._io.tables import as_table, materialised, named_columns
+
+_LAZY_ROWS = 200_000
+_BATCH_ROWS = 1 << 17
 
 
 class FeatureEncoder(TransformerMixin, BaseEstimator):
     """Hash a table's cells into a sparse matrix of ones.
 
     It takes a pandas, Polars or Dask DataFrame, an Arrow table, a dict of columns, a list of dicts
-    or a 2-D array. `fit` gives each column a role from the first 20,000 rows, and
-    `transform` finds columns by name. A value means the same in any type: `2`, `2.0` and `"02"`
+    or a 2-D array. `fit` gives each column its readings from all the rows (the first
+    200,000 of a Dask DataFrame), and `transform` finds columns by name.
+    A value means the same in any type: `2`, `2.0` and `"02"`
     agree, as do an empty cell, None and NaN.
 
     Parameters
@@ -30,7 +42,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         to make collisions rare.
     roles : dict, optional
         Roles by column name, in place of the inferred ones: `"category"`, `"count"`, `"number"`,
-        `"time"` or `"ignore"`.
+        `"linear"`, `"time"`, `"tokens"` or `"ignore"`. Only `"linear"` gives values other than 1.
     ignore : str or list of str
         Columns to leave out.
     crosses : "all", str or list
@@ -45,6 +57,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
     ----------
     recipe_ : Recipe
         The roles, crosses and width. Print it.
+    common_ : ndarray of bool or None
+        The matrix's columns that `min_count` keeps.
     feature_names_in_ : ndarray of str
     n_features_in_ : int
 
@@ -82,25 +96,33 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "FeatureEncoder":
         """Infer the recipe from the table `X`. `y` is not read."""
-        check_min_count(self.min_count)
+        options = FeatureOptions.of(
+            self.bits, self.ignore, self.roles, self.crosses, self.min_count
+        )
         if np.dtype(self.dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
         # Only a Dask DataFrame has this, and Dask is imported only for one.
         lazy = hasattr(X, "map_partitions")
         if lazy:
             from .._cluster import frames
-        recipe = infer_recipe(
-            frames.first_rows(X, SAMPLE_ROWS) if lazy else X,
-            bits=self.bits,
-            roles=self.roles,
-            ignore=self.ignore,
-            crosses=self.crosses,
-        )
-        if self.min_count > 1 and lazy:
-            recipe = frames.without_rare(recipe, X, self.min_count)
-        elif self.min_count > 1:
-            batches = as_table(X, recipe.names).to_batches(SAMPLE_ROWS)
-            recipe = without_rare(recipe, map(partial(encode, recipe), batches), self.min_count)
+        first = frames.first_rows(X, _LAZY_ROWS) if lazy else materialised(X)
+        declared = options.declared([name for name, _ in named_columns(first)], {})
+        table = as_table(first, wanted_names(declared))
+        if table.num_columns and not table.num_rows:
+            raise ValueError("the table has no rows to infer column roles from")
+        vocabularies = {
+            name: vocabulary_of(name, declared[name], table.column(name).chunks)
+            for name in table.column_names
+        }
+        purpose = Purpose(partial=lazy and len(table) == _LAZY_ROWS, dense=False)
+        recipe = infer_recipe(vocabularies, declared, options, purpose)
+        recipe = with_sizes(recipe, vocabularies, len(table))
+        recipe = replace(recipe, bits=options.bits or enough_bits(recipe))
+        self.common_ = None
+        if options.min_count > 1:
+            count = partial(_column_counts, recipe)
+            self.common_ = (frames.summed(count, X) if lazy else count(table)) >= options.min_count
+            self.common_[: len(recipe.linear)] = True
         self.recipe_ = recipe
         self.feature_names_in_ = np.array([column.name for column in recipe.columns], object)
         self.n_features_in_ = len(recipe.columns)
@@ -117,7 +139,11 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
 
             meta = scipy.sparse.csr_matrix((0, self.recipe_.width), dtype=self.dtype)
             return by_partition(self.transform, X, meta)
-        return encode(self.recipe_, as_table(X, self.recipe_.names)).to_scipy(self.dtype)
+        matrix, odd = Encoder(self.recipe_).of_table(materialised(X))
+        OddCells(odd).warn()
+        if self.common_ is not None:
+            matrix = only_entries(matrix, self.common_[matrix.indices], matrix.width)
+        return matrix.to_scipy(self.dtype)
 
     def name_features(self, X: Any, columns: Iterable[int]) -> list[str | None]:
         """Name some of the matrix's columns as `column=value`, from the rows of `X` that set them.
@@ -125,14 +151,25 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         A column that no row sets is None. Where features collide, the commonest gives the name.
         """
         check_is_fitted(self)
-        columns = list(columns)
-        census = Census(self.recipe_, columns)
-        census.add(as_table(X, self.recipe_.names))
-        names = census.names()
-        return [names[column][0][0] if column in names else None for column in columns]
+        columns, wanted = list(columns), np.zeros(self.recipe_.width)
+        if not all(0 <= column < len(wanted) for column in columns):
+            raise ValueError(f"the matrix's columns are numbered from 0 to {len(wanted) - 1}")
+        wanted[columns] = 1
+        census = Census(Encoder(self.recipe_), wanted, sys.maxsize)
+        census.add(as_table(materialised(X), self.recipe_.names))
+        names = {feature.column: feature.name for feature in reversed(census.features())}
+        return [names.get(column) for column in columns]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _column_counts(recipe: Recipe, table: Any) -> Any:
+    """How many rows set each of the matrix's columns."""
+    encoder, counts = Encoder(recipe), np.zeros(recipe.width, np.uint32)
+    for rows in as_table(table, recipe.names).to_batches(_BATCH_ROWS):
+        np.add.at(counts, encoder.encode(rows, len(rows)).matrix.indices, np.uint32(1))
+    return counts

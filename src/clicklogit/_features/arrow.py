@@ -1,75 +1,36 @@
-"""Arrow arrays as the kernels read them, and the cells that they cannot read."""
+"""Arrow arrays as the kernels read them, and what their cells mean."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._io.cells import TICKS_A_SECOND, CellError, simpler
-from .._kernels.hashing import read_values
-from .recipe import SPELLINGS, Column
+from .._io.cells import TICKS_A_SECOND, CellError, is_list, simpler
+from .._kernels.cells import Kind, Layout, may_decompose, read_values
+from .columns import Column
+from .words import composed
 
-
-class Kind(IntEnum):
-    """The kinds of value in `_kernels/cell_value.pxd`."""
-
-    MISSING = 0
-    TEXT = 1
-    INTEGER = 2
-    NEGATIVE = 3
-    LONG_INTEGER = 4
-    FRACTION = 5
-    INSTANT = 6
-    ROUNDED = 10
-    UNREADABLE = 11
-    AMBIGUOUS = 12
-
-
-# The layouts in `_kernels/arrow_cells.pxd`, by the id of Arrow's type.
-_STRING, _LARGE_STRING, _STRING_VIEW, _INT64, _UINT64, _FLOAT32, _FLOAT64, _TIMESTAMP = range(8)
 _LAYOUTS = {
-    pa.string().id: _STRING,
-    pa.binary().id: _STRING,
-    pa.large_string().id: _LARGE_STRING,
-    pa.large_binary().id: _LARGE_STRING,
-    pa.string_view().id: _STRING_VIEW,
-    pa.binary_view().id: _STRING_VIEW,
-    pa.int64().id: _INT64,
-    pa.uint64().id: _UINT64,
-    pa.float32().id: _FLOAT32,
-    pa.float64().id: _FLOAT64,
-    pa.timestamp("s").id: _TIMESTAMP,
+    pa.string().id: Layout.STRING,
+    pa.binary().id: Layout.STRING,
+    pa.large_string().id: Layout.LARGE_STRING,
+    pa.large_binary().id: Layout.LARGE_STRING,
+    pa.string_view().id: Layout.STRING_VIEW,
+    pa.binary_view().id: Layout.STRING_VIEW,
+    pa.int64().id: Layout.INT64,
+    pa.uint64().id: Layout.UINT64,
+    pa.float32().id: Layout.FLOAT32,
+    pa.float64().id: Layout.FLOAT64,
+    pa.timestamp("s").id: Layout.TIMESTAMP,
 }
 
 
-def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> CellError:
-    shown = f"column {column.name!r} holds {cell!r:.60}"
-    if kind == Kind.AMBIGUOUS:
-        first, second = (f"{column.role}:{s}" for s in SPELLINGS[column.role][1:])
-        problem = f"{shown}, which can be read two ways; train with its role as {first} or {second}"
-    elif column.role == "count":
-        problem = (
-            f"{shown}, which is not a count; write it as a whole number in plain digits, or train "
-            "with it as a number or a category"
-        )
-    elif column.role == "time":
-        problem = (
-            f"{shown}, which is not a time; write it as 2019-11-24 13:05 or as Unix time, or train "
-            "with it as a category"
-        )
-    elif column.role == "number":
-        problem = f"{shown}, which is not a {column.role}; mend it, or train with it as a category"
-    elif kind == Kind.ROUNDED:
-        problem = (
-            f"{shown}, a float that cannot be an exact id; read the column as text (in pandas, "
-            "dtype=str), or train with it as a number"
-        )
-    else:
-        problem = f"{shown}, which is not text, a number or a time"
-    return CellError(problem, row)
+def from_numpy(items: NDArray[Any]) -> pa.Array:
+    """As `pa.array`, which would import pandas."""
+    kind = pa.from_numpy_dtype(items.dtype)
+    return pa.Array.from_buffers(kind, len(items), [None, pa.py_buffer(items)])
 
 
 def shown_cell(array: pa.Array, row: int) -> Any:
@@ -96,7 +57,7 @@ def _aligned(array: pa.Array) -> pa.Array:
     return pa.concat_arrays([array]) if _address(array.buffers()[1]) % 8 else array
 
 
-def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
+def source(array: pa.Array, name: str, keep: list[Any], nfc: bool = True) -> NDArray[np.int64]:
     """The kernels' `Source` for an array. Its addresses hold while `keep` lives."""
     array.validate()
     codes = 0
@@ -106,6 +67,8 @@ def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
             keep.append(indices)
             codes = _address(indices.buffers()[1]) + 8 * indices.offset
             array = array.dictionary
+        elif is_list(array.type):
+            raise CellError(f"column {name!r} holds lists, where single values are expected")
         else:
             array = simpler(array, name)
     array = _aligned(array)
@@ -114,21 +77,38 @@ def source(array: pa.Array, name: str, keep: list[Any]) -> list[int]:
     layout = _LAYOUTS[array.type.id]
     validity, items, *texts = array.buffers()
     text = extent = 0
-    if layout == _STRING_VIEW:
+    if layout == Layout.STRING_VIEW:
         buffers = np.array([(_address(b), b.size if b else 0) for b in texts], np.int64)
         keep.append(buffers)
         text, extent = buffers.ctypes.data, len(texts)
-    elif layout == _TIMESTAMP:
+    elif layout == Layout.TIMESTAMP:
         extent = TICKS_A_SECOND[array.type.unit]
     elif texts and texts[0] is not None:
         text, extent = texts[0].address, texts[0].size
     nulls = _address(validity) if array.null_count else 0
-    return [layout, array.offset, len(array), nulls, _address(items), text, extent, codes]
+    fields = [layout, array.offset, len(array), nulls, _address(items), text, extent, codes]
+    found = np.array(fields, np.int64)
+    if nfc and may_decompose(found) and (changed := _composed(array)) is not None:
+        found[:-1] = source(changed, name, keep, nfc=False)[:-1]
+    return found
+
+
+def _composed(array: pa.Array) -> pa.Array | None:
+    """The texts in Unicode's composed form, or None if they are in it already, or damaged."""
+    try:
+        binary = array.cast(pa.large_binary())
+        binary.validate(full=True)
+    except pa.ArrowException:
+        return None
+    coded = binary.dictionary_encode()
+    texts = coded.dictionary.to_pylist()
+    changed = list(map(composed, texts))
+    return None if changed == texts else pa.array(changed, pa.large_binary()).take(coded.indices)
 
 
 @dataclass(frozen=True)
 class Values:
-    """What the cells of a column mean. They end with the first that cannot be read, if any."""
+    """What some cells mean: a `Kind`, a word that tells it from others of its kind, a number."""
 
     kinds: NDArray[np.uint8]
     words: NDArray[np.uint64]
@@ -139,24 +119,26 @@ class Values:
         kinds = self.kinds
         return (kinds > Kind.TEXT) & (kinds != Kind.INSTANT) & (kinds < Kind.UNREADABLE)
 
-    @property
-    def readable(self) -> bool:
-        return not len(self.kinds) or bool(self.kinds[-1] < Kind.UNREADABLE)
+    def count(self, kind: int) -> int:
+        return int(np.count_nonzero(self.kinds == kind))
 
 
-def values_of(array: pa.Array, column: Column) -> Values:
-    keep: list[Any] = []
-    cells = np.array(source(array, column.name, keep), np.int64)
-    n = len(array)
-    kinds, words, numbers = np.empty(n, np.uint8), np.empty(n, np.uint64), np.empty(n)
-    end = read_values(cells, column.rule, kinds, words, numbers) + 1
-    return Values(kinds[:end], words[:end], numbers[:end])
+def values_of(column: Column, *arrays: pa.Array) -> Values:
+    """The values of the arrays' cells, end to end."""
+    n, done = sum(map(len, arrays)), 0
+    found: list[Any] = [np.empty(n, np.uint8), np.empty(n, np.uint64), np.empty(n)]
+    for array in arrays:
+        keep: list[Any] = []
+        kinds, words, numbers = (each[done : done + len(array)] for each in found)
+        read_values(source(array, column.name, keep), column.rule(), kinds, words, numbers)
+        done += len(array)
+    return Values(*found)
 
 
 def finite_numbers(cells: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
     """A column in which every cell must be a number."""
     array = cells.combine_chunks()
-    values = values_of(array, Column(name, "number"))
+    values = values_of(Column(name, "number"), array)
     good = values.is_number & np.isfinite(values.numbers)
     if not good.all():
         row = int(good.argmin())

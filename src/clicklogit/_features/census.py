@@ -1,143 +1,153 @@
-"""Names for hashed columns, recovered from data, and a count of collisions."""
+"""Names for features, recovered from data, and a count of collisions."""
 
 import calendar
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._core.arrays import Floats, Ints
+from .._core.codes import pairs
+from .._core.numbering import Numbering
 from .._io.names import printable
-from .._kernels.hashing import clock
-from .arrow import Kind, Values, shown_cell, values_of
-from .encoder import Chunk, chunks
-from .recipe import Column, Recipe
+from .._kernels.cells import Kind
+from .arrow import shown_cell, values_of
+from .columns import Column
+from .encoder import Encoder, Keyed, crossed
+from .lists import flattened, item_column
+from .terms import Reading, Term
 
-_Label = str | tuple[float, float]  # a value, or the least and greatest numbers seen in a bucket
+MISSING = "(missing)"
+_HOUR = 3600 * 10**6
 
 
 @dataclass
-class _Seen:
-    members: tuple[int, ...]
-    labels: list[_Label]
-    count: int = 0
+class Feature:
+    """A feature that the data has, its matrix column and its number of rows."""
+
+    name: str
+    column: int
+    rows: int
+
+
+def label(column: Column, reading: Reading, cell: pa.Array) -> str:
+    """What a reading makes of one cell, for people: `news`, `[5, 10)`, `13h` or `Sunday`."""
+    timed = reading.kind in ("hour", "weekday")
+    values = values_of(Column(column.name, "time", column.spelling) if timed else column, cell)
+    kind, word, number = values.kinds[0], values.words[0], values.numbers[0]
+    if kind == Kind.INSTANT and timed:
+        day, hour = divmod(int(word.view(np.int64)) // _HOUR, 24)
+        return f"{hour:02}h" if reading.kind == "hour" else calendar.day_name[(day + 3) % 7]
+    if reading.kind in ("coarse", "fine") and values.is_number[0]:
+        k = int(np.array(reading.edges, np.float32).searchsorted(np.float32(number), "right"))
+        return bucket_label(reading, k)
+    if kind == Kind.MISSING or not (reading.kind == "value" or reading.kind.endswith("1")):
+        return MISSING
+    if kind in (Kind.INTEGER, Kind.NEGATIVE) and reading.kind == "value":
+        return f"{'-' if kind == Kind.NEGATIVE else ''}{word}"
+    near = "about " if reading.kind != "value" and values.is_number[0] else ""
+    return near + printable(str(shown_cell(cell, 0)).strip()[:200])
+
+
+def bucket_label(reading: Reading, bucket: int) -> str:
+    low, high = (-np.inf, *reading.edges, np.inf)[bucket : bucket + 2]
+    return f"[{low:.9g}, {high:.9g})"
+
+
+class Named:
+    """Some rows, read by an encoder, whose features can be named."""
+
+    def __init__(self, encoder: Encoder, rows: pa.RecordBatch | pa.Table) -> None:
+        self.encoder, self.n_rows, self.read = encoder, rows.num_rows, encoder.read(rows, [])
+        self._cells: dict[str, tuple[Column, pa.Array]] = {}
+        for column in encoder.recipe.used:
+            cells = rows.column(column.name)
+            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            cells = flattened(column, cells)[0] if column.is_list else cells
+            self._cells[column.name] = item_column(column), cells
+
+    def keys(self, term: Term) -> Keyed:
+        return crossed([self.read[reading] for reading in term.members], self.n_rows)
+
+    def names(self, term: Term, entries: Ints) -> list[str]:
+        """The names of some of the entries of `keys(term)`, safe to print on a terminal."""
+        places = _places(term, self.read, self.n_rows, entries)
+        parts = []
+        for reading in term.readings:
+            column, cells = self._cells[reading.column]
+            labels = (label(column, reading, cells.slice(k, 1)) for k in places[reading].tolist())
+            parts.append([f"{printable(column.name)}={each}" for each in labels])
+        return list(map(" & ".join, zip(*parts, strict=True)))
+
+
+def _places(
+    term: Term, read: Mapping[Reading, Keyed], n_rows: int, entries: Ints
+) -> dict[Reading, Ints]:
+    """For some entries of a term, the entry of each member that they were made from."""
+    first, *others = term.members
+    places, indptr = {first: np.arange(len(read[first].keys))}, read[first].indptr
+    for other in others:
+        left, right, indptr = pairs(indptr, read[other].indptr, n_rows)
+        places = {reading: own[left] for reading, own in places.items()}
+        places[other] = np.arange(len(read[other].keys))[right]
+    return {reading: own[entries] for reading, own in places.items()}
 
 
 class Census:
-    """Reads batches, counts their distinct features, and names those in the wanted columns.
+    """Reads batches, counts their distinct features, and names the `top` with the highest rank.
 
-    It holds eight bytes for each distinct feature.
+    `ranks` has a number for each matrix column; one of 0 is never named.
     """
 
-    def __init__(self, recipe: Recipe, wanted: Iterable[int] = ()) -> None:
-        self._recipe, self._plan = recipe, recipe.plan()
-        self._shift = np.uint64(64 - recipe.bits)
-        self._wanted = np.zeros(recipe.width, bool)
-        columns = np.fromiter(wanted, np.int64)
-        if ((columns < 0) | (columns >= recipe.width)).any():
-            raise ValueError(f"the matrix's columns are numbered from 0 to {recipe.width - 1}")
-        self._wanted[columns] = True
-        self._hashes = [np.empty(0, np.uint64)]
-        self._seen: dict[int, _Seen] = {}
+    def __init__(self, encoder: Encoder, ranks: Floats, top: int) -> None:
+        self._encoder, self._ranks, self._top = encoder, ranks, top
+        self._keys, self._hashed = Numbering(), Numbering()
+        self._cut = encoder.recipe.bits and Encoder(encoder.recipe.with_keys(None))
+        self._named: dict[int, tuple[str, int]] = {}  # by the key's number
+        self._least = 0.0
         self.n_rows = 0
 
-    def add(self, batch: pa.RecordBatch | pa.Table) -> None:
-        for chunk in chunks(self._recipe, batch, self._plan.n_features):
-            hashes = np.empty((self._plan.n_features, chunk.n_rows), np.uint64)
-            chunk.check(self._plan.hash_rows(chunk.sources, hashes))
-            self._name(chunk, hashes)
-            self._hashes.append(_distinct(hashes.ravel()))
-            if sum(map(len, self._hashes[1:])) > len(self._hashes[0]):
-                self._merged()
-        self.n_rows += batch.num_rows
+    def add(self, rows: pa.RecordBatch | pa.Table) -> None:
+        named, recipe = Named(self._encoder, rows), self._encoder.recipe
+        for t, term in enumerate(recipe.keyed):
+            keys = named.keys(term).keys
+            keys = np.where(keys, keys, np.uint64(recipe.average_key(term)))
+            codes, firsts = self._keys.add(keys)
+            if self._cut:
+                hashed = self._cut.columns_of(self._cut.recipe.keyed[t], keys[firsts])
+                self._hashed.add(hashed.astype(np.uint64))
+            columns = self._encoder.columns_of(term, keys[firsts])
+            ranks = (
+                np.where(columns < 0, 0, self._ranks[columns]) if len(self._ranks) else 0 * columns
+            )
+            best = np.argsort(-ranks, kind="stable")[: self._top]
+            best = best[ranks[best] > self._least]
+            found = zip(named.names(term, firsts[best]), columns[best].tolist(), strict=True)
+            self._named |= zip(codes[firsts[best]].tolist(), found, strict=True)
+            self._prune()
+        self.n_rows += rows.num_rows
+
+    def _prune(self) -> None:
+        ranked = sorted(self._named.items(), key=lambda item: -self._ranks[item[1][1]])
+        self._named = dict(ranked[: self._top])
+        if len(ranked) >= self._top > 0:
+            self._least = self._ranks[ranked[self._top - 1][1][1]]
 
     @property
     def n_features(self) -> int:
-        """The distinct features in the data, less those that the recipe drops as rare."""
-        return len(self._columns())
+        return self._keys.size
 
     @property
     def n_collisions(self) -> int:
-        """How many features landed in a column that another already had."""
-        return int(np.count_nonzero(np.diff(self._columns()) == 0))
+        """How many features landed in a hashed column that another already had."""
+        return self._keys.size - self._hashed.size if self._encoder.recipe.bits else 0
 
-    def names(self) -> dict[int, list[tuple[str, int]]]:
-        """For each wanted column in the data, its `column=value` names and their rows, most first.
-
-        The names are safe to print on a terminal.
-        """
-        used = self._recipe.used
-        named: dict[int, list[tuple[str, int]]] = {}
-        for feature, seen in sorted(self._seen.items(), key=lambda item: -item[1].count):
-            name = " & ".join(
-                f"{printable(used[i].name)}={_text(label)}"
-                for i, label in zip(seen.members, seen.labels, strict=True)
-            )
-            named.setdefault(feature >> int(self._shift), []).append((name, seen.count))
-        return named
-
-    def _merged(self) -> NDArray[np.uint64]:
-        if len(self._hashes) > 1:
-            self._hashes = [_distinct(np.concatenate(self._hashes))]
-        return self._hashes[0]
-
-    def _columns(self) -> NDArray[np.int64]:
-        columns = (self._merged() >> self._shift).astype(np.int64)
-        if not self._recipe.kept:
-            return columns
-        kept = np.unpackbits(np.frombuffer(self._recipe.kept, np.uint8), bitorder="little")
-        return columns[kept[columns] == 1]
-
-    def _name(self, chunk: Chunk, hashes: NDArray[np.uint64]) -> None:
-        used, arrays, features = chunk.columns, chunk.arrays, self._recipe.features()
-        values: dict[int, Values] = {}
-        for feature, members in enumerate(features):
-            rows = np.flatnonzero(self._wanted[hashes[feature] >> self._shift])
-            if not len(rows):
-                continue
-            values |= {i: values_of(arrays[i], used[i]) for i in members if i not in values}
-            second = feature > 0 and features[feature - 1] == members
-            rows = rows[np.argsort(hashes[feature, rows], kind="stable")]
-            for same in np.split(rows, np.flatnonzero(np.diff(hashes[feature, rows])) + 1):
-                labels = [_label(used[i], arrays[i], values[i], same, second) for i in members]
-                if second and values[members[0]].kinds[same[0]] <= Kind.TEXT:
-                    continue  # a missing time is one feature, hashed twice
-                seen = self._seen.setdefault(int(hashes[feature, same[0]]), _Seen(members, labels))
-                seen.labels = list(map(_widened, seen.labels, labels))
-                seen.count += len(same)
-
-
-def _distinct(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    ordered = np.sort(hashes)
-    return ordered[np.insert(np.diff(ordered) != 0, 0, True)[: len(ordered)]]
-
-
-def _label(
-    column: Column, array: pa.Array, values: Values, rows: NDArray[np.intp], weekday: bool
-) -> _Label:
-    row = int(rows[0])
-    kind = values.kinds[row]
-    if kind == Kind.MISSING:
-        return "(missing)"
-    if column.role == "category" and kind in (Kind.INTEGER, Kind.NEGATIVE):
-        return f"{'-' if kind == Kind.NEGATIVE else ''}{values.words[row]}"
-    if column.role == "category" or kind == Kind.TEXT:
-        return printable(str(shown_cell(array, row)).strip()[:200])
-    if column.role == "time":
-        hour, day = clock(int(kind), int(values.words[row]), float(values.numbers[row]))
-        return calendar.day_name[day] if weekday else f"{hour:02}h"
-    return float(values.numbers[rows].min()), float(values.numbers[rows].max())
-
-
-def _widened(old: _Label, new: _Label) -> _Label:
-    if isinstance(old, str) or isinstance(new, str):
-        return old
-    return min(old[0], new[0]), max(old[1], new[1])
-
-
-def _text(label: _Label) -> str:
-    if isinstance(label, str):
-        return label
-    low, high = (f"{number:.7g}" for number in label)
-    return low if low == high else f"{low}..{high}"
+    def features(self) -> list[Feature]:
+        """The named features and the linear terms, by falling rank and then by falling rows."""
+        counts: NDArray[np.int64] = self._keys.listed()[1]
+        found = [Feature(name, k, int(counts[code])) for code, (name, k) in self._named.items()]
+        for k, term in enumerate(self._encoder.recipe.linear):
+            found += [Feature(term.name, k, self.n_rows)] if self._ranks[k] and self.n_rows else []
+        return sorted(found, key=lambda each: (-self._ranks[each.column], -each.rows))[: self._top]

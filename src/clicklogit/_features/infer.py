@@ -1,101 +1,89 @@
-"""A recipe from the first rows of a table and the user's choices."""
+"""A first recipe, from the columns' distinct cells and the user's choices."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
-from .._io.names import is_unnamed, positions
-from .._io.tables import first_cells, named_columns
-from .recipe import Column, Recipe, check_bits, check_column_count, check_cross_count
-from .roles import SAMPLE_ROWS, chosen_column, guessed_column
+from .._core.threads import run_all
+from .columns import Column
+from .options import ALL_PAIRS, FeatureOptions, check_cross_count
+from .recipe import Recipe
+from .roles import Purpose, read_as
+from .terms import Reading, Term
+from .vocabulary import Vocabulary
 
-ALL_PAIRS = "all"
-_LEAST_BITS = 20
+# One weight that all the rows share needs far less penalty than one of many.
+_LINEAR_PENALTY = 0.05
+# The reading by which a column joins a cross that the user names: its finest, or its coarsest.
+_FINEST = ("value", "fine", "coarse")
+_COARSEST = ("coarse", "value", "fine")
+_LEAST_BITS, _MOST_BITS = 20, 24
 _COLUMNS_A_FEATURE = 256  # so that about one feature in 256 shares its column
 
 
 def infer_recipe(
-    sample: Any,
-    *,
-    bits: int | None = None,
-    roles: Mapping[str, str] | None = None,
-    ignore: str | Iterable[str] = (),
-    crosses: str | Iterable[str | Sequence[str]] = (),
-    most_bits: int = 24,
+    vocabularies: Mapping[str, Vocabulary],
+    declared: Mapping[str, Column | None],
+    options: FeatureOptions,
+    purpose: Purpose,
+    threads: int = 1,
 ) -> Recipe:
-    """Infer a recipe from the first `SAMPLE_ROWS` rows of a table of feature columns.
+    """A term for each reading of the `declared` columns, and the crosses that were asked for."""
+    crosses = options.named_crosses(list(declared))
+    crossed = {name for cross in crosses for name in cross}
 
-    A cross is `"all"` for all pairs, `"site:app"`, or a sequence of names. `most_bits` caps the
-    width when `bits` is None, for callers whose memory follows the width.
-    """
-    cells_by_column = named_columns(sample)
-    names = [name for name, _ in cells_by_column]
-    check_column_count(len(names))
-    bits = None if bits is None else check_bits(bits)
+    def read(name: str) -> tuple[Column, list[Reading]]:
+        if (column := declared[name]) and column.role == "ignore":
+            return column, []
+        return read_as(vocabularies[name], column, purpose, name in crossed)
 
-    if roles is not None and not isinstance(roles, Mapping):
-        raise ValueError(f"roles must be a dict from column names to roles, not {roles!r}")
-    ignored = _found(_listed(ignore), names)
-    chosen = dict(zip(_found(roles or (), names), map(str, (roles or {}).values()), strict=True))
-    for name in ignored:
-        if chosen.setdefault(name, "ignore") != "ignore":
-            raise ValueError(f"column {name!r} is both ignored and given a role")
-    wanted = _listed(crosses)
-    check_cross_count(len(wanted))
-    all_pairs = any(isinstance(cross, str) and cross == ALL_PAIRS for cross in wanted)
-    joined = _named_crosses(wanted, names)
-    crossed = {name for cross in joined for name in cross}
+    found = {column.name: (column, own) for column, own in run_all(read, declared, threads)}
+    columns = tuple(column for column, _ in found.values())
+    terms = []
+    for _, readings in found.values():
+        # A column's readings share the prior variance that a category has alone.
+        share = float(sum(not reading.is_linear for reading in readings))
+        for reading in readings:
+            penalty = _LINEAR_PENALTY if reading.is_linear else share
+            terms.append(Term((reading,), penalty if purpose.rich else 1.0))
+    if not terms:
+        raise ValueError(f"no column is left to make features from\n{Recipe(columns, ())}".strip())
 
-    columns: dict[str, Column] = {}
-    sizes: dict[str, int] = {}
-    n_rows = 0
-    for name, cells in cells_by_column:
-        if chosen.get(name) == "ignore":
-            columns[name] = Column(name, "ignore")
-        elif is_unnamed(name) and name not in chosen and name not in crossed:
-            columns[name] = Column(name, "ignore", reason="no name")
-        else:
-            array = first_cells(cells, name, SAMPLE_ROWS)
-            n_rows = len(array)
-            if not n_rows:
-                raise ValueError("the table has no rows to infer column roles from")
-            if name not in chosen:
-                columns[name], sizes[name] = guessed_column(name, array)
-            if name in chosen or (name in crossed and columns[name].role == "ignore"):
-                columns[name], sizes[name] = chosen_column(
-                    name, chosen.get(name, "category"), array
-                )
+    def joins_by(name: str, kinds: tuple[str, ...]) -> Reading | None:
+        column, readings = found[name]
+        by_kind = {reading.kind: reading for reading in readings}
+        wanted = ("hour",) if column.role == "time" else kinds
+        return next((by_kind[kind] for kind in wanted if kind in by_kind), None)
 
-    used = [name for name, column in columns.items() if column.n_features]
-    positions(used, names)  # refuses a name that is there twice
-    if all_pairs:
-        check_cross_count(math.comb(len(used), 2))
-        joined = [*combinations(used, 2), *joined]
-    joined = list({tuple(sorted(cross)): cross for cross in joined}.values())
-    if bits is None:
-        n_features = sum(sizes[name] for name in used) + sum(
-            min(math.prod(sizes.get(name, 1) for name in cross), n_rows) for cross in joined
-        )
-        bits = min(max((_COLUMNS_A_FEATURE * n_features).bit_length(), _LEAST_BITS), most_bits)
-    return Recipe(tuple(columns.values()), bits, tuple(joined))
+    wanted = [(c, kinds) for c in crosses for kinds in (_FINEST, _COARSEST)[: 1 + purpose.rich]]
+    if (ALL_PAIRS,) in options.crosses:
+        names = [name for name in found if joins_by(name, _FINEST)]
+        check_cross_count(math.comb(len(names), 2))
+        wanted = [*((pair, _FINEST) for pair in combinations(names, 2)), *wanted]
+    joined = {}
+    for cross, kinds in wanted:
+        members = [own for name in cross if (own := joins_by(name, kinds))]
+        for name in set(cross) - {reading.column for reading in members}:
+            kind = "ignored" if found[name][0].role == "ignore" else "linear"
+            raise ValueError(f"the cross {list(cross)} uses the {kind} column {name!r}")
+        joined[frozenset(members)] = Term(tuple(members))
+    return Recipe(columns, (*terms, *joined.values()))
 
 
-def _listed(items: str | Iterable | None) -> list:
-    return [items] if isinstance(items, str) else [] if items is None else list(items)
+def with_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary], n_rows: int) -> Recipe:
+    """The recipe with about how many features each term has in these rows."""
+
+    def size(reading: Reading) -> int:
+        others = {"hour": 24, "weekday": 7}.get(reading.kind, len(reading.edges) + 1)
+        return len(vocabularies[reading.column]) if reading.kind == "value" else others
+
+    sizes = (min(math.prod(map(size, term.readings)), n_rows) for term in recipe.terms)
+    terms = (replace(term, size=n) for term, n in zip(recipe.terms, sizes, strict=True))
+    return replace(recipe, terms=tuple(terms))
 
 
-def _found(wanted: Iterable[object], names: list[str]) -> list[str]:
-    """The table's own spelling of each wanted name."""
-    return [names[i] for i in positions([str(name) for name in wanted], names)]
-
-
-def _named_crosses(wanted: list[str | Sequence[str]], names: list[str]) -> list[tuple[str, ...]]:
-    crosses = [
-        cross.split(":") if isinstance(cross, str) else [str(name) for name in cross]
-        for cross in wanted
-        if not (isinstance(cross, str) and cross == ALL_PAIRS)
-    ]
-    members = list(dict.fromkeys(name for cross in crosses for name in cross))
-    found = dict(zip(members, _found(members, names), strict=True))
-    return [tuple(found[name] for name in cross) for cross in crosses]
+def enough_bits(recipe: Recipe) -> int:
+    """The width at which terms of these sizes seldom collide."""
+    bits = (_COLUMNS_A_FEATURE * sum(term.size for term in recipe.terms)).bit_length()
+    return min(max(bits, _LEAST_BITS), _MOST_BITS)

@@ -23,7 +23,9 @@ _TRUTHS = {"false": 0.0, "true": 1.0}
 _MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "null", "\\n", "?"])
 _WHOLE = re.compile(r"([-+]?[0-9]{1,18})(?:[.,]0{0,2}|\.0+)?")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_HINT = "if it is a class, list them all with --classes"
+_DENIAL = re.compile(r"(didnot|didnt|without|never|not|non|no|un)(.+)")
+_EVENT = re.compile(r"click|conver|purchas|buy|bought|install|subscri|engag|respon|accept")
+_HINT = "if it is a class, list them all with `classes=`"
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class Classes:
         sides = [_SIDES.get(name, -1) for name in self.names]
         if sorted(sides) == [0, 1]:
             self._numbers |= {name: sides.index(side) for name, side in _SIDES.items()}
+        self._met: set[Class] = set()
         folded = Counter(str(name).casefold() for name in self.names)
         self._any_case = {
             str(name).casefold(): number
@@ -136,13 +139,14 @@ class Classes:
         """Each row's class number. A label of no class is an error."""
         names = [class_of(text) for text in labels.texts]
         found = [self.number(name) for name in names]
+        self._met.update(names)
         for code, (name, number) in enumerate(zip(names, found, strict=True)):
-            # Either may stand for the other, but side by side they mean different things.
-            clash = name in (0, -1) and name not in self.names and 0 in names and -1 in names
+            # Either may stand for the other, but in one log they mean different things.
+            clash = name in (0, -1) and name not in self.names and self._met >= {0, -1}
             if number is None or clash:
                 problem = _unusable(labels.texts[code]) or (
                     f"the label {quoted_text(labels.texts[code])} is not one of the classes "
-                    f"{listed(self.names)}; to train with more, list them all with --classes"
+                    f"{listed(self.names)}; to train with more, list them all with `classes=`"
                 )
                 raise batch.fault(labels.first_row(code), labels.column, problem)
         return np.array(found, np.int32)[labels.codes]
@@ -156,6 +160,15 @@ def _unusable(text: str) -> str | None:
     return None
 
 
+def _clickiness(name: str, other: str) -> int:
+    """1 for a name of the wanted event, -1 for the denial of one or of the other name, or 0."""
+    if denied := _DENIAL.fullmatch(name):
+        rests = [name[k:] for k in (2, 3, denied.start(2))]
+        if any(_EVENT.search(rest) or (rest and rest[:4] in other) for rest in rests):
+            return -1
+    return int(bool(_EVENT.search(name)))
+
+
 class Tally:
     """The labels met so far, from which the classes are worked out."""
 
@@ -164,7 +177,6 @@ class Tally:
         self._places: dict[Class, str] = {}
         self._texts: dict[Class, str] = {}
         self._numbers: dict[Class, int] = {}
-        self._files: dict[Class, set[str]] = {0: set(), -1: set()}
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -187,7 +199,6 @@ class Tally:
                 self._texts[name] = labels.texts[code]
                 self._numbers[name] = len(self._numbers)
             self._counts[name] += counts[code]
-            self._files.get(name, set()).add(batch.file)
         return np.array([self._numbers[name] for name in names], np.int32)[labels.codes]
 
     def absorb(self, later: "Tally") -> None:
@@ -198,28 +209,31 @@ class Tally:
             raise ValueError(f"the files have more than the limit of {MAX_CLASSES:,} classes")
         self._places, self._texts = later._places | self._places, later._texts | self._texts
         self._counts += later._counts
-        for name, files in later._files.items():
-            self._files[name] |= files
 
     def renumbering(self, classes: Classes) -> NDArray[np.int32]:
         """The class number for each of the numbers that `add` gave."""
         return np.array([classes.number(name) for name in self._numbers], np.int32)
 
     def classes(self) -> Classes:
-        """The classes, sorted. One side of a usual pair, such as 0 or true, implies the other."""
+        """The classes, sorted, but of two the click last. One side of a usual pair implies both."""
         names = list(self._numbers)
-        if all(name in _SIDES for name in names) and not self._files[0] & self._files[-1]:
+        if all(name in _SIDES for name in names) and not (0 in names and -1 in names):
             pair = max(PAIRS, key=lambda pair: sum(name in names for name in pair))
             return Classes(self._texts.get(name, name) for name in pair)
         if len(names) == 1:
             raise ValueError(
                 f"every label read is {listed(names)}, and a model needs two classes; "
-                "if the others come later, list them all with --classes"
+                "if the others come later, list them all with `classes=`"
             )
         if odd := self._odd_one():
             name, problem = odd
             raise ValueError(f"{self._places[name]}: the label {listed([name])} {problem}; {_HINT}")
-        return Classes(self._texts[name] for name in sorted(names))
+        names.sort()
+        if len(names) == 2:
+            first, second = (re.sub(r"[\W_]", "", str(name).casefold()) for name in names)
+            if _clickiness(first, second) > _clickiness(second, first):
+                names.reverse()
+        return Classes(self._texts[name] for name in names)
 
     def _odd_one(self) -> tuple[Class, str] | None:
         """A label that is more likely a slip than a class, and why."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .atomic import replacing
 
-VERSION = 1
+VERSION = 2
 MAX_HEADER_BYTES = 1 << 26
 
 _MAGIC = b"\x89CLK\r\n\x1a\n"
@@ -47,8 +47,8 @@ def write(
         file.write(_CHECKSUM.pack(checksum))
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
-    """The fields and read-only arrays. Memory follows the file's real size, never what it says."""
+def read(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any], Arrays]:
+    """The version, fields and read-only arrays. Memory follows the real size, not a claimed one."""
     name = os.fspath(path)
     with open(path, "rb") as file:
         prefix = file.read(_PREFIX.size)
@@ -78,7 +78,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
         if version < 1 or header_size % 8 or header_size > min(len(body), MAX_HEADER_BYTES):
             raise ValueError("its version or its header's size is impossible")
         fields = json.loads(bytes(body[:header_size]))
-        return fields, _arrays(fields["arrays"], body[header_size:])
+        return version, fields, _arrays(fields["arrays"], body[header_size:])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path, error) from None
 

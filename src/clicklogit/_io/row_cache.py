@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._core.codes import Codes
 from .._core.matrix import Matrix, checked_matrix
 
 MEMORY_BYTES = 1 << 30
@@ -15,11 +16,13 @@ MEMORY_BYTES = 1 << 30
 class GrowingArray:
     """An array built by appending, and never copied whole in memory.
 
-    Past MEMORY_BYTES it lives in a temporary file that has no name, so the system frees the
-    space however the process ends.
+    Past its share of MEMORY_BYTES, as one of `n_arrays`, it lives in a temporary file that has no
+    name, so the system frees the space however the process ends.
     """
 
-    def __init__(self, dtype: DTypeLike) -> None:
+    def __init__(self, dtype: DTypeLike, n_arrays: int = 1) -> None:
+        # A smaller share would only use up the files that a process may have open.
+        self._limit = MEMORY_BYTES // min(n_arrays, 128)
         self.dtype = np.dtype(dtype)
         self.size = 0
         self._store: IO[bytes] = io.BytesIO()
@@ -28,7 +31,7 @@ class GrowingArray:
         self.size += len(items)
         try:
             store = self._store
-            if isinstance(store, io.BytesIO) and self.size * self.dtype.itemsize > MEMORY_BYTES:
+            if isinstance(store, io.BytesIO) and self.size * self.dtype.itemsize > self._limit:
                 self._store = tempfile.TemporaryFile(prefix="clicklogit-")  # noqa: SIM115
                 self._store.write(store.getbuffer())
             self._store.write(np.ascontiguousarray(items, self.dtype).data)
@@ -43,6 +46,34 @@ class GrowingArray:
             return np.frombuffer(self._store.getbuffer(), self.dtype)
         with self._store:  # the map keeps the file alive
             return np.asarray(np.memmap(self._store, self.dtype, "r", shape=self.size))
+
+
+class CodeCache:
+    """The `Codes` of consecutive rows, in the narrowest type that holds them."""
+
+    def __init__(self, n_arrays: int) -> None:
+        self._n_arrays, self._size = n_arrays, 0
+        self._codes = GrowingArray(np.uint8, n_arrays)
+        self._indptr: GrowingArray | None = None
+
+    def append(self, codes: Codes) -> None:
+        self._size = codes.size
+        dtype = (
+            np.uint8 if codes.size <= 1 << 8 else np.uint16 if codes.size <= 1 << 16 else np.int32
+        )
+        if dtype != self._codes.dtype:
+            narrow, self._codes = self._codes.finish(), GrowingArray(dtype, self._n_arrays)
+            self._codes.append(narrow)
+        if self._indptr is None and codes.indptr is not None:
+            self._indptr = GrowingArray(np.int64, self._n_arrays)
+            self._indptr.append(np.arange(self._codes.size + 1))
+        if self._indptr is not None:
+            self._indptr.append(codes.ends()[1:] + self._codes.size)
+        self._codes.append(codes.codes)
+
+    def finish(self) -> Codes:
+        indptr = self._indptr.finish() if self._indptr else None
+        return Codes(self._codes.finish(), self._size, indptr)
 
 
 class RowCache:

@@ -2,11 +2,9 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from .cell_text cimport CATEGORY, Rule, text_value
+from .cell_text cimport text_value
+from .cell_time cimport timed
 from .cell_value cimport (
-    MISSING,
-    UNREADABLE,
-    Value,
     double_value,
     instant_value,
     integer_value,
@@ -14,28 +12,20 @@ from .cell_value cimport (
     single_value,
     wordy_value,
 )
-
-
-cdef enum:
-    STRING = 0
-    LARGE_STRING = 1
-    STRING_VIEW = 2
-    INT64 = 3
-    UINT64 = 4
-    FLOAT32 = 5
-    FLOAT64 = 6
-    TIMESTAMP = 7
-
-
-cdef struct Source:  # a row of int64; an address is 0 where there is no such buffer
-    int64_t layout
-    int64_t offset
-    int64_t length
-    int64_t validity
-    int64_t items  # values, string offsets or string views
-    int64_t text  # characters; for views, an (address, size) pair for each buffer
-    int64_t extent  # the number of those characters or pairs; a timestamp's ticks a second
-    int64_t codes  # for a dictionary, each row's int64 position in it, or -1
+from .cells cimport (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    LARGE_STRING,
+    MISSING,
+    STRING,
+    STRING_VIEW,
+    UINT64,
+    UNREADABLE,
+    Rule,
+    Source,
+    Value,
+)
 
 
 cdef inline bint is_valid(const Source* source, int64_t i) noexcept nogil:
@@ -62,6 +52,10 @@ cdef inline Value view_value(const Source* source, int64_t i, const Rule* rule) 
 
 
 cdef inline Value cell_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
+    return timed(stored_value(source, row, rule), rule)
+
+
+cdef inline Value stored_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
     cdef int64_t i = row
     cdef const int64_t* wide = <const int64_t*>source.items
     cdef const int32_t* narrow = <const int32_t*>source.items
@@ -84,9 +78,7 @@ cdef inline Value cell_value(const Source* source, int64_t row, const Rule* rule
     if source.layout == UINT64:
         return integer_value(<uint64_t>wide[i], False)
     if source.layout == FLOAT32:
-        return single_value(
-            (<const float*>source.items)[i], rule.exact_below, rule.role == CATEGORY
-        )
+        return single_value((<const float*>source.items)[i], rule.exact_below, rule.exact)
     if source.layout == FLOAT64:
         return double_value((<const double*>source.items)[i], rule.exact_below)
     return instant_value(wide[i], source.extent)

@@ -5,15 +5,8 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
-from .cell_value cimport (
-    LONG_INTEGER,
-    ROUNDED,
-    UNREADABLE,
-    Value,
-    double_value,
-    integer_value,
-    wordy_value,
-)
+from .cell_value cimport double_value, integer_value, wordy_value
+from .cells cimport LONG_INTEGER, ROUNDED, UNREADABLE, Value
 from .words cimport digest
 
 
@@ -77,7 +70,7 @@ cdef inline int64_t read_fraction(Cursor* text, Decimal* decimal) noexcept nogil
     cdef const uint8_t* taken = text.at
     while at_digit(text):
         text.at += 1
-        if text.at[-1] != c'0':
+        if (text.at - 1)[0] != c'0':
             decimal.whole = False
             while taken < text.at:
                 append_digit(decimal, taken[0] - c'0')

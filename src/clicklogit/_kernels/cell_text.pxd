@@ -1,53 +1,44 @@
-# What a cell of text means in a column of a given role.
+# What a cell of text means under a column's rule.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp
 
-from .cell_number cimport Cursor, parse_number, read_sign
+from .cell_number cimport Cursor, parse_number, read_field, read_sign
 from .cell_time cimport (
     DAY_THEN_MONTH,
     ISO_ONLY,
     MONTH_THEN_DAY,
-    YEAR_FIRST,
+    UNAMBIGUOUS,
     parse_instant,
     skip_word,
 )
-from .cell_value cimport (
+from .cell_value cimport double_value, integer_value, is_number, wordy_value
+from .cells cimport (
     AMBIGUOUS,
+    DAY_FIRST,
+    DECIMAL_COMMA,
     FRACTION,
     INTEGER,
     MISSING,
+    MONTH_FIRST,
+    ROUNDED,
     TEXT,
+    THOUSANDS_COMMA,
     UNREADABLE,
+    Rule,
     Value,
-    double_value,
-    integer_value,
-    wordy_value,
 )
-from .words cimport all_digits, any_punctuation, digest, eight_digits, word_at, zero_padded
-
-
-cdef enum:
-    CATEGORY = 0
-    COUNT = 1
-    NUMBER = 2
-    TIME = 3
-
-# Which of the two readings of `1,234`, or of `03/04/2020`, a column uses.
-cdef enum:
-    UNKNOWN_SPELLING = 0
-    FIRST_SPELLING = 1  # decimal comma; day first
-    SECOND_SPELLING = 2  # thousands comma; month first
-
-
-cdef struct Rule:
-    uint64_t seed
-    int role
-    int spelling
-    double centre
-    double scale
-    double exact_below
+from .words cimport (
+    all_digits,
+    any_punctuation,
+    digest,
+    double_bits,
+    eight_digits,
+    mix,
+    word_at,
+    zero_padded,
+)
 
 
 cdef inline bint means_missing(const uint8_t* text, int64_t size) noexcept nogil:
@@ -79,10 +70,10 @@ cdef inline bint is_word(Cursor text, const char* capitals, int size) noexcept n
     return text.end - text.at == size and skip_word(&text, capitals, size)
 
 
-cdef inline Value either(Value first, Value second, int spelling) noexcept nogil:
-    """Choose between two readings of one cell."""
-    if spelling != UNKNOWN_SPELLING:
-        return first if spelling == FIRST_SPELLING else second
+cdef inline Value either(Value first, Value second, bint is_first, bint is_second) noexcept nogil:
+    """Choose between two ways to read one cell."""
+    if is_first or is_second:
+        return first if is_first else second
     if first.kind == UNREADABLE:
         return second
     if second.kind == UNREADABLE or (first.kind == second.kind and first.word == second.word):
@@ -90,35 +81,45 @@ cdef inline Value either(Value first, Value second, int spelling) noexcept nogil
     return wordy_value(AMBIGUOUS, 0)
 
 
-cdef inline Value parse_measure(Cursor text, const Rule* rule) noexcept nogil:
-    """Read a cell of a column that is no category, in every spelling that people use."""
-    cdef Value value = parse_number(text, c'.', 0, False)
-    cdef int sign
-    if value.kind != UNREADABLE:
-        return value
-    if rule.role == TIME:
-        value = parse_instant(text, YEAR_FIRST)
-        if value.kind != UNREADABLE:
-            return value
-        return either(
-            parse_instant(text, DAY_THEN_MONTH), parse_instant(text, MONTH_THEN_DAY), rule.spelling
-        )
-    value = either(
-        parse_number(text, c',', c'.', False), parse_number(text, c'.', c',', False), rule.spelling
+cdef inline Value parse_amount(Cursor text, int spelling) noexcept nogil:
+    """Read a number with commas, or infinity."""
+    cdef Value value = either(
+        parse_number(text, c',', c'.', False), parse_number(text, c'.', c',', False),
+        spelling == DECIMAL_COMMA, spelling == THOUSANDS_COMMA,
     )
-    sign = read_sign(&text)
+    cdef int sign = read_sign(&text)
     if is_word(text, "INF", 3) or is_word(text, "INFINITY", 8):
         return double_value(-INFINITY if sign < 0 else INFINITY, INFINITY)
     return value
 
 
-cdef inline Value suited(Value value, int role) noexcept nogil:
-    """Refuse a number that its role would misread.
+cdef inline Value parse_text(Cursor text, const Rule* rule) noexcept nogil:
+    """Read a number or a time: in a category only where that cannot merge two ids."""
+    cdef Value value = parse_number(text, c'.', 0, not (rule.numbers or rule.times))
+    if value.kind == UNREADABLE and rule.numbers:
+        value = parse_amount(text, rule.spelling)
+    if value.kind == UNREADABLE:
+        value = parse_instant(text, UNAMBIGUOUS if rule.times else ISO_ONLY)
+    if value.kind == UNREADABLE and rule.times:
+        value = either(
+            parse_instant(text, DAY_THEN_MONTH), parse_instant(text, MONTH_THEN_DAY),
+            rule.spelling == DAY_FIRST, rule.spelling == MONTH_FIRST,
+        )
+    return value
 
-    `2.444` in a count may mean 2,444. A time before 1973 is a spreadsheet's day, or `20191124`.
-    """
-    if (role == COUNT and value.kind == FRACTION) or (role == TIME and 0 < value.number < 1e8):
-        value.kind = UNREADABLE
+
+cdef inline Value as_rounded(Cursor text) noexcept nogil:
+    """Read `1.20201E+17`, which is what a spreadsheet leaves of an id of 12 digits or more."""
+    cdef Cursor tail = Cursor(text.end - 2, text.end)
+    cdef int64_t size = text.end - text.at
+    cdef int exponent
+    cdef Value value
+    if size < 5 or text.at[size - 3] != c'+' or read_field(&tail, 2, &exponent) != 2:
+        return wordy_value(UNREADABLE, 0)
+    value = parse_number(text, c',' if text.at[1] == c',' else c'.', 0, False)
+    if not (is_number(value) and exponent >= 11 and exponent > size - 6):
+        return wordy_value(UNREADABLE, 0)
+    value.kind, value.word = ROUNDED, double_bits(value.number)
     return value
 
 
@@ -130,37 +131,46 @@ cdef inline Value any_text_value(
     const uint8_t* start, int64_t size, int64_t room, const Rule* rule
 ) noexcept nogil:
     cdef Value value
-    cdef int64_t i
     while size and is_space(start[0]):
         start, size, room = start + 1, size - 1, room - 1
     while size and is_space(start[size - 1]):
         size -= 1
-    if means_missing(start, size):
-        return wordy_value(MISSING, 0)
     cdef Cursor text = Cursor(start, start + size)
-    if is_word(text, "TRUE", 4) or is_word(text, "FALSE", 5):
-        return integer_value(size == 4, False)
+    if means_missing(start, size) or (not rule.version1 and size == 2 and is_null(start)):
+        return wordy_value(MISSING, 0)
+    if is_word(text, "TRUE", 4) or (rule.truths and is_word(text, "T", 1)):
+        return integer_value(1, False)
+    if is_word(text, "FALSE", 5) or (rule.truths and is_word(text, "F", 1)):
+        return integer_value(0, False)
+    if start[0] > c'9' and not (rule.numbers or rule.times):
+        return wordy_value(TEXT, digest(start, size, room))
 
-    if rule.role != CATEGORY:
-        value = parse_measure(text, rule)
-        if value.kind != UNREADABLE or start[0] == c'#':  # as a spreadsheet's errors start
-            return value
-        # A word such as `unknown` is a value of its own. Anything with digits is a mistake,
-        # and what is not ASCII may be another script's digits.
-        for i in range(size):
-            if c'0' <= start[i] <= c'9' or start[i] >= 0x80:
-                return value
-    elif start[0] <= c'9':
-        value = parse_number(text, c'.', 0, True)
-        if value.kind == UNREADABLE:
-            value = parse_instant(text, ISO_ONLY)
-        if value.kind != UNREADABLE:
-            return value
-    return wordy_value(TEXT, digest(start, size, room))
+    value = wordy_value(UNREADABLE, 0) if rule.version1 else as_rounded(text)
+    if value.kind == UNREADABLE:
+        value = parse_text(text, rule)
+    if value.kind == FRACTION and rule.zeros:
+        value.word ^= mix(closing_zeros(start, size))
+    return wordy_value(TEXT, digest(start, size, room)) if value.kind == UNREADABLE else value
+
+
+cdef inline bint is_null(const uint8_t* text) noexcept nogil:
+    """As PostgreSQL, MySQL and Hive write it."""
+    return text[0] == c'\\' and text[1] == c'N'
+
+
+cdef inline uint64_t closing_zeros(const uint8_t* text, int64_t size) noexcept nogil:
+    """How many zeros end a fraction's digits. Those of an exponent do not count."""
+    cdef uint64_t zeros = 0
+    cdef int64_t i
+    for i in range(size):
+        if text[i] & 0xDF == c'E':
+            return 0
+        zeros = zeros + 1 if text[i] == c'0' else 0
+    return zeros
 
 
 cdef inline bint quick_text_value(
-    const uint8_t* text, int64_t size, int64_t room, int role, Value* value
+    const uint8_t* text, int64_t size, int64_t room, bint category, Value* value
 ) noexcept nogil:
     """Read what fills click logs: empty cells, small integers and ids. False for anything else."""
     cdef uint64_t head
@@ -173,7 +183,7 @@ cdef inline bint quick_text_value(
         value[0] = wordy_value(INTEGER * (size != 0), eight_digits(head))
         value.number = <double><int64_t>value.word
         return size <= 8
-    if role != CATEGORY or size <= 5 or any_punctuation(head) or text[size - 1] <= c' ':
+    if not category or size <= 5 or any_punctuation(head) or text[size - 1] <= c' ':
         return False
     value[0] = wordy_value(TEXT, digest(text, size, room))
     return True
@@ -183,6 +193,6 @@ cdef inline Value text_value(
     const uint8_t* text, int64_t size, int64_t room, const Rule* rule
 ) noexcept nogil:
     cdef Value value
-    if quick_text_value(text, size, room, rule.role, &value):
+    if quick_text_value(text, size, room, not (rule.numbers or rule.times), &value):
         return value
     return any_text_value(text, size, room, rule)

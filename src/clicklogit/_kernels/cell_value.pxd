@@ -3,30 +3,12 @@
 from libc.math cimport fabs, rint
 from libc.stdint cimport int64_t, uint64_t
 
+from .cells cimport FRACTION, INSTANT, INTEGER, MISSING, NEGATIVE, ROUNDED, Value
 from .words cimport double_bits
 
 
-# The numbers up to WEEKDAY go into the hash, so saved models depend on them.
-cdef enum:
-    MISSING = 0
-    TEXT = 1
-    INTEGER = 2
-    NEGATIVE = 3
-    LONG_INTEGER = 4
-    FRACTION = 5
-    INSTANT = 6
-    BUCKET = 7
-    HOUR = 8
-    WEEKDAY = 9
-    ROUNDED = 10  # a float too large to tell one integer from the next
-    UNREADABLE = 11
-    AMBIGUOUS = 12
-
-
-cdef struct Value:
-    int kind
-    uint64_t word  # with the kind, the value's identity
-    double number
+cdef inline bint is_number(Value value) noexcept nogil:
+    return INTEGER <= value.kind <= FRACTION or value.kind == ROUNDED
 
 
 cdef inline Value wordy_value(int kind, uint64_t word) noexcept nogil:

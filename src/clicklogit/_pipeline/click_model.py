@@ -3,27 +3,32 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats
-from .._core.matrix import MAX_WIDTH, Matrix, as_matrix
+from .._core.matrix import Matrix
 from .._core.model import Model
-from .._core.rows import MAX_CLASSES, score_count
+from .._core.rows import checked_offsets, score_count
 from .._features.arrow import finite_numbers
-from .._features.encoder import encode
+from .._features.encoder import Encoder
+from .._features.faults import OddCells
+from .._features.numbered import Numbered, NumberedScorer
 from .._features.one_row import RowScorer, named_cells
+from .._features.options import FeatureOptions
 from .._features.recipe import Recipe
 from .._io import model_file
-from .._io.tables import as_table
+from .._io.batch import LABEL
+from .._io.tables import as_table, materialised
 from .._solvers.settings import Settings
+from . import schema, version1
+from .targets import TargetOptions
+from .weights import check_size
 
-MAX_WEIGHTS = 2**33
 _TEXT_FIELDS = ("label", "weight", "impressions", "offset", "format")
 
 
@@ -39,7 +44,7 @@ class ClickModel:
     recipe : Recipe or None
         How a table becomes features; print it. None for a model of numbered features (LIBSVM).
     model : Model
-        The weights: `coef`, with a row for each feature column, and `intercept`.
+        The weights: `coef`, with a row for each of the recipe's matrix columns, and `intercept`.
     classes : tuple
         The classes. Of two, the second is the click.
     label, weight, impressions, offset : str or None
@@ -53,6 +58,8 @@ class ClickModel:
         Facts about the fit, in JSON's types.
     stream : dict of arrays or None
         A streaming solver's state, to resume from.
+    features : FeatureOptions
+        What the user said about features.
 
     Examples
     --------
@@ -77,9 +84,10 @@ class ClickModel:
     class_weights: tuple[float, ...] | str | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     stream: dict[str, NDArray[Any]] | None = None
+    features: FeatureOptions = field(default_factory=FeatureOptions)
 
     def __post_init__(self) -> None:
-        _check_size(self.recipe, self.model.width, self.classes)
+        check_size(self.recipe, self.model.width, self.classes)
         if self.model.n_scores != score_count(len(self.classes)):
             raise ValueError(f"the weights are not those of {len(self.classes)} classes")
         for name in _TEXT_FIELDS:
@@ -127,6 +135,8 @@ class ClickModel:
                 f"the probabilities of {type(estimator).__name__} are not the sigmoid or softmax "
                 "of its coefficients, so a ClickModel would not reproduce them"
             )
+        if encoder is not None and encoder.common_ is not None:
+            coef[~encoder.common_] = 0
         return joined
 
     @property
@@ -146,11 +156,22 @@ class ClickModel:
         offset : array-like, optional
             A term added to each score. By default, the offset column if training had one.
         """
-        if self.recipe is None:
-            return self.model.probabilities(self.fit_width(as_matrix(table)), offset)
-        matrix = encode(self.recipe, as_table(table, self.recipe.names))
+        if self.recipe is not None:
+            table = materialised(table)
+        if type(table) is list and self.recipe and set(map(type, table)) <= {dict}:
+            assert isinstance(self._scorer, RowScorer)
+            if offset is None and self.offset is not None:
+                offset = [_one_number(row, self.offset) for row in table]
+            if offset is None or len(self.classes) == 2:
+                offsets = checked_offsets(0.0 if offset is None else offset, len(table), 1)
+                assert offsets is not None
+                probabilities, odd = self._scorer.of_rows(table, offsets.ravel())
+                OddCells(odd).warn()
+                return probabilities
+        matrix, odd = self.encoder.of_table(table)
         if offset is None and self.offset is not None:
             offset = finite_numbers(as_table(table, [self.offset]).column(0), self.offset)
+        OddCells(odd).warn()
         return self.model.probabilities(matrix, offset)
 
     def predict(self, table: Any, offset: Any = None) -> NDArray[Any]:
@@ -168,72 +189,36 @@ class ClickModel:
         """
         if not hasattr(row, "items"):
             raise TypeError(f"predict_one takes a dict, not a {type(row).__name__}")
-        if self.recipe is None:
-            given = self._numbered_probabilities(row)
-        else:
-            offset = 0.0 if self.offset is None else _one_number(row, self.offset)
-            given = self._scorer.probabilities(row, offset)
+        offset = 0.0 if self.offset is None else _one_number(row, self.offset)
+        given = self._scorer.probabilities(row, offset)
         return given if len(self.classes) == 2 else dict(zip(self.classes, given, strict=True))
-
-    def fit_width(self, matrix: Matrix) -> Matrix:
-        """A matrix of numbered features at this model's width: those beyond it add nothing."""
-        indptr, indices, values = matrix.indptr, matrix.indices, matrix.values
-        if matrix.width > self.model.width:
-            known = indices < self.model.width
-            indptr = np.append(0, np.cumsum(known, dtype=np.int64))[indptr]
-            indices, values = indices[known], None if values is None else values[known]
-        return Matrix(indptr, indices, values, self.model.width)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file already at `path` stays as it was."""
-        weights = self.model.coef.reshape(-1)
-        places = np.flatnonzero(weights != 0)
-        arrays = {
-            "positions": places.astype(np.uint32 if weights.size <= 2**32 else np.uint64),
-            "weights": weights[places].astype(np.float64, copy=False),
-            "intercept": self.model.intercept.astype(np.float64),
-        }
-        _check_finite(arrays)
-        header = {
-            "recipe": self.recipe and self.recipe.to_dict(),
-            "width": self.model.width,
-            "classes": self.classes,
-            **{name: getattr(self, name) for name in _TEXT_FIELDS},
-            "settings": self.settings and asdict(self.settings),
-            "class_weights": self.class_weights,
-            "summary": self.summary,
-        }
-        arrays |= {f"stream.{name}": array for name, array in (self.stream or {}).items()}
-        model_file.write(path, header, arrays)
+        model_file.write(path, *schema.stored(vars(self)))
 
     def __repr__(self) -> str:
         reads = "numbered features" if self.recipe is None else f"{len(self.recipe.used)} columns"
-        return f"<ClickModel: {reads}, {len(self.classes)} classes, width {self.model.width:,}>"
+        return f"<ClickModel: {reads}, {len(self.classes)} classes, {self.model.width:,} weights>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out the cached scorer, which holds pointers.
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
-    @cached_property
-    def _scorer(self) -> RowScorer:
-        assert self.recipe is not None
-        return RowScorer(self.recipe, self.model)
+    @property
+    def targets(self) -> TargetOptions:
+        return TargetOptions(self.label or LABEL, self.weight, self.impressions, self.offset)
 
-    def _numbered_probabilities(self, row: Mapping[Any, Any]) -> Any:
-        for index, value in row.items():
-            numbered = isinstance(index, Integral) and int(index) >= 0
-            if not (numbered and isinstance(value, Real) and math.isfinite(value)):
-                raise ValueError(
-                    "this model was trained on numbered features, and takes a dict from index to "
-                    f"finite number, not {index!r:.60}: {value!r:.60}"
-                )
-        known = [index for index in row if index < self.model.width and row[index]]
-        values = np.array([row[index] for index in known], np.float64)
-        matrix = Matrix(
-            np.array([0, len(known)], np.int64), np.array(known, np.int32), values, self.model.width
-        )
-        given = self.model.probabilities(matrix)[0].tolist()
-        return given[1] if len(given) == 2 else given
+    @cached_property
+    def encoder(self) -> Encoder | Numbered:
+        """What turns a table or a batch into rows for `model`."""
+        return Numbered(self.model.width) if self.recipe is None else Encoder(self.recipe)
+
+    @cached_property
+    def _scorer(self) -> RowScorer | NumberedScorer:
+        if isinstance(self.encoder, Numbered):
+            return NumberedScorer(self.model)
+        return RowScorer(self.encoder, self.model)
 
 
 def load(path: str | os.PathLike[str]) -> ClickModel:
@@ -265,60 +250,17 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
     ...     clicklogit.load(path).predict({"site": ["shop", "news"]})
     array([1, 0])
     """
-    header, arrays = model_file.read(path)
+    version, header, arrays = model_file.read(path)
     try:
-        by_class = header["class_weights"]
-        stream = {n[len("stream.") :]: a for n, a in arrays.items() if n.startswith("stream.")}
-        recipe = None if header["recipe"] is None else Recipe.from_dict(header["recipe"])
-        _check_size(recipe, header["width"], header["classes"])
-        return ClickModel(
-            recipe,
-            _stored_model(header["width"], score_count(len(header["classes"])), arrays),
-            tuple(header["classes"]),
-            **{name: header[name] for name in _TEXT_FIELDS},
-            settings=None if header["settings"] is None else Settings(**header["settings"]),
-            class_weights=tuple(by_class) if isinstance(by_class, list) else by_class,
-            summary=header["summary"],
-            stream=stream or None,
-        )
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        if version == 1:
+            header, arrays = version1.upgraded(header, arrays)
+        model = ClickModel(**schema.restored(header, arrays))
+        _ = model._scorer  # now, so that the first request does not wait for it
+        return model
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise model_file.damaged(path, error) from None
     except MemoryError as error:
         raise ValueError(f"{os.fspath(path)} is too wide for this machine: {error}") from None
-
-
-def _stored_model(width: int, n_scores: int, arrays: model_file.Arrays) -> Model:
-    places, weights = arrays["positions"], arrays["weights"]
-    _check_finite(arrays)
-    if places.dtype.kind != "u" or places.ndim != 1 or places.shape != weights.shape:
-        raise ValueError("the weights do not match their positions")
-    if len(places) and int(places.max()) >= width * n_scores:
-        raise ValueError("a weight lies outside the model's width")
-    coef = np.zeros(width * n_scores)
-    coef[places] = weights
-    return Model(coef.reshape(width, n_scores), arrays["intercept"].astype(np.float64))
-
-
-def _check_size(recipe: Recipe | None, width: Any, classes: Any) -> None:
-    if not isinstance(classes, tuple | list) or not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"a model has a sequence of 2 to {MAX_CLASSES:,} classes")
-    named = all(isinstance(name, str | int | float | np.generic) for name in classes)
-    if not named or len(set(classes)) < len(classes):
-        raise ValueError("the classes must be different numbers, booleans or texts")
-    most = min(MAX_WIDTH, MAX_WEIGHTS // score_count(len(classes)))
-    if not isinstance(width, int) or not 0 <= width <= most:
-        raise ValueError(
-            f"the width is {width!r}; for {len(classes)} classes the limit is {most:,}"
-        )
-    if recipe is not None and recipe.width != width:
-        raise ValueError(
-            f"the encoder makes {recipe.width:,} columns, but the weights are for {width:,}"
-        )
-
-
-def _check_finite(arrays: model_file.Arrays) -> None:
-    if not (np.isfinite(arrays["weights"]).all() and np.isfinite(arrays["intercept"]).all()):
-        raise ValueError("the weights are not all finite")
 
 
 def _one_number(row: Mapping[Any, Any], name: str) -> float:

@@ -3,20 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._core.arrays import Floats
-from .._core.matrix import featureless
+from .._core.metrics import Measures
 from .._core.threads import thread_count
-from .._io.batch import LABEL, Batch
+from .._features.faults import Odd, OddCells
+from .._io.batch import Batch
 from .._io.labels import Classes
-from .._io.row_cache import GrowingArray
 from .._io.source import Path, check_output
 from .click_model import ClickModel
-from .examples import Columns, Examples, OutcomeCache, examples
 from .inspect import Survey
-from .measures import measures
-from .predict import checked_model, log_for, probabilities
+from .predict import checked_model, log_for, scored
+from .targets import Labelled
 
 
 def evaluate(
@@ -63,33 +60,28 @@ def evaluate(
     (4, 0.41, 1.0)
     """
     model = replace(checked_model(model), label=label) if label else checked_model(model)
-    columns = Columns(model.label or LABEL, model.weight, model.impressions, model.offset)
-    columns = columns if weighted else replace(columns, weight=None, impressions=None)
-    classes = Classes(model.classes)
+    targets = model.targets if weighted else replace(model.targets, weight=None, impressions=None)
+    classes, odd = Classes(model.classes), OddCells()
 
-    def scored(batch: Batch) -> tuple[Examples, Floats]:
-        part = examples(batch, model.recipe, columns)
-        return part, probabilities(model, batch, part.matrix, part.numbers[-1])
+    def judged(batch: Batch) -> tuple[Labelled, Floats, list[Odd]]:
+        return targets.labelled(batch), *scored(model, batch)
 
-    outcomes, predicted = OutcomeCache(), GrowingArray(np.float64)
-    with log_for(model, data, format, encoding, verbose, *columns.names) as log:
-        survey = None
+    total = survey = None
+    with log_for(model, data, format, encoding, verbose, *targets.names) as log:
         if report is not None:
             from .report import write_report  # first, so that a missing matplotlib wastes no time
 
             check_output(report, log.files or [])
             survey = Survey(model)
-        for part, batch_probabilities in log.map(scored, thread_count(n_jobs)):
-            outcomes.append(part.outcomes(classes))
-            predicted.append(batch_probabilities.ravel())
+        for part, probabilities, own_odd in log.map(judged, thread_count(n_jobs)):
+            own = Measures.of(part.targets(classes), probabilities)
+            total = own if total is None else total + own
+            odd.add(own_odd)
             if survey is not None:
                 survey.add(part.batch)
-        if not predicted.size:
+        if total is None or not total.n_rows:
             raise log.no_rows()
-
-    by_row = predicted.finish().reshape(-1, len(model.classes))
-    rows = outcomes.finish().rows(featureless(len(by_row)), len(model.classes))
-    result = measures(rows, by_row)
+    odd.warn()
     if report is not None and survey is not None:
-        write_report(report, survey.inspection(), result, rows, by_row)
-    return result
+        write_report(report, survey.inspection(), total)
+    return total.result()

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._core.threads import thread_count
-from .._features.census import Census
+from .._features.census import Census, Feature
+from .._features.encoder import Encoder
+from .._features.faults import located
 from .._io.batch import Batch
 from .._io.names import printable
 from .click_model import ClickModel
-from .examples import features, located
-from .measures import described
+from .describe import aligned, fit_text
 from .predict import checked_model, log_for
 
 TOP = 20
-# Named beyond those asked for, since the data may lack some of the strongest.
-_CANDIDATES = 10
 
 
 @dataclass(frozen=True)
@@ -59,93 +58,59 @@ class Inspection:
         return lines
 
     def collision_line(self) -> str:
-        if not self.features or self.collisions is None:
+        if not (self.features and self.model.recipe and self.model.recipe.bits):
             return ""
         return (
             f"{self.rows:,} rows have {self.features:,} features, and {self.collisions:,} "
-            f"collisions ({self.collisions / self.features:.2%})"
+            f"collisions ({(self.collisions or 0) / self.features:.2%})"
         )
 
     def __str__(self) -> str:
         parts = [str(self.model.recipe or ""), fit_text(self.model)]
         if self.strongest:
-            lines = self.table()
-            widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)][:-1]
-            text = ("  ".join([*map(str.rjust, line, widths), line[-1]]) for line in lines)
-            parts.append("\n".join(text))
+            parts.append(aligned(self.table()))
         elif self.rows is None and self.model.recipe is not None:
             parts.append("The model holds hashes only; give it data to name the strongest weights.")
         return "\n\n".join(filter(None, [*parts, self.collision_line()]))
 
 
-def fit_text(model: ClickModel) -> str:
-    """How a model was trained, and how well that went."""
-    summary, settings = model.summary, model.settings
-    names = [printable(str(name)) for name in model.classes]
-    classes = ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if names[30:] else "")
-    facts = {
-        name: printable(column)
-        for name in ("label", "weight", "impressions", "offset")
-        if (column := getattr(model, name)) is not None
-    }
-    facts["classes"] = classes + ("" if names[2:] else f" (the probability is that of {names[1]})")
-    if isinstance(summary.get("rows"), int):
-        facts["rows"] = f"{summary['rows']:,}"
-    if settings is not None:
-        chosen = " (chosen on held-out rows)" if "search" in summary else ""
-        facts["penalty"] = f"C={settings.C:.3g}{chosen}, l1_ratio={settings.l1_ratio:g}"
-        facts["solver"] = settings.solver + (", can be resumed" if model.stream else "")
-    if summary.get("shortfall"):
-        facts["warning"] = printable(str(summary["shortfall"]))
-    facts["weights"] = f"{np.count_nonzero(model.model.coef):,} are not zero"
-    lines = [f"{name:<9} {text}" for name, text in facts.items()]
-    for key, title in [
-        ("held_out", "On {} held-out rows, before refitting on all"),
-        ("progressive", "On each of the {} rows, before learning from it"),
-        ("training", "On the {} training rows, which flatter the model"),
-    ]:
-        result = summary.get(key)
-        if isinstance(result, dict) and isinstance(result.get("rows"), int):
-            lines += ["", title.format(f"{result['rows']:,}") + ":", described(result, "  ")]
-    return "\n".join(lines)
-
-
 class Survey:
-    """Reads batches, to name and count the features that have the strongest weights."""
+    """Reads batches, to name and count those of their features that have the strongest weights."""
 
     def __init__(self, model: ClickModel, top: int = TOP) -> None:
         self._model, self._top = model, top
-        weights = model.model.coef.reshape(-1)
-        places = np.flatnonzero(weights)
-        order = np.argsort(-np.abs(weights[places]), kind="stable")[: _CANDIDATES * top]
-        self._columns, self._scores = np.divmod(places[order], model.model.n_scores)
-        self._census = model.recipe and Census(model.recipe, self._columns)
-        self._counts = np.zeros(len(order), np.int64)
+        self._ranks = np.abs(model.model.coef).max(axis=1)
+        encoder = model.encoder
+        self._census = Census(encoder, self._ranks, top) if isinstance(encoder, Encoder) else None
+        self._counts = np.zeros(0 if self._census else model.model.width, np.int64)
         self._rows: int | None = None
 
     def add(self, batch: Batch) -> None:
         self._rows = (self._rows or 0) + batch.table.num_rows
-        if self._census and self._model.recipe and batch.matrix is None:
-            with located([batch]):
-                self._census.add(batch.select(self._model.recipe.names))
+        if self._census and batch.matrix is None:
+            with located(batch.file, batch.place):
+                self._census.add(batch.select(self._model.encoder.names))
         else:
-            indices = np.sort(features(batch, self._model.recipe).indices)
-            self._counts += np.searchsorted(indices, self._columns, "right")
-            self._counts -= np.searchsorted(indices, self._columns, "left")
+            np.add.at(self._counts, self._model.encoder.of_batch(batch).matrix.indices, 1)
 
     def inspection(self) -> Inspection:
-        model, census = self._model, self._census
-        labels = model.classes[-model.model.n_scores :]
-        named = census.names() if census else {}
-        strongest = []
-        for column, score, count in zip(self._columns, self._scores, self._counts, strict=True):
-            numbered = [] if census else [(f"index {column}", int(count))]
-            weight = float(model.model.coef[column, score])
-            # Features that collide share a weight, so each is listed with it.
-            for name, rows in named.get(int(column), numbered):
-                strongest.append(Weight(name, labels[score], weight, self._rows and rows))
-        strongest = strongest[: self._top]
-        if not census or self._rows is None:
+        model, census, has_data = self._model, self._census, self._rows is not None
+        if census:
+            features = census.features()
+        else:
+            present = np.flatnonzero(self._ranks * (self._counts > 0) if has_data else self._ranks)
+            best = present[np.argsort(-self._ranks[present], kind="stable")[: self._top]].tolist()
+            features = [Feature(f"index {k}", k, int(self._counts[k])) for k in best]
+        weights = [
+            Weight(each.name, label, float(weight), each.rows if has_data else None)
+            for each in features
+            for label, weight in zip(
+                model.classes[-model.model.n_scores :], model.model.coef[each.column], strict=True
+            )
+            if weight
+        ]
+        strongest = sorted(weights, key=lambda each: -abs(each.weight))[: self._top]
+        if not census or not has_data:
             return Inspection(model, strongest, self._rows)
         return Inspection(model, strongest, self._rows, census.n_features, census.n_collisions)
 
@@ -191,6 +156,6 @@ def inspect(
     survey = Survey(checked_model(model), top)
     if data is not None:
         with log_for(model, data, format, encoding, verbose) as log:
-            for batch in log.map(lambda batch: batch, thread_count(n_jobs)):
+            for batch in log.batches(thread_count(n_jobs)):
                 survey.add(batch)
     return survey.inspection()

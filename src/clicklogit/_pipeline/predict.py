@@ -1,6 +1,7 @@
 """Scoring files, or a table, in batches."""
 
 import os
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -9,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from .._core.arrays import Floats
-from .._core.matrix import Matrix
 from .._core.threads import thread_count
-from .._io.batch import LABEL, Batch, ReadOptions
+from .._features.arrow import from_numpy
+from .._features.faults import Odd, OddCells
+from .._io.batch import Batch, ReadOptions
 from .._io.log import Log
 from .._io.names import printable
 from .._io.output import write_batches
 from .._io.source import Path, check_output
 from .click_model import ClickModel
-from .examples import features, numbers
+from .targets import numbers
 
 
 def checked_model(model: Any) -> ClickModel:
@@ -30,21 +32,27 @@ def log_for(
     model: ClickModel, data: Any, format: str | None, encoding: str, verbose: bool, *more: str
 ) -> Log:
     """Open data for the columns that a model reads, and `more`."""
-    names = recipe.names if (recipe := checked_model(model).recipe) else ()
-    names = (*names, *filter(None, [model.offset]), *more)
-    reading = ReadOptions(format, encoding, model.label or LABEL, names, True, model.format)
-    return Log(data, reading, verbose)
+    names = (*checked_model(model).encoder.names, *filter(None, [model.offset]), *more)
+    options = ReadOptions(format, encoding, model.targets.label, names, bool(names), model.format)
+    return Log(data, options, verbose)
 
 
-def probabilities(model: ClickModel, batch: Batch, matrix: Matrix, offsets: Any) -> Floats:
+def scored(model: ClickModel, batch: Batch) -> tuple[Floats, list[Odd]]:
+    """The probabilities of a batch's rows, and its odd cells."""
+    matrix, odd = model.encoder.of_batch(batch)
+    offsets = numbers(batch, model.offset)
     try:
-        return model.model.probabilities(model.fit_width(matrix), offsets)
+        return model.model.probabilities(matrix, offsets), odd
     except ValueError as error:
         raise ValueError(f"in the rows from {batch.place(0)}: {error}") from None
 
 
-def _scored(model: ClickModel, batch: Batch) -> Floats:
-    return probabilities(model, batch, features(batch, model.recipe), numbers(batch, model.offset))
+def _probabilities(model: ClickModel, log: Log, threads: int) -> Iterator[Floats]:
+    odd = OddCells()
+    for probabilities, own in log.map(partial(scored, model), threads):
+        odd.add(own)
+        yield probabilities
+    odd.warn()
 
 
 def predict(
@@ -79,7 +87,7 @@ def predict(
     array([0.34, 0.34, 0.66, 0.66])
     """
     with log_for(model, data, format, encoding, verbose) as log:
-        parts = log.map(partial(_scored, model), thread_count(n_jobs))
+        parts = _probabilities(model, log, thread_count(n_jobs))
         return np.concatenate([np.empty((0, len(model.classes))), *parts])
 
 
@@ -122,7 +130,7 @@ def write_predictions(
         if isinstance(output, str | os.PathLike):
             check_output(output, log.files or [])
         threads, table = thread_count(n_jobs), partial(_table, model.classes)
-        batches = log.map(lambda batch: table(_scored(model, batch)), threads)
+        batches = map(table, _probabilities(model, log, threads))
         no_rows = table(np.empty((0, len(model.classes))))
         write_batches(chain(batches, [no_rows]), output, threads=threads)
 
@@ -130,8 +138,5 @@ def write_predictions(
 def _table(classes: tuple[Any, ...], probabilities: Floats) -> pa.RecordBatch:
     names = [f"probability_{printable(str(name))}" for name in classes]
     by_class = np.ascontiguousarray(probabilities.T[len(classes) == 2 :])
-    # `pa.array` would import pandas.
-    arrays = [
-        pa.Array.from_buffers(pa.float64(), len(p), [None, pa.py_buffer(p)]) for p in by_class
-    ]
+    arrays = list(map(from_numpy, by_class))
     return pa.RecordBatch.from_arrays(arrays, ["probability"] if len(classes) == 2 else names)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Floats
-from .._core.rows import Rows
+from .._core.metrics import Measures
 from .._io.atomic import replacing
 from .._io.names import printable
 from .._io.source import Path
-from .inspect import Inspection, fit_text
-from .measures import TITLES, shown
+from .describe import TITLES, fit_text, shown
+from .inspect import Inspection
 
 try:
     from matplotlib import rc_context
@@ -78,15 +78,15 @@ class _Curve:
     predicted: Floats
 
 
-def write_report(
-    path: Path, inspection: Inspection, result: dict[str, Any], rows: Rows, probabilities: Floats
-) -> None:
-    model = inspection.model
-    curves = list(_curves(model.classes, rows, probabilities))
+def write_report(path: Path, inspection: Inspection, measures: Measures) -> None:
+    model, result = inspection.model, measures.result()
+    curves = list(_curves(model.classes, measures))
     # Class names are not formulas, and the same rows should give the same page.
     with rc_context({"text.parse_math": False, "svg.hashsalt": "", "svg.fonttype": "none"}):
         plots = [_calibration(curves), _roc(curves), _precision(curves), _search(inspection)]
-    tiles = {"rows": f"{rows.n_rows:,}"} | {text: shown(result[k]) for k, text in TITLES.items()}
+    tiles = {"rows": f"{measures.n_rows:,}"} | {
+        text: shown(result[k]) for k, text in TITLES.items()
+    }
     page = _PAGE.substitute(
         measures="".join(f"<div><dt>{k}</dt><dd>{v}</dd></div>" for k, v in tiles.items()),
         plots="".join(plots),
@@ -102,17 +102,13 @@ def write_report(
         file.write(page.encode())
 
 
-def _curves(classes: tuple[Any, ...], rows: Rows, probabilities: Floats) -> Iterator[_Curve]:
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    commonest = np.argsort(-rows.class_totals, kind="stable")[:_MOST_CURVES]
-    for label in [1] if rows.n_classes == 2 else sorted(commonest):
-        share = rows.targets if rows.n_classes == 2 else rows.targets == label
-        order = np.flatnonzero(weights)
-        order = order[np.argsort(-probabilities[order, label])]
-        ranked = probabilities[order, label]
-        last = np.append(ranked[1:] != ranked[:-1], True)  # rows that tie pass a threshold together
-        sums = (np.cumsum(weights[order] * each)[last] for each in (share[order], 1, ranked))
-        yield _Curve(printable(str(classes[label]))[:24], ranked[last], *sums)
+def _curves(classes: tuple[Any, ...], measures: Measures) -> Iterator[_Curve]:
+    commonest = np.argsort(-measures.observed, kind="stable")[:_MOST_CURVES]
+    for label in [1] if len(classes) == 2 else sorted(commonest):
+        ranking = measures.ranking(label)
+        levels, hits, misses = (each[ranking.hits + ranking.misses > 0][::-1] for each in ranking)
+        sums = map(np.cumsum, (hits, hits + misses, (hits + misses) * levels))
+        yield _Curve(printable(str(classes[label]))[:24], levels, *sums)
 
 
 def _spread(curve: _Curve, count: int) -> Any:

@@ -1,34 +1,27 @@
 """From a log to a model."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from typing import Any
 
-import pyarrow as pa
-
-from .._core.rows import score_count
 from .._core.threads import thread_count
-from .._features.encoder import check_min_count
-from .._features.infer import SAMPLE_ROWS, infer_recipe
-from .._features.recipe import Recipe, check_bits
-from .._io.batch import LABEL, Batch, ReadOptions
-from .._io.labels import Classes, Tally, label_cells
+from .._features.options import FeatureOptions
+from .._features.recipe import Recipe
+from .._io.batch import Batch, ReadOptions
+from .._io.labels import Classes
 from .._io.log import Log, on_terminal
-from .._io.names import positions
-from .._io.source import Path
+from .._io.source import STDIN, Path
 from .._solvers.settings import STREAMING_SOLVERS, Settings
-from .cached import train_cached
 from .click_model import ClickModel, load
-from .examples import Columns, located
-from .plan import Plan
+from .describe import VALIDATION
+from .evaluate import evaluate
+from .parts import Here, Parts
 from .predict import checked_model
-from .streaming import resumed_plan, train_streaming
-
-# The widest default for two classes. A stream keeps state for every column, used or not.
-_MOST_BITS, _MOST_STREAMING_BITS = 24, 22
+from .streaming import resume_stream, resumed_training, train_stream
+from .targets import TargetOptions
+from .training import Training
 
 
 def train(
@@ -44,6 +37,10 @@ def train(
     crosses: str | Iterable[str | Sequence[str]] = (),
     bits: int | None = None,
     min_count: int = 1,
+    search: bool = True,
+    terms_from: ClickModel | Path | None = None,
+    validate: Any = None,
+    time: str | None = None,
     class_weight: Mapping[Any, float] | str | None = None,
     resume: ClickModel | Path | None = None,
     format: str | None = None,
@@ -56,13 +53,15 @@ def train(
 ) -> ClickModel:
     """Train a model on raw logs, as ``clicklogit train`` does.
 
-    Unless `C` is given, it is chosen on the last fifth of the rows, and the model is then refitted
-    on all of them. With ``solver="ftrl"`` or ``"sgd"`` there is one pass in constant memory.
+    It chooses the terms and their penalties, measures that model on held-out rows, and refits on
+    all the rows. With `C` there is one fit. With ``solver="ftrl"`` or ``"sgd"`` there is one pass
+    in constant memory.
 
     Parameters
     ----------
     data : path, glob pattern, a list of them, or a table
-        CSV, TSV, Parquet, Criteo or LIBSVM files in time order, or a pandas, Polars or Arrow table.
+        Files or folders of CSV, TSV, JSON lines, Parquet, Criteo or LIBSVM; a pandas, Polars or
+        Arrow table; or a stream of tables.
     label : str, default="label"
         The label's column: 0 and 1, -1 and 1, false and true, or the names of classes.
     classes : sequence, optional
@@ -71,7 +70,15 @@ def train(
         Columns of row weights, of impression counts (the label is then a count of clicks), and of
         a fixed term in the log odds.
     ignore, roles, crosses, bits, min_count
-        As for `FeatureEncoder`.
+        As for `FeatureEncoder`, but without `bits` only a stream is hashed.
+    search : bool, default=True
+        False chooses one `C`, and neither adds nor drops a term.
+    terms_from : ClickModel or path, optional
+        Take this model's terms and penalties, with no search.
+    validate : like `data`, optional
+        Rows to measure the model on, in place of a held-out fifth. They are not trained on.
+    time : str, optional
+        The column of each row's time, whose latest fifth is held out. By default it is looked for.
     class_weight : dict or "balanced", optional
     resume : ClickModel or path, optional
         A streamed model to carry on from, with its own options. The result is, bit for bit, that
@@ -104,107 +111,123 @@ def train(
     >>> round(model.predict_one({"site": "shop"}), 2)
     0.66
     """
-    threads, min_count = thread_count(n_jobs), check_min_count(min_count)
-    options = _given(**solver_options)
+    threads, options = thread_count(n_jobs), _given(**solver_options)
     for name in options.keys() - ({each.name for each in fields(Settings)} - {"threads"}):
         raise TypeError(f"train() got an unexpected keyword argument {name!r}")
-    columns = _given(label=label, weight=weight, impressions=impressions, offset=offset)
-    features = _feature_options(bits, ignore, roles, crosses)
+    named = _given(label=label, weight=weight, impressions=impressions, offset=offset)
+    features = FeatureOptions.of(bits, ignore, roles, crosses, min_count)
     streaming = resume is not None or options.get("solver") in STREAMING_SOLVERS
     on_cluster = scheduler is not None or workers is not None
     if streaming and on_cluster:
         raise ValueError("a stream takes one row after another, so it cannot use a cluster")
     if streaming and min_count > 1:
-        raise ValueError("min_count needs every row counted first, so it cannot go with streaming")
+        raise ValueError("`min_count=` needs every row counted first, which a stream cannot do")
 
-    if resume is not None:
-        earlier = load(resume) if isinstance(resume, str | os.PathLike) else checked_model(resume)
-        plan = resumed_plan(earlier, options | columns | features, class_weight, classes)
-        names = (*(plan.recipe.names if plan.recipe else ()), *plan.columns.names)
-        reading = ReadOptions(format, encoding, plan.columns.label, names, True, plan.format)
-        with Log(data, reading, verbose) as log:
-            return train_streaming(log, plan, earlier, threads)
+    earlier, source = _model(resume), _model(terms_from)
+    if earlier:
+        given = options | named | features.given()
+        training = resumed_training(earlier, given, class_weight, classes)
+        if source and _terms(source, features).terms != _terms(earlier, FeatureOptions()).terms:
+            raise ValueError("the model to resume has other terms than that of `terms_from=`")
+        names = (*earlier.encoder.names, *training.targets.names)
+        reading = ReadOptions(format, encoding, training.targets.label, names, True, earlier.format)
+    else:
+        if impressions is not None and classes is not None:
+            raise ValueError("with impressions the label is a count of clicks, and has no classes")
+        known = Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
+        taken = source.settings if source else None
+        defaults: dict[str, Any] = {"C": taken.C, "l1_ratio": taken.l1_ratio} if taken else {}
+        settings = Settings(**defaults | options)
+        if not streaming:  # which learns on one thread, however many read for it
+            settings = replace(settings, threads=threads, verbose=on_terminal(verbose))
+        terms = _terms(source, features) if source else None
+        training = Training(TargetOptions(**named), features, settings, known, class_weight, terms)
+        training = replace(training, show=_show) if verbose else training
+        names = (
+            *training.targets.names[1:],
+            *(terms.names if terms else ()),
+            *filter(None, [time]),
+        )
+        reading = ReadOptions(format, encoding, training.targets.label, names, bool(terms))
 
-    # A stream learns on one thread, and its model must not depend on how many read for it.
-    settings = Settings(**options)
-    if not streaming:
-        settings = replace(settings, threads=threads, verbose=on_terminal(verbose))
-    special = Columns(**{"label": LABEL} | columns)
-    if impressions is not None and classes is not None:
-        raise ValueError("with impressions the label is a count of clicks, and has no classes")
-    known = Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
-
-    reading = ReadOptions(format, encoding, special.label, special.names[1:])
-    with Log(data, reading, verbose, features.get("ignore", ())) as log:
-        # A stream looks at its first file only, so that resuming after it changes nothing.
-        sample = log.sample(SAMPLE_ROWS, one_file=streaming)
-        _check_columns(sample[0], special, label)
-        tally = Tally()
-        for batch in [] if known else sample:
-            tally.add(batch, label_cells(batch, special.label))
-        if streaming:
-            known = known or tally.classes()
-        if sample[0].matrix is None:
-            n_scores = score_count(max(len(known.names) if known else len(tally), 2))
-            widest = _MOST_STREAMING_BITS if streaming else _MOST_BITS
-            most_bits = max(widest - (n_scores.bit_length() - 1), 12)
-            recipe = _recipe(sample, special, most_bits=most_bits, **features)
-            if verbose:
-                with suppress(BrokenPipeError):  # `| head` must not cost the model
-                    print(recipe, end="\n\n", flush=True)
-        elif features or min_count > 1:
-            name = next(iter(features), "min_count")
-            raise ValueError(f"{name} is for tables, and {sample[0].file} has numbered features")
+    unread = [name for name in features.ignore if name.casefold() != (time or "").casefold()]
+    with ExitStack() as stack:
+        log = stack.enter_context(Log(data, reading, verbose, unread))
+        if validate is not None:
+            log = stack.enter_context(_without(validate, log, verbose))
+        if earlier:
+            model = resume_stream(log, training, earlier, threads)
+        elif streaming:
+            _first_batch(log, training, label)
+            model = train_stream(log, training, threads)
         else:
-            recipe = None
-        del sample
-        plan = Plan(recipe, special, log.format, settings, known, class_weight, features)
-        if streaming:
-            return train_streaming(log, plan, None, threads)
-        if not on_cluster:
-            return train_cached(log, plan, "C" not in options, min_count)
-    if log.files is None:
-        raise ValueError("a cluster reads files; for a Dask DataFrame, see clicklogit.dask")
-    from .._cluster.connect import connected
-    from .distributed import train_on_cluster
+            from .batch_fit import Choices, train_batch
 
-    with connected(scheduler, workers) as client:
-        return train_on_cluster(client, log.files, reading, plan, "C" not in options, min_count)
+            first, logs = _first_batch(log, training, label), Here(log, threads)
+            parts: Parts = logs
+            if on_cluster:
+                from .._cluster.connect import connected
+                from .._cluster.parts import OnWorkers
+
+                if log.files is None:
+                    raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
+                parts = OnWorkers.of_log(stack.enter_context(connected(scheduler, workers)), log)
+            free = "C" not in options
+            choose = free and not source
+            choices = Choices(choose and search, choose, free and validate is None, time)
+            model = train_batch(parts, first, replace(training, format=log.format), choices)
+    if validate is None:
+        return model
+    result = evaluate(model, validate, format=format, encoding=encoding, n_jobs=n_jobs)
+    summary = {name: each for name, each in model.summary.items() if name != "training"}
+    return replace(model, summary=summary | {"held_out": result, "rule": VALIDATION})
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _feature_options(bits: Any, ignore: Any, roles: Any, crosses: Any) -> dict[str, Any]:
-    """Those that were given, in JSON's types, as a model file will give them back."""
-    options = {
-        "bits": None if bits is None else check_bits(bits),
-        "ignore": [ignore] if isinstance(ignore, str) else list(ignore or ()),
-        "roles": dict(roles) if isinstance(roles, Mapping) else roles,
-        "crosses": [crosses] if isinstance(crosses, str) else list(crosses or ()),
-    }
-    return json.loads(json.dumps({name: each for name, each in options.items() if each}))
+def _model(given: ClickModel | Path | None) -> ClickModel | None:
+    if given is None:
+        return None
+    return load(given) if isinstance(given, str | os.PathLike) else checked_model(given)
 
 
-def _check_columns(batch: Batch, columns: Columns, label: str | None) -> None:
+def _terms(source: ClickModel, features: FeatureOptions) -> Recipe:
+    if source.recipe is None:
+        raise ValueError("`terms_from=` needs a model of a table, not one of numbered features")
+    for name in features.given().keys() & {"ignore", "roles", "crosses"}:
+        raise ValueError(f"`terms_from=` settles the terms, so `{name}=` cannot go with it")
+    return source.recipe.with_keys(None)
+
+
+def _show(recipe: Recipe) -> None:
+    with suppress(BrokenPipeError):  # `| head` must not cost the model
+        print(recipe, end="\n\n", flush=True)
+
+
+def _first_batch(log: Log, training: Training, label: str | None) -> Batch:
+    first = log.sample(1, one_file=True)[0]
     try:
-        batch.select([columns.label])
+        first.select([training.targets.label])
     except ValueError as error:
-        hint = "" if label else "; name the label's column with --label (a table needs a header)"
+        hint = "" if label else "; name the label's column with `label=` (a table needs a header)"
         raise ValueError(f"{error}{hint}") from None
-    batch.select(columns.names)
-    if len(set(positions(columns.names, batch.table.schema.names))) < len(columns.names):
-        raise ValueError("the label, weight, impressions and offset must be different columns")
+    return first
 
 
-def _recipe(sample: list[Batch], columns: Columns, **options: Any) -> Recipe:
-    """Infer the recipe from the first batches, as far as their columns are alike."""
-    schema = sample[0].table.schema
-    sample = [batch for batch in sample if batch.table.schema == schema]
-    special = positions(columns.names, schema.names)
-    table = pa.Table.from_batches([batch.table for batch in sample])
-    with located(sample):
-        return infer_recipe(
-            table.select([k for k in range(len(schema)) if k not in special]), **options
-        )
+def _without(validate: Any, log: Log, verbose: bool) -> Log:
+    """The log less any file that is there to judge on. A wrong one is found before training."""
+    if not isinstance(validate[0] if isinstance(validate, list) else validate, str | os.PathLike):
+        return log
+    with Log(validate, log.options) as judged:
+        files = [path for path in judged.files or () if os.path.isfile(path) and path != STDIN]
+        if files == judged.files:
+            judged.sample(1, one_file=True)[0].select([log.options.label or ""])
+    if log.parts is None:
+        return log
+    real = set(map(os.path.realpath, files))
+    parts = [part for part in log.parts if os.path.realpath(part.path) not in real]
+    if not parts:
+        raise ValueError("every file is among those of `validate=`, so none is left to train on")
+    return Log(parts, log.options, verbose, log.unread)

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -22,7 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(argv)
         from . import commands
 
-        getattr(commands, options.pop("command"))(**options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            getattr(commands, options.pop("command"))(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -30,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _drop_output()
         return 141  # as a shell reports SIGPIPE
     except (ValueError, OSError, MemoryError, ImportError, ArithmeticError) as error:
-        print(f"clicklogit: error: {_message(error)}", file=sys.stderr)
+        _say("error", error)
         try:
             sys.stdout.flush()
         except OSError:
@@ -45,11 +49,14 @@ def _drop_output() -> None:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
-def _message(error: Exception) -> str:
+def _say(kind: str, error: object) -> None:
+    from .arguments import with_flags
+
     text = str(error)
     if isinstance(error, MemoryError):
-        text = f"out of memory ({text or 'no details'}); try --solver ftrl, or fewer --bits"
+        text = f"out of memory ({text or 'no details'}); try --solver ftrl, or --min-count 2"
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     # File names and other libraries' messages may hold what would steer a terminal.
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in with_flags(text))
+    print(f"clicklogit: {kind}: {text}", file=sys.stderr)

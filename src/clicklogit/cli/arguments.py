@@ -1,6 +1,7 @@
 """The command's flags. Each is named as the Python argument that it sets, and has its default."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -70,6 +71,10 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, metavar="PATH", help="where to save the model")
     add("--resume", metavar="MODEL", help="carry on from a streamed model, with its options")
 
+    add = parser.add_argument_group("held-out rows").add_argument
+    add("--validate", action="append", metavar="FILE", help="judge on these rows, not on a fifth")
+    add("--time", metavar="COLUMN", help="the rows' time (default: looked for)")
+
     add = parser.add_argument_group("labels").add_argument
     add("--label", metavar="COLUMN", help="the label's column (default: label)")
     add(
@@ -98,7 +103,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         action=_Merge,
         type=_pairs,
         metavar="COLUMN=ROLE",
-        help="read a column as a category, count, number or time",
+        help="read a column as a category, count, number, linear, time or tokens",
     )
     add(
         "--cross",
@@ -108,7 +113,9 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         metavar="A:B",
         help="a feature for each combination of values; all crosses every pair",
     )
-    add("--bits", type=int, metavar="N", help="hash into 2^N columns (default: by the data)")
+    add("--bits", type=int, metavar="N", help="hash into 2^N columns (default: exact weights)")
+    add("--no-search", dest="search", action="store_false", help="choose one C, and no terms")
+    add("--terms-from", metavar="MODEL", help="take this model's terms and penalties")
     add("--min-count", type=int, metavar="N", help="drop values that are in fewer rows")
 
     add = parser.add_argument_group("fitting").add_argument
@@ -160,8 +167,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--quiet", "-q", dest="verbose", action="store_false", default=True, help="no progress")
 
 
-def parse(argv: Sequence[str] | None) -> dict[str, Any]:
-    """The flags that were given, and the `command`."""
+def _parsers() -> tuple[argparse.ArgumentParser, list[argparse.ArgumentParser]]:
     parser = _Parser(prog="clicklogit", description="From click logs to probabilities.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -176,4 +182,16 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
             command.add_argument("model", metavar="MODEL", help="a file saved by train")
         add_flags(command)
         _add_reading(command)
-    return vars(parser.parse_args(argv))
+    return parser, list(commands.choices.values())
+
+
+def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    """The flags that were given, and the `command`."""
+    return vars(_parsers()[0].parse_args(argv))
+
+
+def with_flags(message: str) -> str:
+    """A message in which each Python argument, such as `classes=`, is its flag."""
+    actions = (action for command in _parsers()[1] for action in command._actions)
+    flags = {action.dest: action.option_strings[0] for action in actions if action.option_strings}
+    return re.sub(r"`(\w+)=`", lambda found: flags.get(found[1], found[0]), message)

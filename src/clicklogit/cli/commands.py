@@ -8,10 +8,9 @@ from typing import Any
 from .._io.names import printable
 from .._io.source import STDIN, check_output, expand
 from .._pipeline.click_model import load
+from .._pipeline.describe import described, fit_text
 from .._pipeline.evaluate import evaluate as evaluate_model
-from .._pipeline.inspect import fit_text
 from .._pipeline.inspect import inspect as inspect_model
-from .._pipeline.measures import described
 from .._pipeline.predict import write_predictions
 from .._pipeline.train import train as train_model
 

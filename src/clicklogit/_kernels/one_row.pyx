@@ -1,0 +1,210 @@
+"""Probabilities for rows of Python objects, by the steps that a batch takes."""
+
+cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_GetLength
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+from numpy import float32
+
+from .cell_text cimport text_value
+from .cell_time cimport timed
+from .cell_value cimport double_value, signed_value, single_value, wordy_value
+from .cells cimport MISSING, UNREADABLE, Rule, Value
+from .link cimport both_sigmoids, link
+from .numbering cimport without_repeats
+from .portable cimport prefetch
+from .readings cimport (
+    column_of,
+    count_odd,
+    cross_block,
+    crossed_key,
+    is_odd,
+    is_refused,
+    linear_value,
+    prefetch_column,
+    reading_key,
+    value_key,
+)
+from .terms cimport LINEAR, Plan, Reading, Steps, Term
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class RowModel:
+    """A plan and its weights. A row is a tuple with a cell for each column, lists last.
+
+    `cells` does what is rare, in Python: see `_features/one_row.py`. `n_stamps` is 0 if no two
+    terms can share a column.
+    """
+
+    cdef Plan plan
+    cdef const double[:, ::1] coef
+    cdef const double[::1] intercept
+    cdef Py_ssize_t n_lists, n_terms, n_stamps
+    cdef object cells
+
+    def __cinit__(self, Plan plan not None, coef, intercept, n_lists, n_terms, n_stamps, cells):
+        self.plan, self.coef, self.intercept, self.cells = plan, coef, intercept, cells
+        self.n_lists, self.n_terms, self.n_stamps = n_lists, n_terms, n_stamps
+
+    def probabilities(self, tuple row, double offset):
+        """The click probability, or a list for more than two classes."""
+        cdef Py_ssize_t c, n_scores = self.intercept.shape[0]
+        cdef double* scores = self.new_room()
+        try:
+            self.score(row, offset, scores, 1, NULL, 0)
+            link(scores, n_scores, 0)
+            return scores[0] if n_scores == 1 else [scores[c] for c in range(n_scores)]
+        finally:
+            PyMem_Free(scores)
+
+    def write_probabilities(
+        self, list rows, const double[::1] offsets, double[:, ::1] out, int64_t[:, ::1] odd
+    ):
+        """Write each class's probability for each row, and count odd cells as a `Plan` does."""
+        cdef Py_ssize_t i, c, n_scores = self.intercept.shape[0]
+        cdef double* scores = self.new_room()
+        try:
+            for i in range(out.shape[0]):
+                self.score(rows[i], offsets[i], scores, <uint16_t>(i + 1), &odd[0, 0], i)
+                if n_scores == 1:
+                    both_sigmoids(scores[0], &out[i, 0])
+                    continue
+                link(scores, n_scores, 0)
+                for c in range(n_scores):
+                    out[i, c] = scores[c]
+        except ValueError as error:
+            error.row = i
+            raise
+        finally:
+            PyMem_Free(scores)
+
+    cdef double* new_room(self) except NULL:
+        """For a row's scores, then its keys, its columns and the stamps."""
+        cdef Py_ssize_t size = self.intercept.shape[0] + self.plan.n_slots + self.n_terms
+        cdef double* room = <double*>PyMem_Calloc(8 * size + 2 * self.n_stamps, 1)
+        if not room:
+            raise MemoryError
+        return room
+
+    cdef int score(
+        self, tuple row, double offset, double* scores, uint16_t stamp, int64_t* odd, int64_t number
+    ) except -1:
+        cdef const Steps* steps = &self.plan.steps
+        cdef Py_ssize_t t, c, size = 0, n_scores = self.intercept.shape[0]
+        cdef uint64_t* keys = <uint64_t*>(scores + n_scores)
+        cdef int32_t* columns = <int32_t*>(keys + self.plan.n_slots)
+        if len(row) < steps.n_columns + self.n_lists:
+            raise ValueError("a row needs a cell for each column")
+        for c in range(n_scores):
+            scores[c] = self.intercept[c] + offset
+        self.read(row, keys, scores, odd, number)
+        cross_block(steps, keys, 1, 1)
+        if steps.table.slots:
+            for t in range(steps.n_single):
+                prefetch_column(steps, steps.terms + t, keys[steps.terms[t].slot])
+        for t in range(steps.n_single):
+            columns[size] = column_of(steps, steps.terms + t, keys[steps.terms[t].slot])
+            prefetch(&self.coef[max(columns[size], 0), 0])
+            size += columns[size] >= 0
+        if self.n_lists:
+            for column in self.list_columns(row, keys).union([columns[t] for t in range(size)]):
+                self.add(column, 1, scores)
+            return 0
+        if self.n_stamps:
+            size = without_repeats(
+                columns, size, <uint16_t*>(columns + self.n_terms), self.n_stamps, stamp
+            )
+        for t in range(size):
+            self.add(columns[t], 1, scores)
+        return 0
+
+    cdef inline void add(self, Py_ssize_t column, double x, double* scores) noexcept:
+        cdef Py_ssize_t c
+        for c in range(self.intercept.shape[0]):
+            scores[c] += self.coef[column, c] * x
+
+    cdef int read(
+        self, tuple row, uint64_t* keys, double* scores, int64_t* odd, int64_t number
+    ) except -1:
+        """Write the keys of the single cells, and add the linear terms."""
+        cdef const Steps* steps = &self.plan.steps
+        cdef const Reading* reading = steps.readings
+        cdef const Rule* rule
+        cdef Value value
+        cdef Py_ssize_t i
+        for i in range(steps.n_columns):
+            rule, value = steps.rules + i, self.checked_value(i, row[i])
+            if odd and is_odd(value, rule):
+                count_odd(odd + 2 * i, number)
+            while reading < steps.readings + steps.first_readings[i + 1]:
+                if reading.way == LINEAR:
+                    self.add(reading.slot, linear_value(value, reading), scores)
+                else:
+                    keys[reading.slot] = reading_key(value, reading.way, reading, rule, steps.edges)
+                reading += 1
+        return 0
+
+    cdef set list_columns(self, tuple row, const uint64_t* keys):
+        """The columns of the terms that have a list in them. Those readings are the last."""
+        cdef const Steps* steps = &self.plan.steps
+        cdef const Reading* reading = steps.readings + steps.first_readings[steps.n_columns]
+        cdef const Term* term
+        cdef Py_ssize_t i, k
+        cdef uint64_t left, right
+        by_slot, found = {}, set()
+        for i in range(steps.n_columns, steps.n_columns + self.n_lists):
+            items = self.cells.items(i, row[i])
+            by_slot[reading.slot] = [value_key(self.checked_value(i, x), reading) for x in items]
+            reading += 1
+        for i in range(steps.n_single, self.n_terms):
+            term = steps.terms + i
+            slots = [term.members[k] for k in range(term.size)]
+            lists = [by_slot.get(slot, [keys[slot]]) for slot in slots]
+            self.cells.check_cross(lists)
+            joined = lists[0]
+            for others in lists[1:]:
+                joined = [crossed_key(left, right) for left in joined for right in others]
+            found.update([column_of(steps, term, left) for left in joined])
+        found.discard(-1)
+        return found
+
+    cdef inline Value checked_value(self, Py_ssize_t column, cell) except *:
+        cdef const Rule* rule = self.plan.steps.rules + column
+        cdef Value value = timed(object_value(cell, rule, self.cells), rule)
+        if is_refused(value, rule):
+            raise self.cells.error(column, value.kind, cell)
+        return value
+
+
+cdef Value object_value(cell, const Rule* rule, cells) except *:
+    """With `cells` None, the cell is as plain as it gets."""
+    cdef Py_ssize_t size
+    cdef const char* text
+    cdef int overflow
+    cdef int64_t integer
+    cdef bint final = cells is None or rule.version1
+    if type(cell) is str:
+        text = PyUnicode_AsUTF8AndSize(cell, &size)
+        if size != PyUnicode_GetLength(cell) and not final:
+            return object_value(cells.composed(cell), rule, None)
+        return text_value(<const uint8_t*>text, size, size, rule)
+    if cell is None:
+        return wordy_value(MISSING, 0)
+    if isinstance(cell, int):
+        integer = PyLong_AsLongLongAndOverflow(cell, &overflow)
+        return object_value(str(int(cell)), rule, None) if overflow else signed_value(integer)
+    if isinstance(cell, float):
+        return double_value(cell, rule.exact_below)
+    if isinstance(cell, bytes):
+        if not final:
+            return object_value(cells.composed(cell), rule, None)
+        return text_value(<bytes>cell, len(cell), len(cell), rule)
+    if type(cell) is float32:
+        return single_value(cell, rule.exact_below, rule.exact)
+    if cells is None:
+        return wordy_value(UNREADABLE, 0)
+    cell = cells.plain(cell)
+    return object_value(cell if final else cells.composed(cell), rule, None)

@@ -1,0 +1,242 @@
+"""From Arrow columns to keys, and to rows of ones."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+from .arrow_cells cimport cell_value, is_valid
+from .cell_text cimport quick_text_value
+from .cells cimport LARGE_STRING, MISSING, Rule, Source, Value
+from .numbering cimport view_table, without_repeats
+from .portable cimport inlined_void
+from .readings cimport (
+    column_of,
+    count_odd,
+    cross_block,
+    crossed_key,
+    feature_key,
+    is_odd,
+    is_refused,
+    linear_value,
+    prefetch_column,
+    reading_key,
+    value_key,
+)
+from .words cimport digest
+
+
+cdef enum:
+    MOST_BLOCK_ROWS = 1024
+
+
+cdef struct Block:  # where the readings of some rows go
+    Py_ssize_t start
+    Py_ssize_t n_rows
+    uint64_t* keys
+    Py_ssize_t stride
+    float* dense
+    int64_t* odd  # for each column, how many odd cells there are, and the row of the first
+
+
+cdef struct Fault:
+    Py_ssize_t column  # -1 when there is none
+    Py_ssize_t row
+    int kind
+
+
+cdef inline inlined_void read_quick_strings(
+    Source source, Py_ssize_t start, Py_ssize_t n_rows, bint category, Reading reading,
+    uint64_t* keys, Value* values, Py_ssize_t* done,
+) noexcept nogil:
+    """Write a category's keys, or else values, from row `done` to a cell that needs `cell_value`.
+
+    `category` is a constant in each call, which leaves a loop with few branches.
+    """
+    cdef const int32_t* narrow = <const int32_t*>source.items + source.offset + start
+    cdef const int64_t* wide = <const int64_t*>source.items + source.offset + start
+    cdef bint large = source.layout == LARGE_STRING
+    cdef Py_ssize_t row = done[0]
+    cdef int64_t first, last
+    cdef Value value
+    while row < n_rows:
+        first = wide[row] if large else narrow[row]
+        last = wide[row + 1] if large else narrow[row + 1]
+        if not 0 <= first <= last <= source.extent - 8:
+            break
+        if source.validity:  # a null reads as an empty cell
+            last = first + (last - first) * is_valid(&source, source.offset + start + row)
+        if not quick_text_value(
+            <const uint8_t*>(source.text + first), last - first, last - first + 8, category, &value
+        ):
+            break
+        if category:
+            keys[row] = value_key(value, &reading)
+        else:
+            values[row] = value
+        row += 1
+    done[0] = row
+
+
+cdef inline inlined_void write_keys(
+    const Value* values, Py_ssize_t n_rows, int way, Reading reading, const Rule* rule,
+    const float* edges, uint64_t* keys,
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(n_rows):
+        keys[row] = reading_key(values[row], way, &reading, rule, edges)
+
+
+cdef Fault read_column(
+    const Steps* steps, Py_ssize_t column, Source source, Block block
+) noexcept nogil:
+    cdef Value[MOST_BLOCK_ROWS] values
+    cdef const Rule* rule = steps.rules + column
+    cdef const Reading* reading = steps.readings + steps.first_readings[column]
+    cdef const Reading* end = steps.readings + steps.first_readings[column + 1]
+    cdef uint64_t* keys = block.keys + reading.slot * block.stride
+    cdef bint strings = source.layout <= LARGE_STRING and not source.codes and not rule.times
+    cdef bint category = not (rule.numbers or rule.times)
+    cdef Py_ssize_t row = 0, n_rows = block.n_rows
+    while row < n_rows:
+        if strings and category:
+            read_quick_strings(source, block.start, n_rows, True, reading[0], keys, values, &row)
+        elif strings:
+            read_quick_strings(source, block.start, n_rows, False, reading[0], keys, values, &row)
+        if row == n_rows:
+            break
+        values[row] = cell_value(&source, block.start + row, rule)
+        if is_refused(values[row], rule):
+            return Fault(column, block.start + row, values[row].kind)
+        if category:
+            keys[row] = value_key(values[row], reading)
+        elif is_odd(values[row], rule):
+            count_odd(block.odd + 2 * column, block.start + row)
+        row += 1
+    while reading < end and not category:
+        if reading.way == LINEAR:
+            for row in range(n_rows):
+                block.dense[row * steps.n_dense + reading.slot] = linear_value(values[row], reading)
+        else:
+            keys = block.keys + reading.slot * block.stride
+            if reading.way == BUCKETS:  # a constant, for a loop of its own
+                write_keys(values, n_rows, BUCKETS, reading[0], rule, steps.edges, keys)
+            else:
+                write_keys(values, n_rows, reading.way, reading[0], rule, steps.edges, keys)
+        reading += 1
+    return Fault(-1, 0, 0)
+
+
+cdef Fault read_block(const Steps* steps, const Source* sources, Block block) noexcept nogil:
+    cdef Fault fault = Fault(-1, 0, 0)
+    cdef Py_ssize_t column
+    for column in range(steps.n_columns):
+        fault = read_column(steps, column, sources[column], block)
+        if fault.column >= 0:
+            return fault
+    cross_block(steps, block.keys, block.stride, block.n_rows)
+    return fault
+
+
+cdef void place_block(
+    Steps steps, Block block, uint16_t* stamps, Py_ssize_t n_stamps, int64_t* indptr,
+    int32_t* indices,
+) noexcept nogil:
+    cdef Py_ssize_t row, t, size
+    cdef const Term* term
+    cdef int32_t* out
+    for row in range(block.n_rows):
+        out, size = indices + indptr[row], 0
+        if steps.table.slots and row + 1 < block.n_rows:
+            for t in range(steps.n_single):
+                term = steps.terms + t
+                prefetch_column(&steps, term, block.keys[term.slot * block.stride + row + 1])
+        for t in range(steps.n_single):
+            term = steps.terms + t
+            out[size] = column_of(&steps, term, block.keys[term.slot * block.stride + row])
+            size += out[size] >= 0
+        if n_stamps:
+            size = without_repeats(out, size, stamps, n_stamps, <uint16_t>(block.start + row + 1))
+        indptr[row + 1] = indptr[row] + size
+
+
+def seed_of(bytes name):
+    return digest(name, len(name), len(name))
+
+
+def missing_key(uint64_t seed):
+    return feature_key(seed, MISSING, 0)
+
+
+def cross_keys(uint64_t[::1] left, const uint64_t[::1] right):
+    """Replace each of `left` by the key of its cross with `right`'s."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(min(left.shape[0], right.shape[0])):
+            left[i] = crossed_key(left[i], right[i])
+
+
+@cython.auto_pickle(False)
+cdef class Plan:
+    """Holds the `Steps` of `terms.pxd`, from a dict for each struct. Threads may share it."""
+
+    def __cinit__(
+        self, list rules, const int32_t[::1] first_readings, list readings, const float[::1] edges,
+        list terms, Py_ssize_t n_single, Py_ssize_t n_dense, Py_ssize_t n_slots,
+        const uint64_t[:, ::1] slots,
+    ):
+        cdef Py_ssize_t i
+        room = [
+            bytearray(len(rules) * sizeof(Rule) + 8),
+            bytearray(len(readings) * sizeof(Reading) + 8),
+            bytearray(len(terms) * sizeof(Term) + 8),
+        ]
+        cdef Rule* own_rules = <Rule*><char*>room[0]
+        cdef Reading* own_readings = <Reading*><char*>room[1]
+        cdef Term* own_terms = <Term*><char*>room[2]
+        for i in range(len(rules)):
+            own_rules[i] = rules[i]
+        for i in range(len(readings)):
+            own_readings[i] = readings[i]
+        for i in range(len(terms)):
+            own_terms[i] = terms[i]
+        self.held, self.n_slots = (room, first_readings, edges, slots), n_slots
+        self.steps.rules, self.steps.readings, self.steps.terms = own_rules, own_readings, own_terms
+        self.steps.first_readings, self.steps.edges = &first_readings[0], &edges[0]
+        self.steps.n_single, self.steps.n_dense = n_single, n_dense
+        self.steps.n_columns = first_readings.shape[0] - 1
+        if slots is not None:
+            self.steps.table = view_table(slots)
+
+    def read_rows(
+        self, const int64_t[:, ::1] sources, uint64_t[:, ::1] keys, float[:, ::1] dense,
+        int64_t[:, ::1] odd, uint16_t[::1] stamps=None, int64_t[::1] indptr=None,
+        int32_t[::1] indices=None,
+    ):
+        """Fill `keys[slot, row]` and `dense`. Return None, or a bad cell's column, row and kind.
+
+        With `indptr`, write CSR rows from `indices[indptr[0]]` on; `keys` is then only room for a
+        block of rows. `stamps` is empty if no two of a row's terms can share a column.
+        """
+        cdef Py_ssize_t n_rows = dense.shape[0], stride = keys.shape[1]
+        cdef Block block = Block(0, 0, &keys[0, 0], stride, NULL, &odd[0, 0])
+        cdef Fault fault = Fault(-1, 0, 0)
+        cdef bint placing = indptr is not None
+        with nogil:
+            while block.start < n_rows and fault.column < 0:
+                block.n_rows = min(n_rows - block.start, stride, MOST_BLOCK_ROWS)
+                block.keys = &keys[0, 0 if placing else block.start]
+                block.dense = <float*>&dense[block.start, 0]
+                fault = read_block(&self.steps, <const Source*>&sources[0, 0], block)
+                if placing and fault.column < 0:
+                    place_block(
+                        self.steps, block, &stamps[0], stamps.shape[0], &indptr[block.start],
+                        &indices[0],
+                    )
+                block.start += block.n_rows
+        return None if fault.column < 0 else (fault.column, fault.row, fault.kind)
+
+    def find_columns(self, Py_ssize_t term, const uint64_t[::1] keys, int32_t[::1] columns):
+        """Write the matrix column of each of a term's keys, or -1."""
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(keys.shape[0]):
+                columns[i] = column_of(&self.steps, self.steps.terms + term, keys[i])

@@ -1,0 +1,151 @@
+"""From stores and terms to the rows that a solver fits, with a column for each feature met."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.arrays import Ints
+from .._core.codes import Codes, distinct, placed
+from .._core.matrix import Matrix
+from .._core.model import Model
+from .._core.numbering import Keys, Numbering, joined
+from .._core.threads import run_all
+from .._features.encoder import Encoder, Keyed, crossed
+from .._features.recipe import Recipe
+from .._features.terms import Reading, Term
+from .._io import row_cache
+from .._io.row_cache import CodeCache, RowCache
+from .parts import Parts
+from .store import Store
+from .weights import compacted
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A store's keyed terms as codes, the key and the count of each code, and its linear terms."""
+
+    codes: list[Codes]
+    keys: list[Keys]
+    counts: list[Ints]
+    linear: list[tuple[NDArray[np.float32], Codes]]
+    missing: set[Reading]
+    store: Store
+
+
+class Design:
+    """A matrix column for each feature of a recipe that is in `min_count` rows or more.
+
+    `add_matrices` settles the `width`, and the `penalties`, which are None when all are 1.
+    """
+
+    def __init__(self, recipe: Recipe, n_rows: int) -> None:
+        self._recipe, self._n_rows = recipe, n_rows
+
+    def add_matrices(self, stores: Parts, min_count: int) -> Parts:
+        """The stores, each with its matrix."""
+        recipe = self._recipe
+        parts = stores.map(partial(_numbered, recipe, stores.threads))
+        keys, counts, missing = zip(
+            *parts.each(lambda p: (p.keys, p.counts, p.missing)), strict=True
+        )
+        self._missing = set().union(*missing)
+        n_parts, n_dense, terms = len(keys), len(recipe.linear), recipe.keyed
+
+        # Term by term, so that a term's columns lie together.
+        lists = [own[t] for t in range(len(terms)) for own in keys] or [np.empty(0, np.uint64)]
+        if recipe.bits and terms:
+            cut = Encoder(recipe).columns_of
+            lists = [cut(terms[k // n_parts], own).astype(np.uint64) for k, own in enumerate(lists)]
+        self._keys, numbers, firsts = joined(lists)
+        owners = np.cumsum(list(map(len, lists))).searchsorted(firsts, "right") // n_parts
+        self._counts = [own[t] for t in range(len(terms)) for own in counts]
+        columns = np.arange(n_dense, n_dense + len(self._keys), dtype=np.int32)
+        if min_count > 1 and terms:
+            common = np.bincount(np.concatenate(numbers), np.concatenate(self._counts)) >= min_count
+            columns = np.where(common, n_dense - 1 + common.cumsum(), -1).astype(np.int32)
+            self._keys, owners = self._keys[common], owners[common]
+        self._columns = [columns[own] for own in numbers]
+        self._sizes = np.bincount(owners, minlength=len(terms))
+        self.width = n_dense + len(self._keys)
+
+        by_term = np.array([term.penalty for term in (*recipe.linear, *terms)], np.float64)
+        same = (by_term == 1).all()
+        self.penalties = None if same else np.append(by_term[:n_dense], by_term[n_dense + owners])
+        own = [self._columns[p::n_parts][: len(terms)] for p in range(n_parts)]
+        width, hashed = self.width, bool(recipe.bits)
+        return parts.map(
+            lambda p, own: replace(p.store, matrix=_matrix(width, hashed, p, own)), own
+        )
+
+    def finish(self, fitted: Model) -> tuple[Recipe, Model]:
+        """The recipe with its keys and each term's figures, and the weights in that order."""
+        recipe, n_parts = self._recipe, len(self._counts) // max(len(self._recipe.keyed), 1)
+        told, averages = {}, {}
+        for k, term in enumerate(recipe.linear):
+            told[term] = replace(term, size=1, spread=float(np.linalg.norm(fitted.coef[k])))
+        for t, term in enumerate(recipe.keyed):
+            span = slice(t * n_parts, (t + 1) * n_parts)
+            columns, counts = (
+                np.concatenate(self._columns[span]),
+                np.concatenate(self._counts[span]),
+            )
+            weights = fitted.coef[columns[columns >= 0]]
+            shares = counts[columns >= 0, None] / self._n_rows
+            averages[term] = mean = (shares * weights).sum(axis=0)
+            spread = np.sqrt(max((shares * weights**2).sum() - (mean**2).sum(), 0))
+            # Hashed columns were dealt out by the sizes as they are.
+            size = term.size if recipe.bits else int(self._sizes[t])
+            told[term] = replace(term, size=size, spread=float(spread))
+        recipe = replace(recipe, terms=tuple(told[term] for term in recipe.terms), keys=self._keys)
+        unseen = {each for each in recipe.readings if not each.is_linear} - self._missing
+        return compacted(recipe, fitted, unseen, {told[term]: w for term, w in averages.items()})
+
+
+def _numbered(recipe: Recipe, threads: int, store: Store) -> _Part:
+    """A term of one reading needs no pass over the rows: its codes are the column's own."""
+    vocabularies, read = store.facts.vocabularies, dict[Reading, Any]()
+
+    def read_column(column: Any) -> dict[Reading, Any]:
+        own = [reading for reading in recipe.readings if reading.column == column.name]
+        return vocabularies[column.name].read(column, own, recipe.hash)
+
+    def number(term: Term) -> tuple[Codes, Keys, Ints]:
+        first, own = term.readings[0], [store.codes[each.column] for each in term.members]
+        if len(own) == 1 and own[0].indptr is None:
+            return own[0], read[first], vocabularies[first.column].counts
+        pairs = zip(term.members, own, strict=True)
+        keyed = crossed([Keyed(read[r][c.codes], c.indptr) for r, c in pairs], store.n_rows)
+        numbering, cache = Numbering(), CodeCache(len(recipe.terms))
+        codes, firsts = numbering.add(keyed.keys)
+        once = distinct(Codes(codes, numbering.size, keyed.indptr))
+        cache.append(once)
+        return cache.finish(), keyed.keys[firsts], np.bincount(once.codes, minlength=once.size)
+
+    for own in run_all(read_column, recipe.used, threads):
+        read |= own
+    numbered = run_all(number, recipe.keyed, threads)
+    codes, keys, counts = ([each[k] for each in numbered] for k in range(3))
+    linear = [(read[t.readings[0]], store.codes[t.readings[0].column]) for t in recipe.linear]
+    keyed = (reading for reading in recipe.readings if not reading.is_linear)
+    missing = {each for each in keyed if (read[each] == np.uint64(recipe.missing_key(each))).any()}
+    return _Part(codes, keys, counts, linear, missing, store)  # type: ignore[arg-type]
+
+
+def _matrix(width: int, hashed: bool, part: _Part, columns: list[NDArray[np.int32]]) -> Matrix:
+    """Each index is written once, unless the rows are so many that they go to disk."""
+    n_rows = part.store.n_rows
+    dense = np.empty((n_rows, len(part.linear)), np.float32)
+    for k, (numbers, codes) in enumerate(part.linear):
+        dense[:, k] = numbers[codes.codes]
+    repeats = hashed or any(codes.indptr is not None for codes in part.codes)
+    size = 4 * sum(len(codes.codes) for codes in part.codes)
+    if size <= row_cache.MEMORY_BYTES:
+        return placed(part.codes, columns, n_rows, width, dense, repeats=repeats)
+    cache, step = RowCache(), max(n_rows * (row_cache.MEMORY_BYTES // 16) // size, 1)
+    for start in range(0, n_rows, step):
+        own = [codes.take(slice(start, start + step)) for codes in part.codes]
+        cache.append(placed(own, columns, own[0].n_rows, width, repeats=repeats))
+    return replace(cache.finish(), dense=dense if part.linear else None)

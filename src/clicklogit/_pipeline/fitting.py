@@ -1,0 +1,92 @@
+"""Fitting and measuring the two sides of a split, on one machine or on a cluster."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.loss import Loss
+from .._core.metrics import Measures
+from .._core.model import Model
+from .._core.rows import Rows
+from .._solvers.loop import History
+from .._solvers.path import Path
+from .._solvers.select import Fold, search_folds
+from .._solvers.settings import Settings
+from .._solvers.train import Fit, fit_objective, objective_of
+from .holdout import Mask, Split
+from .parts import Parts
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Parts that are `Rows`, without class weights, each with the mask of its held-out rows.
+
+    A `side` is True for those, False for the others, and None for all.
+    """
+
+    parts: Parts
+    width: int
+    n_classes: int
+    penalties: Floats | None
+    class_weights: Any
+
+    @classmethod
+    def of(cls, stores: Parts, split: Split | None, *others: Any) -> Self:
+        def rows(store: Store) -> tuple[Rows, Mask | None]:
+            assert store.matrix is not None
+            return store.targets.beside(store.matrix), split.held(store) if split else None
+
+        return cls(stores.map(rows), *others)
+
+    def _rows(self, side: bool | None, class_weights: Any) -> Parts:
+        return self.parts.map(partial(_side, side, class_weights))
+
+    def _loss(self, side: bool | None, settings: Settings) -> Loss:
+        return self._rows(side, self.class_weights).loss(settings, self.width, self.n_classes)
+
+    def fit(self, side: bool | None, settings: Settings, start: Model | None = None) -> Fit:
+        objective = objective_of(self._loss(side, settings), settings, self.penalties)
+        return fit_objective(objective, settings, start, None, History())
+
+    def without_held_rows(
+        self, settings: Settings, choose_C: bool
+    ) -> tuple[Model, Settings, list[list[float]]]:
+        """The model of the other rows and, if C is chosen, the held-out loss at each C tried."""
+        if not choose_C:
+            return self.fit(False, settings).model, settings, []
+        held = self._rows(True, self.class_weights)
+
+        def loss_of(model: Model) -> float:
+            return _measured(held, settings.as_sampled(model), ranked=False).log_loss
+
+        path = Path(self._loss(False, settings), settings, self.penalties)
+        chosen = search_folds([Fold(path, 1.0, loss_of)], settings)
+        losses = sorted([float(C), float(loss)] for (_, C), loss in chosen.losses.items())
+        return chosen.fits[0].model, replace(settings, C=float(chosen.C)), losses
+
+    def measures(self, model: Model, side: bool | None, settings: Settings) -> dict[str, Any]:
+        """The figures of the full traffic, in which a sampled non-click stands for several."""
+        rate = settings.negative_sample_rate
+        return _measured(self._rows(side, None if rate == 1 else (1 / rate, 1.0)), model).result()
+
+
+def _side(side: bool | None, class_weights: Any, part: tuple[Rows, Mask]) -> Rows:
+    rows, held = part
+    if side is not None:
+        own = np.flatnonzero(held == side)
+        first, stop = (int(own[0]), int(own[-1]) + 1) if len(own) else (0, 0)
+        rows = rows.take(slice(first, stop) if stop - first == len(own) else own)  # copies nothing
+    return rows.class_weighted(class_weights)
+
+
+def _measured(parts: Parts, model: Model, ranked: bool = True) -> Measures:
+    def measure(rows: Rows) -> Measures:
+        return Measures.of(rows, model.probabilities(rows.matrix, rows.offsets, threads), ranked)
+
+    threads = parts.threads
+    first, *others = parts.each(measure)
+    return sum(others, first)
