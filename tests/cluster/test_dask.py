@@ -48,7 +48,7 @@ def test_the_command_starts_workers_and_chooses_C(tmp_path):
         [sys.executable, "-m", "clicklogit", *command], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "chosen on held-out rows" in done.stdout
+    assert "chosen with the terms" in done.stdout
     model = clicklogit.load(tmp_path / "m.clk")
     local = clicklogit.train(tmp_path / "*.csv", label="click", C=model.settings.C)
     assert 0.05 < model.settings.C < 5

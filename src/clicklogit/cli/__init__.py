@@ -18,15 +18,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # Imported here, so that Ctrl-C during start-up is quiet too.
-        from .arguments import parse
+        from .arguments import COMMANDS, parse
 
         options = parse(argv)
-        from . import commands
-
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            getattr(commands, options.pop("command"))(**options)
+            COMMANDS[options.pop("command")].run(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

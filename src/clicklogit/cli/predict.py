@@ -1,0 +1,25 @@
+"""Write a CSV of probabilities, a line for each row."""
+
+import argparse
+import sys
+from typing import Any
+
+from .flags import FILES
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", **FILES)
+    parser.add_argument("--output", "-o", metavar="PATH", help="write there, not to stdout")
+
+
+def run(model: str, data: list[str], output: str = "-", **options: Any) -> None:
+    from .._io.source import STDIN, check_output
+    from .._pipeline.click_model import load
+    from .._pipeline.predict import write_predictions
+
+    if output != STDIN:
+        check_output(output, [model])
+    else:
+        options["verbose"] &= not sys.stdout.isatty()  # a bar would be drawn among the lines
+    target = sys.stdout.buffer if output == STDIN else output
+    write_predictions(load(model), data, target, **options)
