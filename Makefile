@@ -8,6 +8,7 @@
 #   make wheel         build and check dist/: an sdist of the last commit, and a wheel from it
 #   make test-pythons  test that wheel on each of PYTHONS
 #   make test-oldest   test that wheel with the oldest dependencies that it declares
+#   make test-newest   test its estimators with the newest scikit-learn, on the last of PYTHONS
 #   make clean         remove all that these made, except the results in out/
 
 PYTHON ?= python3
@@ -23,7 +24,7 @@ PIP = "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 # Folders are listed too, since removing a file changes only its folder.
 SOURCES := pyproject.toml meson.build $(shell find src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test lint bench sanitize wheel test-pythons test-oldest clean
+.PHONY: demo test lint bench sanitize wheel test-pythons test-oldest test-newest clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PRECIOUS: build/%/.built
@@ -66,8 +67,13 @@ test-pythons: dist/.built
 test-oldest: dist/.built build/oldest.txt
 	$(MAKE) test VENV=.venv-oldest WHEELS=dist INSTALL_FLAGS="--constraint build/oldest.txt"
 
+# scikit-learn 1.10 cannot be installed on Python 3.11, which the other targets may be using.
+test-newest: dist/.built
+	$(MAKE) test PYTHON="$(lastword $(PYTHONS))" VENV=.venv-newest WHEELS=dist \
+		INSTALL_FLAGS="'scikit-learn>=1.10'" ARGS='tests/estimators $(ARGS)'
+
 clean:
-	rm -rf .venv .venv-sanitize .venv-release .venv-oldest .venv-3.* build dist
+	rm -rf .venv .venv-* build dist
 
 $(VENV)/has-pip:
 	@"$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \

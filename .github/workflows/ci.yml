@@ -20,14 +20,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make sanitize, make test-oldest]
+        command: [.ci/run, make sanitize, make test-oldest, make test-newest]
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          # The last one is `python3`.
+          python-version: |
+            3.13
+            3.11
       - run: ${{ matrix.command }}
 
   sdist:

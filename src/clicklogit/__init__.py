@@ -1,7 +1,24 @@
 """Fast logistic regression for high-dimensional click data."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import datasets as datasets
+    from . import metrics as metrics
+    from . import reference as reference
+    from ._estimators.cross_validated import LogisticRegressionCV as LogisticRegressionCV
+    from ._estimators.encoder import FeatureEncoder as FeatureEncoder
+    from ._estimators.logistic import LogisticRegression as LogisticRegression
+    from ._estimators.path import regularization_path as regularization_path
+    from ._io.libsvm import read_libsvm as read_libsvm
+    from ._pipeline.click_model import ClickModel as ClickModel
+    from ._pipeline.click_model import load as load
+    from ._pipeline.evaluate import evaluate as evaluate
+    from ._pipeline.inspect import inspect as inspect
+    from ._pipeline.predict import predict as predict
+    from ._pipeline.predict import write_predictions as write_predictions
+    from ._pipeline.train import train as train
 
 # Imported on first use, so that the command can stream a file without loading scikit-learn.
 _HOMES = {
@@ -19,16 +36,17 @@ _HOMES = {
     "read_libsvm": "._io.libsvm",
 }
 _MODULES = ("datasets", "metrics", "reference")
-__all__ = [*_HOMES, *_MODULES]
 
+# A type checker would take any misspelt name for one that `__getattr__` gives.
+if not TYPE_CHECKING:
+    __all__ = [*_HOMES, *_MODULES]
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name], __name__), name)
-    if name in _MODULES:
-        return import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name):
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name], __name__), name)
+        if name in _MODULES:
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+    def __dir__():
+        return sorted(__all__)

@@ -1,27 +1,33 @@
 """`LogisticRegression` for rows that live on a Dask cluster. It needs the extra `dask`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import count
 from typing import Any, Self
 
 import dask
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ._cluster.blocks import blocks_beside, by_rows, is_lazy, stacked
+from ._cluster.blocks import by_block, is_lazy, sizes_of, stacked
+from ._cluster.connect import connected
 from ._cluster.shards import DaskShards, gather
 from ._cluster.train import check_solver, cluster_loss, resolved_weights
 from ._core.matrix import as_matrix
-from ._core.rows import MAX_CLASSES, Rows
+from ._core.rows import MAX_CLASSES, Rows, checked_vector
+from ._core.threads import serial_blas
 from ._estimators import logistic
 from ._estimators.base import unchanged_on_error
-from ._estimators.inputs import class_weights_of, classes_in, distinct_labels, label_vector, rows_of
+from ._estimators.inputs import (
+    class_weights_of,
+    classes_in,
+    distinct_labels,
+    label_vector,
+    numbers_of,
+    rows_of,
+)
 from ._solvers.loop import History
 from ._solvers.settings import checked_factors
 from ._solvers.train import fit_objective, objective_of
@@ -72,18 +78,20 @@ class LogisticRegression(logistic.LogisticRegression):
         history, settings = History(), self._settings()
         check_solver(settings)
         start = self._model() if self.warm_start and hasattr(self, "classes_") else None
-        client = get_client()
-        with unchanged_on_error(self):
-            X = self._checked(X, reset=True)
-            factors = checked_factors(self.penalty_factor, X.shape[1])
-            parts, classes = _rows_on(client, X, y, sample_weight, impressions, offset)
+        with unchanged_on_error(self), serial_blas(), connected(get_client(), None) as client:
+            width = self._check_columns(X, reset=True)
+            factors = checked_factors(self.penalty_factor, width)
+            classes = _classes(client, y) if impressions is None else np.array([0, 1])
+            beside = {"sample_weight": sample_weight, "impressions": impressions, "offset": offset}
+            blocks = by_block(_rows, classes, X, width=width, y=y, **beside)
+            parts = client.compute(blocks, optimize_graph=False)
             threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
             shards = DaskShards.where_held(client, parts, threads)
             by_class = class_weights_of(self.class_weight, classes)
             if (by_class := resolved_weights(shards, len(classes), by_class)) is not None:
                 shards = shards.map(lambda rows, threads: rows.class_weighted(by_class))
             del parts
-            loss = cluster_loss(shards, X.shape[1], len(classes))
+            loss = cluster_loss(shards, width, len(classes))
             result = fit_objective(
                 objective_of(loss, settings, factors), settings, start, None, history
             )
@@ -97,101 +105,85 @@ class LogisticRegression(logistic.LogisticRegression):
             raise ValueError("partial_fit takes one row after another: give it one block at a time")
         return super().partial_fit(X, *args, **kwargs)
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
-        array = by_rows(X)
-        if array.ndim != 2 or np.isnan(array.shape[1]):
-            raise ValueError(f"X must have rows and a known number of columns, not {array.shape}")
-        empty = (
-            X.partitions[0].head(0)
-            if hasattr(X, "columns")
-            else scipy.sparse.csr_matrix((0, array.shape[1]))
-        )
+    def _check_columns(self, X: Any, *, reset: bool) -> int:
+        """Record X's width and column names or compare them with the recorded ones."""
+        if X.ndim != 2 or np.isnan(width := X.shape[1]):
+            raise ValueError(f"X must have rows and a known number of columns, not {X.shape}")
+        named = hasattr(X, "columns")
+        empty = pd.DataFrame(columns=X.columns) if named else scipy.sparse.csr_matrix((0, width))
         validate_data(self, empty, reset=reset, skip_check_array=True)
-        return array
+        return int(width)
 
-    def _lazily(self, method: Callable[..., Any], X: Any, offset: Any) -> Any:
-        if not is_lazy(X):
-            return method(self, X, offset=offset)
+    def _portable(self, X: Any) -> Any:
+        """The model, to be made once on the cluster from its non-zero coefficients."""
         coef = scipy.sparse.csr_matrix(self._model().coef.T)
-        X = self._checked(X, reset=False)
-        parts = (coef, self.intercept_, self.classes_)
-        model = dask.delayed(_local_model, traverse=False)(*parts)
-        pairs = zip(X.to_delayed().ravel(), blocks_beside(X, "offset", offset), strict=True)
-        blocks = [dask.delayed(method)(model, block, offset=part) for block, part in pairs]
-        meta = method(_local_model(*parts), scipy.sparse.csr_matrix((0, X.shape[1])))
-        return stacked(blocks, X.chunks[0], meta)
+        self._check_columns(X, reset=False)
+        return dask.delayed(_local_model, traverse=False)(coef, self.intercept_, self.classes_)
+
+    def _lazily(self, name: str, X: Any, offset: Any) -> Any:
+        method = getattr(super(), name)
+        if not is_lazy(X):
+            return method(X, offset=offset)
+        blocks = by_block(_predicted, self._portable(X), X, method=name, offset=offset)
+        return stacked(blocks, sizes_of(X), method([]))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """Return the linear scores, lazily for a Dask array."""
-        return self._lazily(logistic.LogisticRegression.decision_function, X, offset)
+        return self._lazily("decision_function", X, offset)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Return the probabilities, lazily for a Dask array."""
-        return self._lazily(logistic.LogisticRegression.predict_proba, X, offset)
+        return self._lazily("predict_proba", X, offset)
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Return the log probabilities, lazily for a Dask array."""
-        return self._lazily(logistic.LogisticRegression.predict_log_proba, X, offset)
+        return self._lazily("predict_log_proba", X, offset)
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """Return the likeliest classes, lazily for a Dask array."""
-        return self._lazily(logistic.LogisticRegression.predict, X, offset)
+        return self._lazily("predict", X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, which the workers add up."""
         if not is_lazy(X):
             return float(super().score(X, y, sample_weight))
-        predicted = self.predict(X)
-        beside = (
-            blocks_beside(predicted, *pair) for pair in (("y", y), ("sample_weight", sample_weight))
-        )
-        counts = map(dask.delayed(_hits), predicted.to_delayed(), *beside)
-        hits, total = np.sum(dask.compute(*counts), axis=0)
+        counts = by_block(_hits, self._portable(X), X, y=y, sample_weight=sample_weight)
+        hits, total = np.sum(dask.compute(*counts, optimize_graph=False), axis=0)
         return float(hits / total)
-
-
-def _hits(predicted: NDArray[Any], y: Any, weights: Any) -> tuple[float, float]:
-    weights = np.broadcast_to(1.0 if weights is None else weights, predicted.shape)
-    return weights[predicted == label_vector(y, len(predicted))].sum(), weights.sum()
 
 
 def _local_model(coef: Any, intercept: Any, classes: Any) -> logistic.LogisticRegression:
     model = logistic.LogisticRegression()
-    model.coef_, model.intercept_, model.classes_ = coef.toarray("F"), intercept, classes
-    return model
+    model.coef_, model.intercept_, model.classes_ = coef, intercept, classes
+    return model.densify()
 
 
-def _rows_on(client: Client, X: Any, *given: Any) -> tuple[list[Any], NDArray[Any]]:
-    """Check each block where it is, and return the futures of its `Rows`, and the classes."""
-    names = ("y", "sample_weight", "impressions", "offset")
-    beside = [blocks_beside(X, *pair) for pair in zip(names, given, strict=True)]
-    classes = np.array([0, 1])
-    if given[2] is None:
-        # The labels are read on their own first, so that a block of X is only ever held as rows.
-        labels = gather(
-            client, client.compute(list(map(dask.delayed(_labels), count(), beside[0])))
-        )
-        classes = classes_in(np.concatenate([part for part in labels if len(part)] or [[]]))
-    to_rows = dask.delayed(partial(_rows, X.shape[1], classes), traverse=False)
-    return client.compute(list(map(to_rows, count(), X.to_delayed().ravel(), *beside))), classes
+def _predicted(model: logistic.LogisticRegression, X: Any, method: str, offset: Any) -> Any:
+    return getattr(model, method)(numbers_of(X), offset=offset)
 
 
-@contextmanager
-def _in_block(number: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"in block {number}, {error}") from None
+def _hits(model: logistic.LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Any:
+    right = model.predict(numbers_of(X)) == label_vector(y, X.shape[0])
+    weights = 1 if sample_weight is None else sample_weight
+    weights = checked_vector("sample_weight", weights, len(right))
+    return weights[right].sum(), weights.sum()
 
 
-def _labels(number: int, y: Any) -> NDArray[Any]:
-    with _in_block(number):
-        return distinct_labels(label_vector(y, np.size(y)))[: MAX_CLASSES + 1]
+def _classes(client: Client, y: Any) -> NDArray[Any]:
+    """The labels are read on their own first, so that a block of X is only ever held as rows."""
+    if not is_lazy(y):
+        return classes_in(_labels(None, y))
+    # Here the rows' order does not matter, so Dask may read the one column alone.
+    blocks = by_block(_labels, None, y.optimize() if hasattr(y, "optimize") else y)
+    labels = gather(client, client.compute(blocks, optimize_graph=False))
+    return classes_in(np.concatenate([part for part in labels if len(part)] or [[]]))
 
 
-def _rows(width: int, classes: NDArray[Any], number: int, X: Any, *beside: Any) -> Rows:
-    y, weights, impressions, offset = beside
-    with _in_block(number):
-        if X.shape[1] != width:
-            raise ValueError(f"there are {X.shape[1]} columns, but the array says {width}")
-        return rows_of(as_matrix(X), y, None, weights, impressions, offset, classes)[0]
+def _labels(_: None, y: Any) -> NDArray[Any]:
+    return distinct_labels(label_vector(y, np.size(y)))[: MAX_CLASSES + 1]
+
+
+def _rows(classes: NDArray[Any], X: Any, width: int, **beside: Any) -> Rows:
+    if X.shape[1] != width:
+        raise ValueError(f"there are {X.shape[1]} columns, but the array says {width}")
+    return rows_of(as_matrix(numbers_of(X)), class_weight=None, classes=classes, **beside)[0]

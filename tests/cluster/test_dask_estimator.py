@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 import dask
 import dask.array as da
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from distributed import Client
+from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
 from sklearn.pipeline import make_pipeline
 
 import clicklogit
-from clicklogit._cluster.connect import local_cluster
+from clicklogit._cluster.blocks import by_block
+from clicklogit._cluster.connect import connected, local_cluster
 from clicklogit._cluster.shards import DaskShards
 from clicklogit.dask import LogisticRegression
 from clicklogit.datasets import one_hot
@@ -95,6 +97,97 @@ def test_a_dask_frame_gets_one_recipe(client, min_count):
     assert (steps[0].transform(frame).compute() != encoded).nnz == 0
     expected = clicklogit.LogisticRegression(tol=1e-6).fit(encoded, y).predict_proba(encoded)
     assert_allclose(pipeline.predict_proba(frame[list("abcd")]).compute(), expected, atol=3e-3)
+
+
+def telling_log():
+    """The site tells the click, and the weight and the offset undo the rows where it lies."""
+    rng = np.random.default_rng(0)
+    site, lies = rng.random(1200) < 0.5, rng.random(1200) < 0.4
+    columns = {"user": rng.integers(0, 99, 1200), "site": site, "click": site != lies}
+    return pd.DataFrame(columns | {"weight": 1.0 - lies, "offset": 9.0 * (site != lies) - 4.5})
+
+
+def mixed(part):
+    return part.iloc[np.random.default_rng().permutation(len(part))]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda log: log.map_partitions(mixed),
+        lambda log: log.shuffle("user", shuffle_method="disk"),
+        lambda log: log.shuffle("user", shuffle_method="p2p").map_partitions(mixed),
+        lambda log: log.map_partitions(mixed).assign(user=lambda log: log.user - log.user.mean()),
+        lambda log: log[log.user > 9].repartition(npartitions=2).map_partitions(mixed).persist(),
+    ],
+    ids=["mixed", "disk shuffle", "p2p shuffle", "reduction", "persisted"],
+)
+def test_a_frames_columns_stay_on_their_rows(client, tmp_path, graph):
+    table = telling_log()
+    dd.from_pandas(table, npartitions=4).to_parquet(tmp_path, write_index=False)
+    log = graph(dd.read_parquet(tmp_path))
+    X = clicklogit.FeatureEncoder(bits=6).fit(table[["site"]]).transform(log)
+    model = LogisticRegression(tol=0.01).fit(X, log.click, log.weight)
+    assert model.score(X, log.click, log.weight) == 1
+    assert model.score(X, log.click) == pytest.approx(0.6, abs=0.05)
+    model = LogisticRegression(tol=0.01).fit(log[["site"]], log.click, offset=log.offset)
+    assert model.history_[-1]["objective"] < 0.02 * len(table)
+
+
+def test_no_part_of_a_block_can_outlive_the_others():
+    """A part that is kept while its partition is lost would meet rows in another order."""
+    log = dd.from_pandas(telling_log(), npartitions=2).map_partitions(mixed)
+
+    def agree(_, X, y):
+        return bool((X.click.to_numpy() == y.to_numpy()).all())
+
+    def without_memory(graph, key):
+        needed = dask.core.get_dependencies(graph, key)
+        return dask.core.get({key: graph[key]}, key, {k: without_memory(graph, k) for k in needed})
+
+    blocks = by_block(agree, None, log[["site", "click"]], y=~~log.click)
+    assert [without_memory(dict(block.dask), block.key) for block in blocks] == [True, True]
+
+
+@pytest.mark.parametrize("kind", ["Int64", "int64[pyarrow]", "boolean", "category", "string"])
+def test_a_frames_types_are_read_as_on_one_machine(client, kind):
+    table = telling_log().astype({"click": kind, "user": "Int64"})
+    log = dd.from_pandas(table, npartitions=2)
+    model = LogisticRegression(solver="newton").fit(log[["user", "site"]], log.click)
+    local = clicklogit.LogisticRegression().fit(table[["user", "site"]], table.click)
+    assert model.classes_.tolist() == local.classes_.tolist()
+    assert_allclose(
+        model.predict_proba(log[["user", "site"]]).compute(),
+        local.predict_proba(table[["user", "site"]]),
+        atol=0.01,
+    )
+
+
+def in_process(workers):
+    return LocalCluster(workers, processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+
+
+def test_a_cluster_without_workers_is_waited_for_and_then_named(monkeypatch):
+    with in_process(0) as cluster, Client(cluster, set_as_default=False) as client:
+        with monkeypatch.context() as patch:
+            patch.setattr("clicklogit._cluster.connect._SECONDS_FOR_A_WORKER", 0.2)
+            with pytest.raises(OSError, match="has no workers"), connected(client, None):
+                pass
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        with connected(client, None):
+            assert len(client.nthreads()) == 1
+
+
+def test_a_lost_scheduler_is_an_os_error():
+    cluster = in_process(1)
+    closing = threading.Timer(0.1, cluster.close)
+    with (
+        pytest.raises(OSError, match="was lost"),
+        connected(cluster.scheduler_address, None) as client,
+    ):
+        closing.start()
+        client.submit(int, resources={"nobody has": 1}).result()
+    closing.join()
 
 
 def test_bad_input_is_named(client):

@@ -6,19 +6,26 @@ from operator import attrgetter
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import clicks
 from scipy.special import log_softmax
 from sklearn import linear_model
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    GroupKFold,
+    cross_validate,
+)
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from clicklogit import LogisticRegression, LogisticRegressionCV
+from clicklogit import LogisticRegression, LogisticRegressionCV, regularization_path
 
 
 def needs_exact_fits(estimator):
@@ -45,7 +52,9 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 1: 0.5}])
 def test_agrees_with_scikit_learn(n_classes, class_weight):
     X, y = clicks(n_classes=n_classes)
-    options = {"C": 0.4, "class_weight": class_weight, "tol": 1e-12}
+    takes_alpha = hasattr(linear_model.LogisticRegression(), "alpha")
+    options = {"alpha": 2.5} if takes_alpha else {"C": 0.4}
+    options |= {"class_weight": class_weight, "tol": 1e-12}
     theirs = linear_model.LogisticRegression(solver="newton-cg", **options).fit(X, y)
     ours = LogisticRegression(**options).fit(X, y)
     attributes = attrgetter("coef_", "intercept_", "classes_")
@@ -79,6 +88,8 @@ def test_any_labels(labels):
     ("old", "new"),
     [
         ({"penalty": "l2"}, {}),
+        ({"C": 0.25}, {"alpha": 4}),
+        ({"penalty": None}, {"alpha": 0}),
         ({"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1}),
         ({"penalty": "elasticnet", "l1_ratio": 0.3}, {"l1_ratio": 0.3}),
         ({"penalty": None, "solver": "newton-cg"}, {"C": np.inf, "solver": "newton"}),
@@ -98,6 +109,8 @@ def test_penalty_as_existing_code_writes_it(old, new):
         ({"penalty": "elasticnet"}, "needs an l1_ratio"),
         ({"penalty": "l3"}, "penalty must be"),
         ({"C": 0}, "C must be"),
+        ({"alpha": -1}, "alpha must be"),
+        ({"C": 2, "alpha": 1}, "give C or alpha"),
         ({"C": np.nan}, "C must be"),
         ({"l1_ratio": 2}, "l1_ratio must be"),
         ({"tol": -1}, "tol must be"),
@@ -160,6 +173,51 @@ def test_an_unfitted_model_says_so():
 def test_no_rows_get_no_predictions():
     X, y = clicks()
     assert LogisticRegression().fit(X, y).predict_proba(X[:0]).shape == (0, 2)
+    assert LogisticRegression().fit(X, y).predict_proba([]).shape == (0, 2)
+    assert LogisticRegression().fit(X, y).predict([]).shape == (0,)
+
+
+def test_alphas_stand_for_Cs():
+    X, y = clicks()
+    by_C, by_alpha = (
+        LogisticRegressionCV(cv=2, **given).fit(X, y)
+        for given in ({"Cs": [0.125, 0.5]}, {"alphas": [8, 2]})
+    )
+    assert_array_equal(by_C.coef_, by_alpha.coef_)
+    assert by_alpha.alpha_ == 1 / by_C.C_
+    assert_allclose(by_alpha.alphas_ * by_alpha.Cs_, 1)
+    path = regularization_path(X, y, alphas=[2, 8])
+    assert (path.Cs.tolist(), path.alphas.tolist()) == ([0.125, 0.5], [8, 2])
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegressionCV(Cs=3, alphas=3).fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": "l1"}, {"l1_ratio": 1}])
+def test_features_can_be_selected_by_it(options):
+    selector = SelectFromModel(LogisticRegression(C=0.3, **options)).fit(*clicks())
+    sizes = abs(selector.estimator_.coef_[0])
+    assert_array_equal(selector.get_support(), sizes >= (1e-5 if options else sizes.mean()))
+
+
+def test_groups_are_routed_to_the_splitter():
+    X, y = clicks()
+    groups, inner = np.arange(len(y)) % 7, LogisticRegressionCV(cv=GroupKFold(2), Cs=[0.1, 1])
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            inner, X, y, cv=GroupKFold(2), params={"groups": groups}, return_estimator=True
+        )
+    rows = next(GroupKFold(2).split(X, y, groups))[0]
+    expected = inner.fit(X[rows], y[rows], groups=groups[rows]).cv_results_["log_loss"]
+    assert_array_equal(found["estimator"][0].cv_results_["log_loss"], expected)
+
+
+def test_sparse_coefficients_predict_alike():
+    X, y = clicks(n_classes=3)
+    model = LogisticRegression(l1_ratio=1, C=0.2).fit(X, y)
+    coef, expected = model.coef_, model.predict_proba(X)
+    assert model.sparsify().coef_.nnz == np.count_nonzero(coef) < coef.size
+    assert_array_equal(model.predict_proba(X), expected)
+    assert_array_equal(model.densify().coef_, coef)
 
 
 @pytest.mark.parametrize("solver", ["auto", "ftrl"])

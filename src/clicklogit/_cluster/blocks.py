@@ -1,48 +1,145 @@
-"""Dask arrays, block by block."""
+"""Dask arrays and frames, block by block."""
 
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.core import get, get_dependencies, toposort
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 
 def is_lazy(data: Any) -> bool:
     return bool(dask.is_dask_collection(data))
 
 
-def by_rows(data: Any) -> da.Array:
-    """A Dask array, frame or series as an array whose blocks hold whole rows."""
-    array = data if isinstance(data, da.Array) else data.to_dask_array()
-    return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
+def by_rows(data: Any) -> Any:
+    """A Dask array, frame or series whose blocks hold whole rows."""
+    split = isinstance(data, da.Array) and data.ndim == 2 and data.numblocks[1] > 1
+    return data.rechunk({1: -1}) if split else data
 
 
-def blocks_beside(X: da.Array, name: str, given: Any) -> list[Any]:
+def sizes_of(data: Any) -> tuple[float, ...]:
+    """The rows in each block, or NaN where that is not known."""
+    return tuple(data.chunks[0]) if isinstance(data, da.Array) else (np.nan,) * data.npartitions
+
+
+def blocks_of(data: Any) -> list[Delayed]:
+    """The blocks, as the user's graph has them.
+
+    Optimising would give each of a frame's columns tasks of its own, which can order and even cut
+    the rows differently.
+    """
+    blocks = by_rows(data).to_delayed(optimize_graph=False)
+    return blocks if isinstance(blocks, list) else list(blocks.ravel())
+
+
+def _blocks_beside(X: Any, name: str, given: Any) -> list[Delayed]:
     """The part of `given`, which has an entry for each row, that goes with each block of X."""
-    n_blocks, sizes = X.numblocks[0], X.chunks[0]
-    if given is None or (not is_lazy(given) and np.ndim(given) == 0):
-        return [given] * n_blocks
-    array = by_rows(given if is_lazy(given) else da.from_array(np.asarray(given), chunks=-1))
-    if not np.isnan([X.shape[0], array.shape[0]]).any():
-        if array.shape[0] != X.shape[0]:
-            raise ValueError(f"X has {X.shape[0]} rows and {name} has {array.shape[0]}")
-        # Slices, since rechunking would drop empty blocks.
-        ends = np.cumsum(sizes)
-        if array.chunks[0] != sizes:
-            pieces = (
-                array[end - size : end].rechunk(-1) for end, size in zip(ends, sizes, strict=True)
+    given = given if is_lazy(given) else da.from_array(np.asarray(given), chunks=-1)
+    sizes, own = sizes_of(X), sizes_of(given)
+    if np.isnan(sum(sizes) + sum(own)):
+        if len(own) != len(sizes):
+            raise ValueError(
+                f"X has {len(sizes)} blocks and {name} has {len(own)}, and their sizes are "
+                "unknown: take both from one frame, or call compute_chunk_sizes()"
             )
-            return [piece.to_delayed().ravel()[0] for piece in pieces]
-    elif array.numblocks[0] != n_blocks:
-        raise ValueError(
-            f"X has {n_blocks} blocks and {name} has {array.numblocks[0]}, and their sizes are "
-            "unknown: take both from one frame, or call compute_chunk_sizes()"
-        )
-    return list(array.to_delayed().ravel())
+    elif sum(own) != sum(sizes):
+        raise ValueError(f"X has {sum(sizes)} rows and {name} has {sum(own)}")
+    elif own != sizes:
+        # Slices, since rechunking would drop empty blocks.
+        spans = zip(np.cumsum(sizes), sizes, strict=True)
+        return [blocks_of(given[end - size : end].rechunk(-1))[0] for end, size in spans]
+    return blocks_of(given)
 
 
-def stacked(blocks: list[Any], sizes: tuple[float, ...], meta: Any) -> da.Array:
-    """A lazy array from delayed blocks, each like `meta` but for its number of rows."""
-    pairs = zip(blocks, sizes, strict=True)
-    arrays = [da.from_delayed(block, (size, *meta.shape[1:]), meta=meta) for block, size in pairs]
-    return da.concatenate(arrays, allow_unknown_chunksizes=True)
+def by_block(function: Callable[..., Any], shared: Any, X: Any, **beside: Any) -> list[Delayed]:
+    """`function(shared, block, **parts)` for each block of X, with the parts that go with its rows.
+
+    A frame's partition may come out in another order each time that it is computed, as it is again
+    after a worker's death. So all the steps that lead from one partition to a block and to its
+    parts run in one task, and none of their results can outlive the others.
+    """
+    constants = {
+        name: given for name, given in beside.items() if not is_lazy(given) and np.ndim(given) == 0
+    }
+    names = [name for name in beside if name not in constants]
+    columns = [blocks_of(X), *(_blocks_beside(X, name, beside[name]) for name in names)]
+    shared = dask.delayed(shared, traverse=False)
+    graphs = {id(each.dask): each for column in [[shared], *columns] for each in column}
+    graph = HighLevelGraph.merge(*(each.dask for each in graphs.values()))
+    tasks = dict(graph)
+    needs = {key: get_dependencies(tasks, key) for key in tasks}
+    outputs = [[each.key for each in row] for row in zip(*columns, strict=True)]
+    name, layer = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}", {}
+    for number, (keys, own) in enumerate(zip(outputs, _branches(needs, outputs), strict=True)):
+        inputs = list(set(keys).union(*(needs[key] for key in own)) - own)
+        steps = _Steps({key: tasks[key] for key in own}, inputs, keys, names)
+        call = partial(_call, partial(function, **constants), number, steps)
+        layer[name, number] = Task((name, number), call, *map(TaskRef, [shared.key, *inputs]))
+    graph = HighLevelGraph(
+        {**graph.layers, name: layer}, {**graph.dependencies, name: set(graph.layers)}
+    )
+    return [Delayed(key, graph, layer=name) for key in layer]
+
+
+def _branches(needs: dict[Any, set[Any]], outputs: list[list[Any]]) -> list[set[Any]]:
+    """For each block, the tasks that only it needs and that come after its inputs' paths fork."""
+    blocks: dict[Any, int | None] = {}  # None for a task that several blocks need
+    feeds: dict[Any, int] = {}  # a bit for each input that a task leads to
+
+    def mark(key: Any, block: int | None, bits: int) -> None:
+        blocks[key] = block if blocks.get(key, block) == block else None
+        feeds[key] = feeds.get(key, 0) | bits
+
+    for number, keys in enumerate(outputs):
+        for place, key in enumerate(keys):
+            mark(key, number, 1 << place)
+    order = toposort(needs, dependencies=needs)
+    for key in reversed(order):
+        for needed in needs[key] if key in feeds else ():
+            mark(needed, blocks[key], feeds[key])
+    branches: list[set[Any]] = [set() for _ in outputs]
+    for key in order:
+        if (block := blocks.get(key)) is not None:
+            own = branches[block]
+            if any(needed in own or feeds[needed] != feeds[key] for needed in needs[key]):
+                own.add(key)
+    return branches
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """A small graph, from `inputs` to a block and then a part for each of `names`."""
+
+    tasks: dict[Any, Any]
+    inputs: list[Any]
+    outputs: list[Any]
+    names: list[str]
+
+
+def _call(
+    function: Callable[..., Any], number: int, steps: _Steps, shared: Any, *values: Any
+) -> Any:
+    known = dict(zip(steps.inputs, values, strict=True))
+    wanted = [key for key in steps.outputs if key not in known]
+    known |= zip(wanted, get(steps.tasks, wanted, dict(known)), strict=True)
+    block, *parts = (known[key] for key in steps.outputs)
+    try:
+        return function(shared, block, **dict(zip(steps.names, parts, strict=True)))
+    except ValueError as error:
+        raise ValueError(f"in block {number}, {error}") from None
+
+
+def stacked(blocks: list[Delayed], sizes: tuple[float, ...], meta: Any) -> da.Array:
+    """A lazy array from `by_block`'s results, each like `meta` but for its number of rows."""
+    name, others = f"clicklogit_stacked-{uuid.uuid4().hex}", meta.shape[1:]
+    layer = {(name, number, *[0] * len(others)): each.key for number, each in enumerate(blocks)}
+    graph = HighLevelGraph.from_collections(name, layer, blocks[:1])
+    return da.Array(graph, name, (sizes, *((size,) for size in others)), meta=meta)

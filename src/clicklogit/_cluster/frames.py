@@ -1,5 +1,6 @@
 """Encoding a Dask DataFrame with one recipe for all its partitions."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from .blocks import stacked
+from .blocks import by_block, sizes_of, stacked
 
 
 def first_rows(frame: Any, n_rows: int) -> pd.DataFrame:
@@ -32,5 +33,4 @@ def summed(function: Callable[[Any], Any], frame: Any) -> Any:
 
 def by_partition(function: Callable[[Any], Any], frame: Any, meta: Any) -> Any:
     """A lazy array with a block like `meta` for each partition."""
-    blocks = [dask.delayed(function)(partition) for partition in frame.to_delayed()]
-    return stacked(blocks, (np.nan,) * len(blocks), meta)
+    return stacked(by_block(operator.call, function, frame), sizes_of(frame), meta)

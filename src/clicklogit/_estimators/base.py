@@ -3,16 +3,17 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.arrays import Floats
-from .._core.matrix import Matrix
+from .._core.matrix import Matrix, as_matrix
 from .._core.model import Model
 from .._core.threads import thread_count
 from .._solvers.settings import Settings
@@ -27,9 +28,12 @@ def unchanged_on_error(estimator: BaseEstimator) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
+        estimator.__dict__ = before
         raise
+
+
+def _dense(coef: Any) -> Floats:
+    return np.asarray(coef.toarray("F") if scipy.sparse.issparse(coef) else coef)
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
@@ -56,12 +60,26 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _model(self) -> Model:
         """The model that `coef_` and `intercept_` hold now, since callers may set them."""
         check_is_fitted(self)
-        coef = np.asarray(self.coef_).T
+        coef = _dense(self.coef_).T
         return Model(coef, np.broadcast_to(np.asarray(self.intercept_, np.float64), coef.shape[1:]))
 
     def _scoring(self, X: Any, offset: Any) -> tuple[Matrix, Any, int]:
         threads = thread_count(self.n_jobs)
+        if isinstance(X, list | tuple | np.ndarray) and not len(X) and np.ndim(X) == 1:
+            return as_matrix(np.empty((0, np.shape(self.coef_)[1]))), offset, threads
         return matrix_of(self, X, threads, reset=False), offset, threads
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix, which makes the pickle of a wide model small."""
+        check_is_fitted(self)
+        self.coef_ = scipy.sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again, with which predictions are faster."""
+        check_is_fitted(self)
+        self.coef_ = _dense(self.coef_)
+        return self
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """Return the linear scores: one a row for two classes, otherwise one a class.

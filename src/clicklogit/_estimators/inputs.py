@@ -29,8 +29,29 @@ UNSET = "auto"
 MAX_PENALTIES = 10_000
 
 
-def penalty_options(penalty: Any, C: Any, l1_ratio: Any) -> dict[str, Any]:
-    """Reconcile `penalty` with `C` and `l1_ratio`, whose None means that it was not given."""
+def inverse(strength: float) -> float:
+    """C for alpha, or alpha for C."""
+    return 1 / strength if strength else np.inf
+
+
+def C_of(alpha: Any) -> float:
+    if (
+        isinstance(alpha, bool)
+        or not isinstance(alpha, numbers.Real)
+        or not 0 <= float(alpha) <= 1e100
+    ):
+        raise ValueError(f"alpha must be a number from 0 to 1e100, not {alpha!r}")
+    return inverse(float(alpha))
+
+
+def penalty_options(penalty: Any, C: Any, alpha: Any, l1_ratio: Any) -> dict[str, Any]:
+    """Reconcile `penalty` with the strength, and with `l1_ratio` if that was given."""
+    if alpha is not None:
+        if C != 1.0:
+            raise ValueError(f"give C or alpha, which is 1 / C, not C={C!r} and alpha={alpha!r}")
+        C = C_of(alpha)
+    if l1_ratio is False:
+        l1_ratio = None
     if penalty == UNSET:
         return {"C": C, "l1_ratio": l1_ratio or 0.0}
     if penalty is None or penalty == "none":
@@ -48,13 +69,20 @@ def penalty_options(penalty: Any, C: Any, l1_ratio: Any) -> dict[str, Any]:
     return {"C": C, "l1_ratio": _PENALTY_RATIOS[penalty]}
 
 
-def checked_Cs(Cs: Any) -> int | list[float]:
-    """A count of penalties, or their values."""
-    if isinstance(Cs, numbers.Integral) and 1 <= int(Cs) <= MAX_PENALTIES:
-        return int(Cs)
-    if np.ndim(Cs) != 1 or not 1 <= len(Cs) <= MAX_PENALTIES:
-        raise ValueError(f"Cs must be a count or a list of 1 to {MAX_PENALTIES} values, not {Cs!r}")
-    return [float(Settings(C=C).C) for C in Cs]
+def checked_Cs(Cs: Any, alphas: Any) -> int | list[float] | None:
+    """A count of penalties or their values of C, from whichever was given."""
+    if Cs is not None and alphas is not None:
+        raise ValueError("give Cs or alphas, which are 1 / Cs, not both")
+    name, given = ("Cs", Cs) if alphas is None else ("alphas", alphas)
+    if given is None:
+        return None
+    if isinstance(given, numbers.Integral) and 1 <= int(given) <= MAX_PENALTIES:
+        return int(given)
+    if np.ndim(given) != 1 or not 1 <= len(given) <= MAX_PENALTIES:
+        raise ValueError(
+            f"{name} must be a count or a list of 1 to {MAX_PENALTIES} values, not {given!r}"
+        )
+    return [float(Settings(C=each).C) if alphas is None else C_of(each) for each in given]
 
 
 def settings_of(estimator: Any, **penalty: Any) -> Settings:
@@ -75,20 +103,25 @@ def settings_of(estimator: Any, **penalty: Any) -> Settings:
     )
 
 
-def matrix_of(estimator: BaseEstimator, X: Any, threads: int, *, reset: bool) -> Matrix:
-    """Check X, and record its width and column names or compare them with the recorded ones."""
-    array = X
+def numbers_of(X: Any, estimator: BaseEstimator | None = None, least_rows: int = 0) -> Any:
+    """X as a sparse matrix or a dense array of floats."""
     if not scipy.sparse.issparse(X):
-        array = check_array(
+        return check_array(
             X,
             accept_sparse=True,
             dtype=[np.float64, np.float32],
             ensure_all_finite=False,
-            ensure_min_samples=int(reset),
+            ensure_min_samples=least_rows,
             estimator=estimator,
         )
-    elif X.ndim != 2:
+    if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, not {X.ndim}. Reshape your data")
+    return X
+
+
+def matrix_of(estimator: BaseEstimator, X: Any, threads: int, *, reset: bool) -> Matrix:
+    """Check X, and record its width and column names or compare them with the recorded ones."""
+    array = numbers_of(X, estimator, least_rows=int(reset))
     named = X if hasattr(X, "columns") else array
     validate_data(estimator, named, reset=reset, skip_check_array=True)
     return as_matrix(array, threads)

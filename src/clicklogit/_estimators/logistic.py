@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats
+from .._core.threads import serial_blas
 from .._solvers.loop import History
 from .._solvers.settings import Settings, checked_factors
 from .._solvers.stream import Stream
@@ -29,8 +30,10 @@ class LogisticRegression(LinearClassifier):
         Another way to give `l1_ratio`, or `C=inf`. A contradiction is an error.
     C : float, default=1.0
         The inverse strength of the penalty; `inf` for none.
-    l1_ratio : float, optional
-        0 is L2 (the default), 1 is L1, and between is elastic net.
+    alpha : float, optional
+        The strength of the penalty, `1 / C`, in place of `C`.
+    l1_ratio : float, default=0
+        0 is L2, 1 is L1, and between is elastic net.
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", optional
         "balanced" gives every class the same total weight.
@@ -90,7 +93,9 @@ class LogisticRegression(LinearClassifier):
         penalty: str | None = UNSET,
         *,
         C: float = 1.0,
-        l1_ratio: float | None = None,
+        alpha: float | None = None,
+        # scikit-learn's tools read this as 0, and `penalty` can tell that it was not given.
+        l1_ratio: float | None = False,
         fit_intercept: bool = True,
         class_weight: Any = None,
         solver: str = "auto",
@@ -107,6 +112,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -123,7 +129,7 @@ class LogisticRegression(LinearClassifier):
         self.random_state = random_state
 
     def _settings(self) -> Settings:
-        return settings_of(self, **penalty_options(self.penalty, self.C, self.l1_ratio))
+        return settings_of(self, **penalty_options(self.penalty, self.C, self.alpha, self.l1_ratio))
 
     def fit(
         self,
@@ -149,7 +155,7 @@ class LogisticRegression(LinearClassifier):
         """
         history, settings = History(), self._settings()
         start = self._model() if self.warm_start and hasattr(self, "classes_") else None
-        with unchanged_on_error(self):
+        with unchanged_on_error(self), serial_blas():
             matrix = matrix_of(self, X, settings.threads, reset=True)
             rows, classes = rows_of(
                 matrix, y, self.class_weight, sample_weight, impressions, offset

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import Floats
+from .._core.threads import serial_blas
 from .._solvers.path import Path
 from .._solvers.settings import checked_factors
 from .._solvers.train import local_loss
-from .inputs import UNSET, checked_Cs, matrix_of, rows_of
+from .inputs import UNSET, checked_Cs, inverse, matrix_of, rows_of
 from .logistic import LogisticRegression
 
 
@@ -20,6 +21,11 @@ class RegularizationPath:
 
     Cs: Floats
     models: list[LogisticRegression]
+
+    @property
+    def alphas(self) -> Floats:
+        """`1 / Cs`."""
+        return np.array([inverse(C) for C in self.Cs])
 
     @property
     def coefs(self) -> Floats:
@@ -35,8 +41,9 @@ class RegularizationPath:
 def regularization_path(
     X: Any,
     y: Any,
-    Cs: Any = 10,
+    Cs: Any = None,
     *,
+    alphas: Any = None,
     sample_weight: Any = None,
     impressions: Any = None,
     offset: Any = None,
@@ -51,6 +58,8 @@ def regularization_path(
     Cs : int or list of float, default=10
         Values of C, or how many. With an L1 part they start where every weight vanishes and span
         three decades. For L2 they run from 0.001 to 3 on one-hot rows.
+    alphas : int or list of float, optional
+        `1 / Cs`, in place of `Cs`.
     **parameters
         Those of `LogisticRegression`, such as `l1_ratio`.
 
@@ -62,9 +71,9 @@ def regularization_path(
     >>> [bool(model.coef_.any()) for model in path.models]
     [False, True, True, True]
     """
-    if "C" in parameters or parameters.get("penalty", UNSET) in (None, "none"):
-        raise ValueError("a path takes its strengths from Cs, not from C or penalty=None")
-    template, Cs = LogisticRegression(**parameters), checked_Cs(Cs)
+    if {"C", "alpha"} & set(parameters) or parameters.get("penalty", UNSET) in (None, "none"):
+        raise ValueError("a path takes its strengths from Cs, not from C, alpha or penalty=None")
+    template, Cs = LogisticRegression(**parameters), checked_Cs(Cs, alphas) or 10
     settings = template._settings()
     matrix = matrix_of(template, X, settings.threads, reset=True)
     rows, classes = rows_of(matrix, y, template.class_weight, sample_weight, impressions, offset)
@@ -72,6 +81,8 @@ def regularization_path(
     path = Path(local_loss(rows, settings), settings, factors)
     Cs = path.grid(settings.l1_ratio, Cs) if isinstance(Cs, int) else sorted(Cs)
     models = [copy.copy(template).set_params(C=C) for C in Cs]
-    for model in models:
-        model._adopt(path.fit(model.C, settings.l1_ratio), classes, replace(settings, C=model.C))
+    with serial_blas():
+        for model in models:
+            result = path.fit(model.C, settings.l1_ratio)
+            model._adopt(result, classes, replace(settings, C=model.C))
     return RegularizationPath(np.array(Cs), models)

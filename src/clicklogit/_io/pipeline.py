@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
+
+from .._core.threads import Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,11 +25,10 @@ def in_order(
         yield from map(function, items)
         return
     threads = min(threads, MAX_THREADS)
-    pool = ThreadPoolExecutor(threads)
     tasks: deque[Future[Result]] = deque()
     remaining = iter(items)
     failure = None
-    try:
+    with Pool(threads) as pool:
         while True:
             try:
                 tasks.append(pool.submit(function, next(remaining)))
@@ -42,5 +43,3 @@ def in_order(
             yield tasks.popleft().result()
         if failure is not None:
             raise failure
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,73 @@
+"""The threads of a fit: how many there are, and when they may run."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from oracle import clicks
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+from clicklogit import LogisticRegression, LogisticRegressionCV, regularization_path
+from clicklogit._core import threads
+from clicklogit._core.shards import ThreadShards
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_every_core_means_a_containers_quota(tmp_path, monkeypatch, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert (threads.thread_count(-1), threads.thread_count(8)) == (cores, 8)
+
+
+def blas_threads():
+    return {each["num_threads"] for each in ThreadpoolController().select(user_api="blas").info()}
+
+
+@pytest.mark.skipif(not blas_threads(), reason="this BLAS has no threads to count")
+@pytest.mark.parametrize(
+    "fit", [LogisticRegression().fit, LogisticRegressionCV(cv=2, Cs=2).fit, regularization_path]
+)
+def test_blas_has_one_thread_during_a_fit_and_its_own_after(monkeypatch, fit):
+    run, seen = ThreadShards.run, []
+
+    def counted(*args):
+        seen.append(library.num_threads)
+        return run(*args)
+
+    library = ThreadpoolController().select(user_api="blas").lib_controllers[0]
+    monkeypatch.setattr(ThreadShards, "run", counted)
+    with threadpool_limits(2, "blas"):
+        fit(*clicks())
+        assert (seen[-1], blas_threads()) == (1, {2})
+
+
+@pytest.mark.skipif((3, 12) <= sys.version_info < (3, 12, 3), reason="starts no thread by then")
+def test_pools_work_after_the_main_thread_and_never_hold_up_the_exit():
+    code = """if True:
+        import threading
+        from clicklogit._core.threads import run_all
+        from clicklogit._io.pipeline import in_order
+
+        def late():
+            threading.main_thread().join()
+            print(run_all(abs, [-1, -2, -3], 2), list(in_order(abs, [-4, -5], 2)))
+
+        unfinished = in_order(abs, range(99), 2)
+        next(unfinished)
+        threading.Thread(target=late).start()
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("[1, 2, 3] [4, 5]\n", "")
