@@ -78,7 +78,7 @@ cdef inline inlined_void copy_out(
 
 cdef inline inlined_void learn(
     Data data, Py_ssize_t i, double* state, double* bias, Rule rule, Copies row, double* p,
-    Py_ssize_t n_scores,
+    Py_ssize_t n_scores, double* predicted,
 ) noexcept nogil:
     """Learn from row `i`, and leave its weighted loss in `p[0]`."""
     cdef int64_t k, length = row_length(data.x, i)
@@ -100,6 +100,8 @@ cdef inline inlined_void learn(
         p[c] = total
     loss = weight(data, i) * link(p, n_scores, data.targets[i])
     for c in range(n_scores):
+        if predicted != NULL:
+            predicted[i * n_scores + c] = p[c]
         total = weight(data, i) * (p[c] - target(data, i, c))
         for k in range(length + 1):
             row.x[k * n_scores + c] *= total
@@ -111,7 +113,8 @@ cdef inline inlined_void learn(
 
 
 def run_rows(
-    rows, const int32_t[::1] order, double[:, ::1] state, rule, double loss, double[:, ::1] work
+    rows, const int32_t[::1] order, double[:, ::1] state, rule, double loss, double[:, ::1] work,
+    double[:, ::1] predicted,
 ):
     """Learn from each row in `order`, and return `loss` plus their losses before learning.
 
@@ -121,11 +124,13 @@ def run_rows(
         z += g - (sqrt(n + g**2) - sqrt(n)) / alpha * w;  n += g**2
 
     `work` has six rows, each with room for the scores of the longest row and the intercept.
+    `predicted`, unless None, gets each row's probabilities from before it was learned.
     """
     cdef Data data = view_rows(rows)
     cdef Rule view = view_rule(rule)
     cdef Py_ssize_t t, size = order.shape[0]
     cdef double single
+    cdef double* out = NULL if predicted is None else &predicted[0, 0]
     cdef double* bias = &state[state.shape[0] - 1, 0]
     cdef Copies row = Copies(&work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0], &work[4, 0])
     cdef double* p = &work[5, 0]
@@ -135,10 +140,10 @@ def run_rows(
             if t + 2 < size:
                 prefetch_state(data.x, order[t + 2], &state[0, 0], state.shape[1])
             if data.n_scores == 1:
-                learn(data, order[t], &state[0, 0], bias, view, row, &single, 1)
+                learn(data, order[t], &state[0, 0], bias, view, row, &single, 1, out)
                 loss += single
             else:
-                learn(data, order[t], &state[0, 0], bias, view, row, p, data.n_scores)
+                learn(data, order[t], &state[0, 0], bias, view, row, p, data.n_scores, out)
                 loss += p[0]
     return loss
 

@@ -8,6 +8,7 @@ def run_rows(
     seen: int,
     loss: float,
     work: ndarray,
+    predicted: ndarray | None,
 ) -> float: ...
 def settle(
     state: ndarray, rule: object, seen: int, point: ndarray | None, work: ndarray

@@ -70,7 +70,7 @@ cdef inline inlined_void catch_up(
 
 cdef inline inlined_void learn(
     Data data, Py_ssize_t i, double* state, double* bias, Rule rule, double batch, double* p,
-    Py_ssize_t n_scores,
+    Py_ssize_t n_scores, double* predicted,
 ) noexcept nogil:
     """Add row `i` to its batch's gradient, and leave its weighted loss in `p[0]`."""
     cdef Py_ssize_t j, c, stride = 3 * n_scores + 1
@@ -91,6 +91,8 @@ cdef inline inlined_void learn(
         p[c] = score
     loss = weight(data, i) * link(p, n_scores, data.targets[i])
     for c in range(n_scores):
+        if predicted != NULL:
+            predicted[i * n_scores + c] = p[c]
         p[c] = weight(data, i) * (p[c] - target(data, i, c))
         bias[1 + 2 * n_scores + c] += p[c] * rule.fit_intercept
         for j in range(data.x.n_dense):
@@ -110,6 +112,7 @@ def run_rows(
     int64_t seen,
     double loss,
     double[::1] work,
+    double[:, ::1] predicted,
 ):
     """Learn from each row in `order`, after `seen` earlier ones, and return `loss` plus theirs.
 
@@ -121,11 +124,15 @@ def run_rows(
 
     A feature takes these steps when it is next seen. Its `step` has not changed meanwhile, so the
     missed ones have a closed form, and a batch may span several calls.
+
+    `predicted`, unless None, gets each row's probabilities from before it was learned.
     """
     cdef Data data = view_rows(rows)
     cdef Rule view = view_rule(rule)
     cdef Py_ssize_t t, size = order.shape[0]
     cdef double batch, single
+    cdef double* out = NULL if predicted is None else &predicted[0, 0]
+    cdef double* p = &work[0]
     cdef double* bias = &state[state.shape[0] - 1, 0]
     with nogil:
         for t in range(size):
@@ -134,11 +141,11 @@ def run_rows(
                 prefetch_state(data.x, order[t + 2], &state[0, 0], state.shape[1])
             batch = (seen + t) // view.batch_size
             if data.n_scores == 1:
-                learn(data, order[t], &state[0, 0], bias, view, batch, &single, 1)
+                learn(data, order[t], &state[0, 0], bias, view, batch, &single, 1, out)
                 loss += single
             else:
-                learn(data, order[t], &state[0, 0], bias, view, batch, &work[0], data.n_scores)
-                loss += work[0]
+                learn(data, order[t], &state[0, 0], bias, view, batch, p, data.n_scores, out)
+                loss += p[0]
     return loss
 
 

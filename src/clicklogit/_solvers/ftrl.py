@@ -29,7 +29,7 @@ class Ftrl(Learner):
     def begin_epoch(self, number: int, n_rows: int) -> None:
         self._passes = number + 1
 
-    def learn(self, rows: Rows, order: Order) -> None:
+    def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> None:
         if len(order):
             longest = (rows.matrix.indptr[1:][order] - rows.matrix.indptr[order]).max()
             longest += rows.matrix.n_dense
@@ -37,7 +37,7 @@ class Ftrl(Learner):
                 self.shared(self._passes),
                 aligned((6, (longest + 8) // 8 * 8 * self.n_scores)),
             )
-            self.loss = kernel.run_rows(rows, order, self.state, rule, self.loss, work)
+            self.loss = kernel.run_rows(rows, order, self.state, rule, self.loss, work, predicted)
             self.seen += len(order)
 
     def point(self) -> Floats:

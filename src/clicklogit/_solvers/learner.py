@@ -56,8 +56,8 @@ class Learner(ABC):
         """Expect a pass over a fixed set of rows. A learner that is never told so streams."""
 
     @abstractmethod
-    def learn(self, rows: Rows, order: Order) -> None:
-        """Learn from the rows in `order`, which have positive weights."""
+    def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> None:
+        """Learn from the rows in `order`, which have positive weights, predicting each first."""
 
     @abstractmethod
     def point(self) -> Floats:

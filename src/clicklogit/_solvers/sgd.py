@@ -45,7 +45,7 @@ class Sgd(Learner):
         self._epoch_batches = -(-n_rows // self.rule.batch_size)
         self.seen = number * self._epoch_batches * self.rule.batch_size
 
-    def learn(self, rows: Rows, order: Order) -> None:
+    def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> None:
         work = np.empty(self.n_scores)
         while len(order):
             horizon = self._horizon(self.seen)
@@ -54,7 +54,9 @@ class Sgd(Learner):
             room = len(order) if self._epoch_batches else horizon * self.rule.batch_size - self.seen
             piece, order = order[:room], order[room:]
             rule = self.shared(1 / horizon)
-            self.loss = kernel.run_rows(rows, piece, self.state, rule, self.seen, self.loss, work)
+            self.loss = kernel.run_rows(
+                rows, piece, self.state, rule, self.seen, self.loss, work, predicted
+            )
             self.seen += len(piece)
 
     def point(self) -> Floats:

@@ -76,21 +76,29 @@ class Stream:
         self._shift = settings.sampling_shift(self.n_classes)
         self._learner.rule = Rule.of(settings, settings.penalty(factors))
 
-    def update(self, rows: Rows) -> None:
+    def update(self, rows: Rows) -> Floats:
+        """Learn from the rows, and return what was predicted for each just before it was learned.
+
+        That is the second class's probability, or with more classes a row of probabilities. Like
+        `progressive_loss`, it describes the rows as they were sampled. A row without weight is
+        passed over, and gets the same probability for every class.
+        """
         if (rows.matrix.width, rows.n_classes) != (self.width, self.n_classes):
             raise ValueError(
                 f"the rows have {rows.matrix.width} features and {rows.n_classes} classes, "
                 f"but the model has {self.width} and {self.n_classes}"
             )
         _refuse_overflow(rows)
+        predicted = np.full((rows.n_rows, rows.n_scores), 1 / self.n_classes)
         for start, stop in rows.blocks():
             order = weighted_only(rows, np.arange(start, stop, dtype=np.int32))
-            self._learner.learn(rows, order)
+            self._learner.learn(rows, order, predicted)
             if rows.weights is None:
                 self._weight += len(order)
             else:
                 # One addition after another, so that the cuts do not change the rounding.
                 self._weight = float(np.cumsum(np.append(self._weight, rows.weights[order]))[-1])
+        return predicted[:, 0] if rows.n_scores == 1 else predicted
 
     def model(self) -> Model:
         point = self._learner.point()
