@@ -26,8 +26,11 @@ Arrays = dict[str, NDArray[Any]]
 
 def write(
     path: str | os.PathLike[str], fields: Mapping[str, Any], arrays: Mapping[str, Any]
-) -> None:
-    """Write JSON-able fields and numeric arrays. On any failure, the old file stays whole."""
+) -> tuple[int, bytes]:
+    """Write JSON-able fields and numeric arrays, and return the file's size and checksum.
+
+    On any failure, the old file stays whole.
+    """
     stored = {name: _little_endian(name, array) for name, array in arrays.items()}
     listing = [{"name": n, "dtype": a.dtype.str, "shape": a.shape} for n, a in stored.items()]
     header = json.dumps({**fields, "arrays": listing}, default=_json_value).encode()
@@ -45,6 +48,7 @@ def write(
             checksum = zlib.crc32(part, checksum)
             file.write(part)
         file.write(_CHECKSUM.pack(checksum))
+    return size, _CHECKSUM.pack(checksum)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any], Arrays]:

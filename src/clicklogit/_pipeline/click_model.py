@@ -23,6 +23,7 @@ from .._features.options import FeatureOptions
 from .._features.recipe import Recipe
 from .._io import model_file
 from .._io.batch import LABEL
+from .._io.lineage import Lineage
 from .._io.tables import as_table, materialised
 from .._solvers.settings import Settings
 from . import schema, version1
@@ -60,6 +61,9 @@ class ClickModel:
         A streaming solver's state, to resume from.
     features : FeatureOptions
         What the user said about features.
+    run : dict or None
+        A stream's measures on the rows of the `train` call that returned it, each row scored
+        before it was learned. They are not saved.
 
     Examples
     --------
@@ -85,6 +89,8 @@ class ClickModel:
     summary: dict[str, Any] = field(default_factory=dict)
     stream: dict[str, NDArray[Any]] | None = None
     features: FeatureOptions = field(default_factory=FeatureOptions)
+    run: dict[str, Any] | None = None
+    _lineage: Lineage = field(default_factory=Lineage)
 
     def __post_init__(self) -> None:
         check_size(self.recipe, self.model.width, self.classes)
@@ -194,8 +200,12 @@ class ClickModel:
         return given if len(self.classes) == 2 else dict(zip(self.classes, given, strict=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. If that fails, a file already at `path` stays as it was."""
-        model_file.write(path, *schema.stored(vars(self)))
+        """Write the model file. If that fails, a file already at `path` stays as it was.
+
+        A resumed stream will not replace the file that it came from if another job has since.
+        """
+        with self._lineage.saving(path):
+            self._lineage.note(path, model_file.write(path, *schema.stored(vars(self))))
 
     def __repr__(self) -> str:
         reads = "numbered features" if self.recipe is None else f"{len(self.recipe.used)} columns"
@@ -250,11 +260,12 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
     ...     clicklogit.load(path).predict({"site": ["shop", "news"]})
     array([1, 0])
     """
+    lineage = Lineage.of_file(path)
     version, header, arrays = model_file.read(path)
     try:
         if version == 1:
             header, arrays = version1.upgraded(header, arrays)
-        model = ClickModel(**schema.restored(header, arrays))
+        model = ClickModel(**schema.restored(header, arrays), _lineage=lineage)
         _ = model._scorer  # now, so that the first request does not wait for it
         return model
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:

@@ -179,7 +179,8 @@ def _learn(
     if isinstance(encoder, Encoder):
         recipe, fitted = _served(encoder, fitted, state["features"], typical)
         state |= {} if typical is None else {"typical": typical}
-    return training.model(recipe, fitted, classes, summary, state)
+    model = training.model(recipe, fitted, classes, summary, state)
+    return replace(model, _lineage=earlier._lineage.resumed()) if earlier else model
 
 
 def _served(encoder: Encoder, fitted: Model, used: Any, typical: Any) -> tuple[Recipe, Model]:
