@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._kernels import codes as kernel
 from .arrays import Ints, KernelArrays, RowPick, aligned, plain
-from .blocks import even_blocks
+from .blocks import Blocks, even_blocks, on_shares
 from .matrix import Matrix
 from .numbering import Numbering
 
@@ -119,14 +119,19 @@ def placed(
     dense: NDArray[np.float32] | None = None,
     *,
     repeats: bool = False,
+    threads: int = 1,
 ) -> Matrix:
     """Rows of ones. For each term, `columns` has that of each code (-1 for none) or of code 0.
 
-    With `repeats`, a row may get a column twice, which counts once.
+    With `repeats`, a row may get a column twice, which counts once, and a code may be -1.
     """
     layout, longest = np.zeros((len(terms), 5), np.int64), 0
+    full = not repeats
     for row, term, own in zip(layout, terms, columns, strict=True):
+        if isinstance(own, np.ndarray) and len(own) and own[0] >= 0 and (np.diff(own) == 1).all():
+            own = int(own[0])
         listed = isinstance(own, np.ndarray)
+        full = full and term.indptr is None and np.min(own, initial=0) >= 0
         if term.n_rows != n_rows or term.codes.dtype not in (np.int32, np.uint16, np.uint8):
             raise ValueError("the terms must have small integers for the same rows")
         row[:2] = term.codes.ctypes.data, term.codes.itemsize
@@ -134,10 +139,18 @@ def placed(
         row[3 if listed else 4] = own.ctypes.data if isinstance(own, np.ndarray) else own
         longest += 1 if term.indptr is None else int(np.diff(term.indptr).max(initial=0))
     check_row_features(longest - len(terms))
-    indptr = np.zeros(n_rows + 1, np.int64)
     indices = aligned(sum(len(term.codes) for term in terms), np.int32)
-    stamps = stamps_for(longest) if repeats else np.empty(0, np.uint16)
-    for block in even_blocks(n_rows, len(indices)):
-        kernel.write_rows(layout, indptr, indices, stamps, *block)
+    indptr = np.arange(n_rows + 1) * len(terms)
+
+    def write_full(blocks: Blocks) -> None:
+        for block in blocks:
+            kernel.write_full_rows(layout, indices, *block)
+
+    if full:
+        on_shares(write_full, indptr, 1, threads)
+    else:
+        stamps = stamps_for(longest) if repeats else np.empty(0, np.uint16)
+        for block in even_blocks(n_rows, len(indices)):
+            kernel.write_rows(layout, indptr, indices, stamps, *block)
     beside = None if dense is None or not dense.shape[1] else plain(dense, np.float32)
     return Matrix(indptr, indices[: indptr[-1]], None, width, beside)

@@ -1,6 +1,5 @@
 """Encoded rows gathered into single arrays, which move to disk when they grow large."""
 
-import io
 import tempfile
 from typing import IO, Any
 
@@ -14,7 +13,7 @@ MEMORY_BYTES = 1 << 30
 
 
 class GrowingArray:
-    """An array built by appending, and never copied whole in memory.
+    """An array built by appending.
 
     Past its share of MEMORY_BYTES, as one of `n_arrays`, it lives in a temporary file that has no
     name, so the system frees the space however the process ends.
@@ -25,27 +24,36 @@ class GrowingArray:
         self._limit = MEMORY_BYTES // min(n_arrays, 128)
         self.dtype = np.dtype(dtype)
         self.size = 0
-        self._store: IO[bytes] = io.BytesIO()
+        self._memory = np.empty(0, dtype)
+        self._file: IO[bytes] | None = None
 
     def append(self, items: NDArray[Any]) -> None:
-        self.size += len(items)
+        start, self.size = self.size, self.size + len(items)
+        most = self._limit // self.dtype.itemsize
+        if self.size <= most:
+            if self.size > len(self._memory):
+                # Pages that are never written cost nothing, and NumPy asks for large ones.
+                full, self._memory = self._memory, np.empty(min(8 * self.size, most), self.dtype)
+                self._memory[:start] = full[:start]
+            self._memory[start : self.size] = items
+            return
         try:
-            store = self._store
-            if isinstance(store, io.BytesIO) and self.size * self.dtype.itemsize > self._limit:
-                self._store = tempfile.TemporaryFile(prefix="clicklogit-")  # noqa: SIM115
-                self._store.write(store.getbuffer())
-            self._store.write(np.ascontiguousarray(items, self.dtype).data)
-            self._store.flush()
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix="clicklogit-")  # noqa: SIM115
+                self._file.write(self._memory[:start].data)
+                self._memory = np.empty(0, self.dtype)
+            self._file.write(np.ascontiguousarray(items, self.dtype).data)
+            self._file.flush()
         except OSError as error:
             cause = f"{error.strerror} for the row cache; set TMPDIR to a larger disk"
             raise OSError(error.errno, cause, tempfile.gettempdir()) from None
 
     def finish(self) -> NDArray[Any]:
         """The whole array. Nothing more can be appended."""
-        if isinstance(self._store, io.BytesIO):
-            return np.frombuffer(self._store.getbuffer(), self.dtype)
-        with self._store:  # the map keeps the file alive
-            return np.asarray(np.memmap(self._store, self.dtype, "r", shape=self.size))
+        if self._file is None:
+            return self._memory[: self.size]
+        with self._file:  # the map keeps the file alive
+            return np.asarray(np.memmap(self._file, self.dtype, "r", shape=self.size))
 
 
 class CodeCache:

@@ -21,3 +21,6 @@ def write_rows(
     start: int,
     stop: int,
 ) -> None: ...
+def write_full_rows(
+    terms: NDArray[np.int64], indices: NDArray[np.int32], start: int, stop: int
+) -> None: ...

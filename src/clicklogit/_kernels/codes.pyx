@@ -8,6 +8,13 @@ from .portable cimport prefetch
 
 cdef enum:
     AHEAD = 16
+    TILE = 128  # rows whose indices stay in the fastest cache while each term adds its own
+
+
+ctypedef fused Code:
+    uint8_t
+    uint16_t
+    int32_t
 
 
 cdef struct Term:  # a row of int64; an address is 0 where there is no such array
@@ -78,6 +85,39 @@ cdef inline Py_ssize_t append(const Term* term, int64_t k, int32_t* out) noexcep
         column = (<const int32_t*>term.columns)[column]
     out[0] = <int32_t>(column + term.first)
     return column >= 0
+
+
+cdef inline void write_term(
+    const Code* codes, Term term, int32_t* out, Py_ssize_t n_rows, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if term.columns:
+        for i in range(n_rows):
+            out[i * stride] = (<const int32_t*>term.columns)[codes[i]]
+    else:
+        for i in range(n_rows):
+            out[i * stride] = <int32_t>(codes[i] + term.first)
+
+
+def write_full_rows(
+    const int64_t[:, ::1] terms, int32_t[::1] indices, Py_ssize_t start, Py_ssize_t stop
+):
+    """As `write_rows`, where each term gives each row one column of its own."""
+    cdef Py_ssize_t t, n_rows, n_terms = terms.shape[0]
+    cdef Term term
+    cdef int32_t* out
+    with nogil:
+        while start < stop:
+            n_rows = min(stop - start, TILE)
+            for t in range(n_terms):
+                term, out = (<const Term*>&terms[t, 0])[0], &indices[start * n_terms + t]
+                if term.itemsize == 1:
+                    write_term(<const uint8_t*>term.codes + start, term, out, n_rows, n_terms)
+                elif term.itemsize == 2:
+                    write_term(<const uint16_t*>term.codes + start, term, out, n_rows, n_terms)
+                else:
+                    write_term(<const int32_t*>term.codes + start, term, out, n_rows, n_terms)
+            start += n_rows
 
 
 def write_rows(

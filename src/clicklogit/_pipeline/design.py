@@ -75,10 +75,8 @@ class Design:
         same = (by_term == 1).all()
         self.penalties = None if same else np.append(by_term[:n_dense], by_term[n_dense + owners])
         own = [self._columns[p::n_parts][: len(terms)] for p in range(n_parts)]
-        width, hashed = self.width, bool(recipe.bits)
-        return parts.map(
-            lambda p, own: replace(p.store, matrix=_matrix(width, hashed, p, own)), own
-        )
+        place = partial(_matrix, self.width, bool(recipe.bits), stores.threads)
+        return parts.map(lambda part, own: replace(part.store, matrix=place(part, own)), own)
 
     def finish(self, fitted: Model) -> tuple[Recipe, Model]:
         """The recipe with its keys and each term's figures, and the weights in that order."""
@@ -134,7 +132,9 @@ def _numbered(recipe: Recipe, threads: int, store: Store) -> _Part:
     return _Part(codes, keys, counts, linear, missing, store)  # type: ignore[arg-type]
 
 
-def _matrix(width: int, hashed: bool, part: _Part, columns: list[NDArray[np.int32]]) -> Matrix:
+def _matrix(
+    width: int, hashed: bool, threads: int, part: _Part, columns: list[NDArray[np.int32]]
+) -> Matrix:
     """Each index is written once, unless the rows are so many that they go to disk."""
     n_rows = part.store.n_rows
     dense = np.empty((n_rows, len(part.linear)), np.float32)
@@ -143,9 +143,9 @@ def _matrix(width: int, hashed: bool, part: _Part, columns: list[NDArray[np.int3
     repeats = hashed or any(codes.indptr is not None for codes in part.codes)
     size = 4 * sum(len(codes.codes) for codes in part.codes)
     if size <= row_cache.MEMORY_BYTES:
-        return placed(part.codes, columns, n_rows, width, dense, repeats=repeats)
+        return placed(part.codes, columns, n_rows, width, dense, repeats=repeats, threads=threads)
     cache, step = RowCache(), max(n_rows * (row_cache.MEMORY_BYTES // 16) // size, 1)
     for start in range(0, n_rows, step):
         own = [codes.take(slice(start, start + step)) for codes in part.codes]
-        cache.append(placed(own, columns, own[0].n_rows, width, repeats=repeats))
+        cache.append(placed(own, columns, own[0].n_rows, width, repeats=repeats, threads=threads))
     return replace(cache.finish(), dense=dense if part.linear else None)
