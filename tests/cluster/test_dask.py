@@ -41,7 +41,22 @@ def test_workers_read_files_into_the_local_model(client, tmp_path, n_classes, op
     assert model.summary["training"] == pytest.approx(local.summary["training"], abs=5e-4)
 
 
-def test_the_command_starts_workers_and_chooses_C(tmp_path):
+@pytest.mark.parametrize("order", ["at", "a", None])
+def test_one_machine_and_a_cluster_hold_out_the_same_rows(client, tmp_path, order):
+    table = write_logs(tmp_path, 2).assign(price=np.arange(3000) * 7919 % 3001 / 8)
+    if order == "at":
+        table["at"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.price, "h")
+    table = table.sort_values("a") if order == "a" else table
+    for k in range(3):
+        table[1000 * k : 1000 * k + 1000].to_csv(tmp_path / f"day_{k}.csv", index=False)
+    options = {"label": "click", "tol": 1e-8, "crosses": "a:price"}
+    local = clicklogit.train(tmp_path / "day_*", **options)
+    model = clicklogit.train(tmp_path / "day_*", scheduler=client, **options)
+    assert (model.recipe, model.summary["rule"]) == (local.recipe, local.summary["rule"])
+    assert model.summary["held_out"] == pytest.approx(local.summary["held_out"], abs=1e-4)
+
+
+def test_the_command_starts_workers_and_chooses_terms(tmp_path):
     table = write_logs(tmp_path, 2)
     command = ["train", "1.csv", "3.csv", "--label", "click", "--model", "m.clk", "--workers", "2"]
     done = subprocess.run(
@@ -50,8 +65,7 @@ def test_the_command_starts_workers_and_chooses_C(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert "chosen with the terms" in done.stdout
     model = clicklogit.load(tmp_path / "m.clk")
-    local = clicklogit.train(tmp_path / "*.csv", label="click", C=model.settings.C)
-    assert 0.05 < model.settings.C < 5
+    local = clicklogit.train(tmp_path / "*.csv", label="click")
     assert_allclose(model.predict_proba(table), local.predict_proba(table), atol=0.02)
 
 

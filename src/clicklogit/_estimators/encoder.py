@@ -145,6 +145,11 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             matrix = only_entries(matrix, self.common_[matrix.indices], matrix.width)
         return matrix.to_scipy(self.dtype)
 
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit` and `transform`, reading a stream of tables only once."""
+        X = X if hasattr(X, "map_partitions") else materialised(X)
+        return self.fit(X).transform(X)
+
     def name_features(self, X: Any, columns: Iterable[int]) -> list[str | None]:
         """Name some of the matrix's columns as `column=value`, from the rows of `X` that set them.
 

@@ -1,5 +1,6 @@
 """The `clicklogit` command."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # Leaving by an exception removes a half-written output file.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # Together a third of the start-up: BLAS's idle threads, and collections during imports.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(100_000)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -36,7 +36,7 @@ def _threads(text: str) -> int:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
-    add("--format", help="csv, tsv, parquet, criteo, libsvm or libffm (default: by the content)")
+    add("--format", help="csv, jsonl, parquet, criteo, libsvm, ... (default: by the content)")
     add("--encoding", help="of text files (default: utf-8)")
     add("--threads", dest="n_jobs", type=_threads, metavar="N", help="(default: every core)")
     add("--quiet", "-q", dest="verbose", action="store_false", default=True, help="no progress")

@@ -6,7 +6,7 @@ from typing import Any
 FILES: dict[str, Any] = {
     "nargs": "+",
     "metavar": "FILE",
-    "help": "files or glob patterns, compressed or not; - is the standard input",
+    "help": "files, folders or glob patterns, compressed or not; - is the standard input",
 }
 
 
