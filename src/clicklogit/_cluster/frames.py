@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import dask
-import numpy as np
 import pandas as pd
 
 from .blocks import by_block, sizes_of, stacked
