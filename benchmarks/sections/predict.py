@@ -5,6 +5,7 @@ A large matrix, and one row given as a dict. scikit-learn's pipeline is the fast
 """
 
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from clicklogit.datasets import one_hot, write_tsv
 
 from .. import THREADS
 from ..criteo import read_with_pandas
-from ..lines import Line, speedup
+from ..lines import Line, duration, speedup
 from ..measure import CLICKLOGIT, best_times, run_command
 from ..options import Options
 
@@ -46,10 +47,15 @@ def _one_row(options: Options) -> list[Line]:
         loaded = clicklogit.load(model)
         table, y = read_with_pandas(log)
     rows = table.to_dict("records")
+    start = time.perf_counter()
+    loaded.predict_proba(rows[-200:])
+    first = duration(time.perf_counter() - start)
+    later = duration(_each(loaded.predict_proba, [rows[k : k + 200] for k in range(0, 2000, 200)]))
+    request = Line("`predict_proba`, 200 dicts of 39 fields", f"{first} at first, then {later}")
     ours = _each(loaded.predict_one, rows[:2000])
     work = "`predict_one`, 39 fields"
     if options.ours_only:
-        return [speedup(work, ours, "", None, None)]
+        return [request, speedup(work, ours, "", None, None)]
     # Counts go to DictVectorizer as text, or it would not one-hot code them.
     rows = [{name: str(value) for name, value in row.items()} for row in rows]
     by_dict = make_pipeline(DictVectorizer(), LogisticRegression(max_iter=5)).fit(rows, y)
@@ -61,6 +67,7 @@ def _one_row(options: Options) -> list[Line]:
     }
     fastest, slowest = sorted(theirs, key=theirs.__getitem__)
     return [
+        request,
         speedup(work, ours, f"{fastest} pipeline", theirs[fastest], 100),
         speedup(work, ours, f"{slowest} pipeline", theirs[slowest], None),
     ]

@@ -1,6 +1,7 @@
 """Probabilities for rows that are dicts, without building a table or a matrix."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -47,7 +48,7 @@ class RowScorer:
         if model.width != width:
             raise ValueError(f"there are {model.width} weights for a width of {width}")
         self._columns, self._n_classes = compiled.columns, model.n_classes
-        self._names = names = [column.name for column in compiled.columns]
+        self._names = names = [sys.intern(column.name) for column in compiled.columns]
         self._kernel = RowModel(
             compiled.plan,
             np.require(
@@ -61,6 +62,8 @@ class RowScorer:
         )
         # Asked for one name, `itemgetter` would give a cell, not a tuple.
         self._cells: Callable[[Any], Any] = itemgetter(*names, names[0]) if names else lambda _: ()
+        # So that the first request finds this code loaded.
+        self.of_rows([dict.fromkeys(names)], np.zeros(1))
 
     def probabilities(self, row: Mapping[Any, Any], offset: float = 0.0) -> Any:
         """The click probability, or a list for more than two classes."""

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.tuple cimport PyTuple_GetItem
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_GetLength
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
@@ -117,8 +118,14 @@ cdef class RowModel:
             size = without_repeats(
                 columns, size, <uint16_t*>(columns + self.n_terms), self.n_stamps, stamp
             )
+        if n_scores > 1:
+            for t in range(size):
+                self.add(columns[t], 1, scores)
+            return 0
+        cdef double total = 0
         for t in range(size):
-            self.add(columns[t], 1, scores)
+            total += self.coef[columns[t], 0]
+        scores[0] += total
         return 0
 
     cdef inline void add(self, Py_ssize_t column, double x, double* scores) noexcept:
@@ -136,7 +143,8 @@ cdef class RowModel:
         cdef Value value
         cdef Py_ssize_t i
         for i in range(steps.n_columns):
-            rule, value = steps.rules + i, self.checked_value(i, row[i])
+            rule = steps.rules + i
+            self.checked_value(i, <object>PyTuple_GetItem(row, i), &value)
             if odd and is_odd(value, rule):
                 count_odd(odd + 2 * i, number)
             while reading < steps.readings + steps.first_readings[i + 1]:
@@ -154,10 +162,13 @@ cdef class RowModel:
         cdef const Term* term
         cdef Py_ssize_t i, k
         cdef uint64_t left, right
+        cdef Value value
         by_slot, found = {}, set()
         for i in range(steps.n_columns, steps.n_columns + self.n_lists):
-            items = self.cells.items(i, row[i])
-            by_slot[reading.slot] = [value_key(self.checked_value(i, x), reading) for x in items]
+            by_slot[reading.slot] = own = []
+            for item in self.cells.items(i, row[i]):
+                self.checked_value(i, item, &value)
+                own.append(value_key(value, reading))
             reading += 1
         for i in range(steps.n_single, self.n_terms):
             term = steps.terms + i
@@ -171,12 +182,31 @@ cdef class RowModel:
         found.discard(-1)
         return found
 
-    cdef inline Value checked_value(self, Py_ssize_t column, cell) except *:
+    cdef inline int checked_value(self, Py_ssize_t column, cell, Value* value) except -1:
+        """The usual cells come first, and cost no check for an exception."""
         cdef const Rule* rule = self.plan.steps.rules + column
-        cdef Value value = timed(object_value(cell, rule, self.cells), rule)
-        if is_refused(value, rule):
+        cdef Py_ssize_t size
+        cdef const char* text
+        cdef int overflow = 0
+        cdef bint done = True
+        if type(cell) is str:
+            text = PyUnicode_AsUTF8AndSize(cell, &size)
+            done = size == PyUnicode_GetLength(cell)
+            value[0] = text_value(<const uint8_t*>text, size, size, rule)
+        elif type(cell) is int:
+            value[0] = signed_value(PyLong_AsLongLongAndOverflow(cell, &overflow))
+        elif cell is None:
+            value[0] = wordy_value(MISSING, 0)
+        elif type(cell) is float:
+            value[0] = double_value(cell, rule.exact_below)
+        else:
+            done = False
+        if overflow or not done:
+            value[0] = object_value(cell, rule, self.cells)
+        value[0] = timed(value[0], rule)
+        if is_refused(value[0], rule):
             raise self.cells.error(column, value.kind, cell)
-        return value
+        return 0
 
 
 cdef Value object_value(cell, const Rule* rule, cells) except *:

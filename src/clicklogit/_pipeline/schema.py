@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.arrays import copied
 from .._core.model import Model
 from .._core.rows import score_count
 from .._features.columns import Column
@@ -70,7 +71,8 @@ def stored(fields: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
 
 def restored(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """Undo `stored`. What is malformed raises one of the errors that `load` reports."""
-    keys, weights = arrays["keys"], arrays["weights"].astype(np.float64, copy=False)
+    # Copies, on large pages, which a request's scattered reads find sooner.
+    keys, weights = arrays["keys"].copy(), copied(arrays["weights"], np.float64)
     _check_finite(arrays)
     if keys.dtype != np.uint64 or keys.ndim != 1:
         raise ValueError("the keys are not a list of 64-bit numbers")
