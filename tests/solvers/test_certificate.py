@@ -65,7 +65,7 @@ def test_l1_on_the_powers_of_a_year():
 
 @pytest.mark.parametrize(("C", "l1_ratio"), [(20, 1), (np.inf, 0)])
 def test_more_columns_than_a_direct_solve_takes(C, l1_ratio, monkeypatch):
-    monkeypatch.setattr(direct, "_MOST_VARIABLES", 10)
+    monkeypatch.setattr(direct, "MOST_VARIABLES", 10)
     X, y = clicks(2000)
     weights = np.random.default_rng(0).lognormal(0, 1, len(y))
     model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y, weights)
@@ -87,11 +87,15 @@ def test_the_active_set_method_meets_the_optimality_conditions(seed):
 
 
 def test_the_stopping_rules():
-    assert not stopping.stalled([1.0] * 8)
-    assert stopping.stalled([1.0] * 9)
-    assert not stopping.stalled([0.8**k for k in range(20)])
-    for smooth in (True, False):
-        assert 0 < stopping.next_threshold(1e-4, 9e-5, 2e-4, 1e-4, smooth) < 9e-5
-        assert stopping.next_threshold(1e-4, 1e-2, 1.0, 1e-4, smooth) == 1e-4
-    assert stopping.unprovable([np.inf] * 3)
+    assert not stopping.stalled([1.0] * 8, 1e-4)
+    assert stopping.stalled([1.0] * 9, 1e-4)
+    assert not stopping.stalled([1e-5] * 9, 1e-4)
+    assert not stopping.stalled([0.8**k for k in range(20)], 1e-4)
+    for polished in (True, False):
+        assert 0 < stopping.next_threshold(1e-4, 9e-5, 2e-4, 1e-4, polished) < 9e-5
+        assert stopping.next_threshold(1e-4, 1e-2, 1.0, 1e-4, polished) == 1e-4
+    assert stopping.needs_newton(1e-3, 1e-4, [])
+    assert not stopping.needs_newton(1e-6, 1e-4, [1e-3])
+    assert [stopping.columns_are_due(number, 16) for number in (24, 32)] == [False, True]
+    assert stopping.unprovable([np.inf] * 2)
     assert not stopping.unprovable([np.inf, 1e-3, np.inf])

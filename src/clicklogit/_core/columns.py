@@ -11,7 +11,7 @@ from .arrays import Floats, Ints, aligned, copied
 from .blocks import Blocks, on_shares
 from .matrix import Matrix, featureless
 from .rows import Rows
-from .shards import Job, PerPart, Shards, Totals
+from .shards import Job, Shards, Totals
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class ColumnSums:
     squares: Floats  # s * x**2
     spread: Floats  # s * (x - mean)**2 over all the rows; `squares` for a constant column
 
-    def take(self, kept: Ints) -> "ColumnSums":
+    def take(self, chosen: Ints) -> "ColumnSums":
         # Without weights and values the sums are one array, and should stay one.
         arrays = [getattr(self, field.name) for field in fields(self)]
-        taken = {id(array): array[kept] for array in {id(a): a for a in arrays}.values()}
+        taken = {id(array): array[chosen] for array in {id(a): a for a in arrays}.values()}
         return ColumnSums(*(taken[id(array)] for array in arrays))
 
 
@@ -53,23 +53,21 @@ def count_entries(shards: Shards, width: int, n_rows: int) -> tuple[Ints, Ints]:
 def weighted_sums(
     shards: Shards,
     width: int,
-    factors: PerPart | None = None,
     centres: Floats | None = None,
     *,
     only_dense: bool = False,
 ) -> Floats:
-    """Return the sums of `s * (1, |x|, x, x**2)`, where `factors` replace `s` and `centres` 0."""
+    """Return the sums of `s * (1, |x|, x, x**2)`, with `x` counted from `centres`."""
 
-    def add(totals: Totals, rows: Rows, given: Floats | None = None) -> None:
-        weights = rows.weights if given is None else np.asarray(given, np.float64)
+    def add(totals: Totals, rows: Rows) -> None:
         matrix = rows.matrix
         if only_dense:
             matrix = replace(featureless(rows.n_rows), width=width, dense=matrix.dense)
         for block in rows.blocks():
-            kernel.moments(matrix, weights, centres, totals[0], *block)
+            kernel.moments(matrix, rows.weights, centres, totals[0], *block)
 
     job = Job(lambda: [np.zeros((width, 4))], add)
-    return np.ascontiguousarray(shards.run(job, *([] if factors is None else [factors]))[0][0].T)
+    return np.ascontiguousarray(shards.run(job)[0][0].T)
 
 
 def measure_columns(
@@ -100,20 +98,20 @@ def measure_columns(
     return ColumnSums(entries, lanes, weight, mass, total, squares, spread)
 
 
-def keep_columns(shards: Shards, width: int, kept: Ints, all_entries: bool) -> Shards:
-    """Renumber the `kept` columns, which rise, from 0 and drop the rest.
+def keep_columns(shards: Shards, width: int, chosen: Ints, all_entries: bool) -> Shards:
+    """Renumber the `chosen` columns, which rise, from 0 and drop the rest.
 
     With `all_entries` the dropped columns are empty, and only the indices are copied.
     """
 
     def change(rows: Rows, threads: int) -> Rows:
         numbers = np.zeros(width, np.int32) if all_entries else np.full(width, -1, np.int32)
-        numbers[kept] = np.arange(len(kept))
+        numbers[chosen] = np.arange(len(chosen))
         matrix = _renumbered(rows.matrix, numbers, not all_entries, threads)
         dense = rows.matrix.dense
         if dense is not None and not all_entries:
-            dense = dense.take(kept[: np.searchsorted(kept, dense.shape[1])], axis=1)
-        return replace(rows, matrix=replace(matrix, width=len(kept), dense=dense))
+            dense = dense.take(chosen[: np.searchsorted(chosen, dense.shape[1])], axis=1)
+        return replace(rows, matrix=replace(matrix, width=len(chosen), dense=dense))
 
     return shards.map(change)
 

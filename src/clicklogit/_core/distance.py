@@ -68,6 +68,7 @@ class Gauge:
 
     def imbalance(self, point: Floats, gradient: Floats) -> float:
         """As `excess`, but what `measure` would really find, to first order."""
+        gradient = gradient - np.append(self._means, 0)[:, None] * gradient[-1]
         conjugate, scale = self._conjugate(point, gradient)
         paired = self.objective.penalty.value(point) + scale * dot(gradient[:-1], point[:-1])
         return paired + conjugate if scale else math.inf

@@ -12,6 +12,15 @@ def run_rows(
 def relative_steps(
     rows: object, steps: ndarray, memory: ndarray, out: ndarray, start: int, stop: int
 ) -> None: ...
+def plan_visits(
+    rows: object,
+    relative: ndarray,
+    mean: float,
+    visits: ndarray,
+    extra: ndarray,
+    start: int,
+    stop: int,
+) -> None: ...
 def write_state(
     state: ndarray, steps: ndarray, point: ndarray, gradient: ndarray, penalty: object
 ) -> None: ...

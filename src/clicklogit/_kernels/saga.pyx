@@ -309,7 +309,9 @@ def run_rows(
     run.memory, run.work = &memory[0, 0], &work[0]
     run.l1 = strength.l1 / (strength.l1 + strength.l2) if strength.l1 else 0.0
     run.l2 = strength.l2 / (strength.l1 + strength.l2) if strength.l1 else 1.0
-    run.visits = NULL if visits is None else &visits[0]
+    run.visits = NULL
+    if visits is not None:
+        run.visits = &visits[0]
     run.loss = run.divergence = run.relative_steps = run.relative_squares = 0.0
     with nogil:
         if data.n_scores == 1:
@@ -331,15 +333,41 @@ def relative_steps(
     cdef Data data = view_rows(rows)
     cdef Py_ssize_t i
     cdef int64_t k
-    cdef Entry e
-    cdef double norm
+    cdef double norm, x
     with nogil:
         for i in range(start, stop):
             norm = steps[steps.shape[0] - 1, 0]
-            for k in range(row_length(data.x, i)):
-                e = entry(data.x, i, k)
-                norm += steps[e.column, 0] * e.value * e.value
+            for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
+                x = value(data.x, k)
+                norm += steps[data.x.indices[k], 0] * x * x
+            for k in range(data.x.n_dense):
+                x = dense_value(data.x, i, k)
+                norm += steps[k, 0] * x * x
             out[i] = weight(data, i) * steepest(&memory[i, 0], data.n_scores) * norm
+
+
+def plan_visits(
+    rows,
+    const double[::1] relative,
+    double mean,
+    int32_t[::1] visits,
+    double[::1] extra,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+):
+    """Give each row a visit for each `mean` of its relative step, and at least one.
+
+    The visits beyond the first are added to `extra` for each of the row's features.
+    """
+    cdef Data data = view_rows(rows)
+    cdef Py_ssize_t i, k
+    with nogil:
+        for i in range(start, stop):
+            visits[i] = max(<int32_t>(relative[i] / mean + 0.5), 1)
+            if visits[i] > 1:
+                extra[extra.shape[0] - 1] += visits[i] - 1
+                for k in range(row_length(data.x, i)):
+                    extra[entry(data.x, i, k).column] += visits[i] - 1
 
 
 def write_state(

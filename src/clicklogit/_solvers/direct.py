@@ -11,7 +11,7 @@ from .._kernels import cholesky
 from .protocol import Iterate, orthant
 
 # Each thread holds a square matrix of this size.
-_MOST_VARIABLES = 2048
+MOST_VARIABLES = 2048
 # So many multiply-adds are always affordable, and solve for some 300 variables.
 _LEAST_WORK = 1e7
 
@@ -36,7 +36,7 @@ class Block:
         urgency = noise / (room + 1e-150)
         urgency[-1] = math.inf if objective.fit_intercept else 0
         urgency = urgency.ravel()
-        size = min(int(np.count_nonzero(urgency)), _MOST_VARIABLES)
+        size = min(int(np.count_nonzero(urgency)), MOST_VARIABLES)
         first = np.argpartition(-urgency, size - 1)[:size]
         first = first[np.argsort(-urgency[first], kind="stable")]
         entries = np.append(loss.columns.entries, loss.n_rows)

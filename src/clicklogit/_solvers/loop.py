@@ -12,34 +12,19 @@ from .._core.distance import Distance, Gauge
 from .._core.objective import Objective
 from .._core.shards import PerPart
 from . import lbfgs, learner, newton, saga, stopping
-from .polish import polished
+from .polish import decisive, polished
 from .protocol import Epoch, Iterate, Solver
 from .screening import WorkingSet
-from .settings import Settings
+from .settings import SOLVERS, STREAMING_SOLVERS, Settings
 from .stream import LEARNERS
 
 Record = dict[str, Any]
 
-_EPOCHS_BETWEEN_FULL_CHECKS = 8
-
-
-@dataclass(frozen=True)
-class _Method:
-    epochs: Solver
-    # Whether it loses little by starting again on another working set.
-    screened: bool = False
-    # Whether the model must be its own work, and not a polished one.
-    streaming: bool = False
-
-
-_METHODS = {
-    "saga": _Method(saga.epochs, screened=True),
-    "newton": _Method(newton.epochs, screened=True),
-    "lbfgs": _Method(lbfgs.epochs),
-    **{
-        name: _Method(partial(learner.epochs, kind), streaming=True)
-        for name, kind in LEARNERS.items()
-    },
+_EPOCHS: dict[str, Solver] = {
+    "saga": saga.epochs,
+    "newton": newton.epochs,
+    "lbfgs": lbfgs.epochs,
+    **{name: partial(learner.epochs, kind) for name, kind in LEARNERS.items()},
 }
 
 
@@ -91,65 +76,71 @@ def minimise(
     dual: PerPart | None = None,
 ) -> Solution:
     """Start from `point`, and from an earlier solution's dual point if that is better."""
-    name = "saga" if settings.solver == "auto" else settings.solver
-    tol, gauge, streaming = settings.tol, Gauge(objective), _METHODS[name].streaming
-    smooth, measure = objective.penalty.strongly_convex, partial(_measured, gauge, tol, streaming)
-    working = WorkingSet(objective, may_narrow=objective.penalty.sparse and _METHODS[name].screened)
+    name, tol = "saga" if settings.solver == "auto" else settings.solver, settings.tol
+    streaming, gauge = name in STREAMING_SOLVERS, Gauge(objective)
+    measure = partial(_measured, gauge, settings)
+    working = WorkingSet(objective, may_narrow=objective.penalty.sparse and SOLVERS[name].screened)
     current, guess = _start(gauge, tol, point, dual)
     solution: Solution | None = None
     if tol and guess <= tol:
         solution = measure(working, current, 0)
-        if not solution.converged and not smooth:
+        if not solution.converged and decisive(objective, current, 1):
             solution = measure(working, current, 1)
         if solution.converged:
             return solution
-    if narrower := working.narrowed(current, objective.first_drift):
-        working, current = narrower
+    working, current = working.narrowed(current, objective.first_drift) or (working, current)
 
     epochs: Iterator[Epoch] | None = None
     guesses: list[float] = []
-    bounds: list[float] = []
-    threshold, passes, unchecked = tol, 0, 0
-    for number in range(settings.epochs):
+    failures: list[float] = []
+    threshold, passes, checked = tol, 0, 0
+    for number in range(1, settings.epochs + 1):
         # Each start draws its own row orders.
-        seeded = replace(settings, seed=settings.seed + (number << 32))
-        epochs = epochs or _METHODS[name].epochs(working.objective, current, seeded)
+        seeded = replace(settings, seed=settings.seed + (number - 1 << 32))
+        epochs = epochs or _EPOCHS[name](working.objective, current, seeded)
         epoch = next(epochs)
         history.add(name, epoch, objective.loss.total_weight)
         guesses.append(epoch.guess)
-        current, solution = epoch.iterate, None
-        passes, unchecked = passes + epoch.passes, unchecked + 1
-        stuck = not streaming and (epoch.exhausted or stopping.stalled(guesses))
+        current, solution, passes, restart = epoch.iterate, None, passes + epoch.passes, None
+
+        stuck = not streaming and (epoch.exhausted or stopping.stalled(guesses, tol))
         near = tol > 0 and epoch.guess <= threshold
-        overdue = working.columns is not None and unchecked >= _EPOCHS_BETWEEN_FULL_CHECKS
-        change = None
-        if near or overdue or (stuck and tol):
-            polish = tol > 0 and (stuck or (near and not smooth))
-            solution, unchecked = measure(working, current, passes if polish else 0), 0
-            distance = solution.distance
-            history.correct(distance)
+        polish = tol > 0 and (stuck or (near and decisive(working.objective, current, passes)))
+        due = working.columns is not None and stopping.columns_are_due(number, checked)
+        if polish or due or (near and _balanced(working, epoch, tol)):
+            solution, checked = measure(working, current, passes * polish), number
+            history.correct(solution.distance)
             if solution.converged and tol:
                 break
-            threshold = stopping.next_threshold(threshold, epoch.guess, distance.bound, tol, smooth)
-            change = working.extended(solution.iterate)
-            if polish and not change:
-                if not streaming and distance.value < (1 - tol) * epoch.value:
+            bound, restart = solution.distance.bound, working.extended(solution.iterate)
+            if polish or not due:
+                threshold = stopping.next_threshold(threshold, epoch.guess, bound, tol, polish)
+            if polish and not restart:
+                if not streaming and solution.distance.value < (1 - tol) * epoch.value:
                     # The polish has found what the solver could not, which goes on from there.
-                    change, stuck = (working, working.part_of(solution.iterate)), False
+                    restart, stuck = (working, working.part_of(solution.iterate)), False
                 elif epoch.guess <= tol:
-                    bounds.append(distance.bound)
-            if not change and tol and (epoch.exhausted or stopping.unprovable(bounds)):
+                    failures.append(bound)
+            if polish and not restart and (epoch.exhausted or stopping.unprovable(failures)):
                 break
-            if stuck or change:
-                guesses = guesses[-1:]
-        if stuck and settings.solver == "auto" and name == "saga":
-            name, epochs, guesses = "newton", None, []
-        if change := change or working.narrowed(current, epoch.drift):
-            (working, current), epochs = change, None
+
+        if stuck or restart:
+            del guesses[:-1]
+        automatic = settings.solver == "auto" and name == "saga"
+        if stuck and automatic and stopping.needs_newton(epoch.guess, tol, failures):
+            name, epochs = "newton", None
+        if restart := restart or working.narrowed(current, epoch.drift):
+            (working, current), epochs = restart, None
     if solution is None:
         solution = measure(working, current, 0)
         history.correct(solution.distance)
     return solution
+
+
+def _balanced(working: WorkingSet, epoch: Epoch, tol: float) -> bool:
+    """Whether a solver's own dual point is so nearly feasible that it could prove `tol`."""
+    at, smooth = epoch.iterate, working.objective.penalty.strongly_convex
+    return smooth or working.gauge.imbalance(at.point, at.gradient) <= tol * epoch.value
 
 
 def _start(gauge: Gauge, tol: float, point: Floats, dual: PerPart | None) -> tuple[Iterate, float]:
@@ -173,11 +164,13 @@ def _start(gauge: Gauge, tol: float, point: Floats, dual: PerPart | None) -> tup
 
 
 def _measured(
-    gauge: Gauge, tol: float, streaming: bool, working: WorkingSet, at: Iterate, passes: int
+    gauge: Gauge, settings: Settings, working: WorkingSet, at: Iterate, passes: int
 ) -> Solution:
     """Measure the distance over all the rows and columns, after a polish of so many `passes`."""
-    dual = polished(working.objective, at, tol, passes) if passes else at
+    dual = polished(working.objective, at, settings.tol, passes) if passes else at
+    # A streaming solver's model must be its own work.
+    streaming = settings.solver in STREAMING_SOLVERS
     point, there = working.objective.with_best_intercept(at.point if streaming else dual.point)
     point = working.widened(point)
     distance = gauge.measure(point, there.value, dual.probabilities)
-    return Solution(point, distance, distance.bound <= tol)
+    return Solution(point, distance, distance.bound <= settings.tol)

@@ -13,10 +13,24 @@ from .._core.arrays import Floats
 from .._core.distance import Gauge
 from .._core.objective import Objective
 from . import newton
-from .direct import Block
+from .direct import MOST_VARIABLES, Block
 from .protocol import Iterate, descended, evaluated
 
-_MOST_STEPS = 12
+_MOST_STEPS = 8
+
+
+def decisive(objective: Objective, at: Iterate, passes: float) -> bool:
+    """Whether a polish is the only way to a proof, or can solve for every coefficient in use.
+
+    On one-hot rows, solving for a part of them costs about as many epochs as it saves.
+    """
+    if objective.penalty.strongly_convex or objective.penalty.spares_some:
+        return objective.penalty.spares_some
+    used = np.count_nonzero(at.point)
+    return bool(
+        used <= MOST_VARIABLES
+        and used == np.count_nonzero(Block.affordable(objective, at, passes).only(at.point))
+    )
 
 
 def polished(objective: Objective, start: Iterate, tol: float, passes: float) -> Iterate:

@@ -19,8 +19,6 @@ from .saga_lanes import lanes_for
 from .saga_steps import Steps
 from .settings import Settings
 
-_MOMENTUM = 0.5
-_PATIENCE = 3
 # The share of an epoch's divergence that is left at its end.
 _DIVERGENCE_LEFT = 0.3
 
@@ -32,7 +30,7 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
     if loss.has_values or loss.has_weights:
         steps.plan_visits(start.probabilities)
     best = last = current = start
-    best_value, best_number, move = np.inf, 0, loss.zeros()
+    best_value, move = np.inf, loss.zeros()
     for number in count(1):
         ended, sums = lanes.run(current, steps, epoch_seed(settings.seed, number))
         running_loss, divergence, relative_steps, relative_squares = sums.tolist()
@@ -51,9 +49,7 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
             yield Epoch(best_value, np.inf, best)
             continue
         if value < best_value:
-            best, best_value, best_number = ended, value, number
-        elif number > best_number + _PATIENCE:
-            steps.restrain()
+            best, best_value = ended, value
         guess = gauge.relative(excess + _DIVERGENCE_LEFT * divergence, value)
         yield Epoch(value, guess, ended, math.sqrt(max(divergence, 0) / (2 * loss.total_weight)))
 
@@ -61,9 +57,11 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
         if min(old, shared, new) > 0:
             # Successive epochs that move the same way are following a flat direction.
             cosine = shared / math.sqrt(old) / math.sqrt(new)
-            push = np.multiply(move, _MOMENTUM * cosine, out=aligned(move.shape))
+            push = np.multiply(move, lanes.momentum * cosine, out=aligned(move.shape))
             ahead = extrapolated(ended.point, push, penalty.sparse)
             current = Iterate(ahead, ended.probabilities, ended.gradient)
         current = lanes.prepared(current, steps, number)
         signal_to_noise = new / max(divergence, 1e-300)
-        steps.adapt(relative_steps, relative_squares, signal_to_noise, current.probabilities)
+        steps.adapt(
+            number, relative_steps, relative_squares, signal_to_noise, current.probabilities
+        )

@@ -64,6 +64,8 @@ class Lanes(ABC):
     """A way to share an epoch's rows among lanes, and the `limits` that it puts on the steps."""
 
     limits: Limits
+    # The most of an epoch's move that is made again before the next.
+    momentum: float
     # For passes over the features.
     threads = 1
 
@@ -85,6 +87,8 @@ class Lanes(ABC):
 
 class DealtLanes(Lanes):
     """Threads can all read every row, so they are dealt new ones each epoch."""
+
+    momentum = 0.5
 
     def __init__(self, objective: Objective, shards: ThreadShards) -> None:
         super().__init__(objective)
@@ -120,12 +124,15 @@ class DealtLanes(Lanes):
 class FixedLanes(Lanes):
     """A cluster's workers keep their own rows, and drift apart on longer steps."""
 
+    # It does along flat directions what longer steps do for dealt lanes.
+    momentum = 0.9
+
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         # Memory that was just worked out anew has none of the slack that the implicit step leaves
         # in it, and a full step along its gradient would overshoot.
         self.limits = Limits(objective.loss.columns.lanes, may_grow=False, relaxation=0.9)
-        self._refreshed = np.inf
+        self._refreshed: tuple[Iterate, float] | None = None
 
     def run(self, start: Iterate, steps: Steps, seed: int) -> tuple[Iterate, Floats]:
         lane = self._lane(start, steps, seed)
@@ -140,10 +147,12 @@ class FixedLanes(Lanes):
         if number % _EPOCHS_BETWEEN_REFRESHES:
             return at
         # Rows that always share a lane would hold it to where they left it, not to the others.
-        before, (at, self._refreshed) = self._refreshed, evaluated(self._objective, at.point)
-        if self._refreshed > before:
+        refreshed = evaluated(self._objective, at.point)
+        if self._refreshed is None or refreshed[1] <= self._refreshed[1]:
+            self._refreshed = refreshed
+        else:
             steps.halve()
-        return at
+        return self._refreshed[0]
 
 
 def lanes_for(objective: Objective) -> Lanes:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.arrays import Floats, Ints, aligned, dot
-from .._core.columns import weighted_sums
 from .._core.objective import Objective
 from .._core.rows import Rows
 from .._core.shards import Job, PerPart, Totals
@@ -21,7 +20,7 @@ _COUNT_POWER = -0.35
 _FIRST_STEP, _LONGEST_STEP = 0.4, 30.0
 # Steps grow while an epoch's squared move over its divergence is above this, and shrink below it.
 _BALANCED_SIGNAL_TO_NOISE = 0.4
-# Visits are planned anew when the relative steps' mean square is this many squared means.
+# Visits are planned once the relative steps' mean square is this many squared means.
 _UNEVEN = 2.0
 
 
@@ -66,10 +65,9 @@ class Steps:
 
     def _set(self, slope: float) -> None:
         """Size the steps for rows whose mean curvature is `slope`."""
-        shards = self._loss.shards
         scale = self._relative * self._visits[-1] / (slope * self._norm)
         # Collinear features overshoot together, which many lanes leave less room for.
-        caution = min(shards.n_lanes / 2, 4)
+        caution = min(self._loss.shards.n_lanes / 2, 8)
         stepped = set_steps(
             self.sizes,
             self.shares,
@@ -91,21 +89,23 @@ class Steps:
         self._relative = self._longest = self._relative / 2
         self._set(self._slope)
 
-    def restrain(self) -> None:
-        """Lower the ceiling of the steps, so that repeated setbacks bring it back to the first."""
-        self._longest = max(self._longest / 2, min(self._longest, self._first))
-
     def adapt(
-        self, total: float, squares: float, signal_to_noise: float, probabilities: PerPart
+        self, number: int, total: float, squares: float, signal_to_noise: float, memory: PerPart
     ) -> None:
         """Follow an epoch's summed relative steps, and how far it moved for the noise it made."""
         growth = (signal_to_noise / _BALANCED_SIGNAL_TO_NOISE) ** 0.4
         wanted = self._relative * min(max(growth, 0.7), 3)
         self._relative = min(max(wanted, 0.7 * self._first), self._longest)
-        if self.row_visits is not None or squares * self._loss.n_rows > _UNEVEN * total**2:
-            self.plan_visits(probabilities)
+        slope = self._slope
+        if self.row_visits is None:
+            slope = max(total / self._stepped, slope / 2)
+            plan = squares * self._loss.n_rows > _UNEVEN * total**2
+        else:
+            # The rows' curvatures settle, so plans are made after epochs 1, 2, 4, 8 and so on.
+            plan = number.bit_count() == 1
+        if plan:
+            self.plan_visits(memory)
             return
-        slope = max(total / self._stepped, self._slope / 2)
         if not 0.8 < self._relative / slope / self._set_for < 1.25:
             self._set(slope)
 
@@ -129,11 +129,12 @@ class Steps:
         mean = total / loss.n_rows
 
         def plan(totals: Totals, rows: Rows, relative: Floats) -> Ints:
-            visits = np.maximum(np.rint(relative / mean), 1).astype(np.int32)
-            totals[0] += int(visits.sum())
+            visits = np.empty(rows.n_rows, np.int32)
+            for block in rows.blocks():
+                kernel.plan_visits(rows, relative, mean, visits, totals[0], *block)
             return visits
 
-        (n_visits,), self.row_visits = loss.shards.run(Job(lambda: [0], plan), relative)
-        by_column = weighted_sums(loss.shards, loss.width, self.row_visits)[0]
-        self._visits[:-1], self._visits[-1] = np.maximum(by_column, 1), n_visits
+        size = loss.width + 1
+        (extra,), self.row_visits = loss.shards.run(Job(lambda: [np.zeros(size)], plan), relative)
+        self._visits[:] = extra + np.append(np.maximum(loss.columns.entries, 1), loss.n_rows)
         self._set(max(total / self._stepped, self._slope / 2))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats, Ints, aligned
+from .._core.distance import Gauge
 from .._core.objective import Objective
 from .protocol import Iterate
 
@@ -57,6 +58,10 @@ class WorkingSet:
     def objective(self) -> Objective:
         """The columns are copied on first use, when the last working set's copy is gone."""
         return self.whole if self.columns is None else self.whole.keep(self.columns)
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        return Gauge(self.objective)
 
     def widened(self, narrow: Floats) -> Floats:
         """Spread rows for the working columns and the intercept over all columns."""

@@ -10,10 +10,27 @@ from .._core.model import Model
 from .._core.objective import Penalty
 from .._core.rows import checked_vector
 
-# Each solver, with the epochs that it gets when `max_iter` is None.
-SOLVERS = {"auto": 1000, "saga": 1000, "newton": 1000, "lbfgs": 1000, "sgd": 100, "ftrl": 1}
-STREAMING_SOLVERS = ("sgd", "ftrl")
-_LEARNING_RATES = {"sgd": 0.1, "ftrl": 0.1}
+
+@dataclass(frozen=True)
+class Method:
+    """A solver's defaults, and what the training loop may do with it."""
+
+    epochs: int = 1000
+    # Only the solvers that learn from one row after another have one.
+    learning_rate: float | None = None
+    # Whether it loses little by starting again on another working set.
+    screened: bool = False
+
+
+SOLVERS = {
+    "auto": Method(screened=True),
+    "saga": Method(screened=True),
+    "newton": Method(screened=True),
+    "lbfgs": Method(),
+    "sgd": Method(epochs=100, learning_rate=0.1),
+    "ftrl": Method(epochs=1, learning_rate=0.1),
+}
+STREAMING_SOLVERS = {name: rate for name, each in SOLVERS.items() if (rate := each.learning_rate)}
 
 
 def _require(name: str, given: Any, kind: type, low: float, high: float, wanted: str) -> None:
@@ -57,12 +74,12 @@ class Settings:
 
     @property
     def epochs(self) -> int:
-        return SOLVERS[self.solver] if self.max_iter is None else self.max_iter
+        return SOLVERS[self.solver].epochs if self.max_iter is None else self.max_iter
 
     @property
     def rate(self) -> float:
         """The learning rate of a streaming solver."""
-        return _LEARNING_RATES[self.solver] if self.learning_rate is None else self.learning_rate
+        return self.learning_rate or STREAMING_SOLVERS[self.solver]
 
     def penalty(self, factors: Floats | None = None) -> Penalty:
         return Penalty(float(self.l1_ratio / self.C), float((1 - self.l1_ratio) / self.C), factors)

@@ -2,27 +2,44 @@
 
 from collections.abc import Sequence
 
-# A solver has stalled when this many epochs have not cut its guess to this share.
-_STALL_EPOCHS, _STALL_SHARE = 8, 0.3
+# A solver has stalled when so many epochs have not cut its guess to this share. One that seems
+# within `tol`, and only lacks the proof, gets longer.
+_STALL_EPOCHS, _PROOF_EPOCHS, _STALL_SHARE = 8, 20, 0.3
+_EPOCHS_BETWEEN_FULL_CHECKS = 8
 
 
-def stalled(guesses: Sequence[float]) -> bool:
-    recent, earlier = guesses[-_STALL_EPOCHS:], guesses[:-_STALL_EPOCHS]
+def stalled(guesses: Sequence[float], tol: float) -> bool:
+    span = _PROOF_EPOCHS if min(guesses) <= tol else _STALL_EPOCHS
+    recent, earlier = guesses[-span:], guesses[:-span]
     return bool(earlier) and not min(recent) < _STALL_SHARE * min(earlier)
 
 
-def next_threshold(threshold: float, guess: float, bound: float, tol: float, smooth: bool) -> float:
+def next_threshold(
+    threshold: float, guess: float, bound: float, tol: float, polished: bool
+) -> float:
     """The guess at which to measure again, now that this one has proved to mean `bound`.
 
-    Where the dual is `smooth` the bound falls as the guess does, and elsewhere as its root.
+    A `polished` bound is dear, and falls only as the root of the guess.
     """
     if not (guess <= threshold and tol < bound):
         return threshold
-    if smooth:
+    if not polished:
         return min(max(guess * tol / bound, threshold / 2), tol)
     return guess * min(max((tol / bound) ** 2, 0.03), 0.5)
 
 
-def unprovable(bounds: Sequence[float]) -> bool:
-    """Whether these bounds, of points that all seemed near enough, show that no proof will come."""
-    return len(bounds) >= 3 and min(bounds[-3:]) > 1
+def needs_newton(guess: float, tol: float, failures: Sequence[float]) -> bool:
+    """Whether SAGA, having stalled, should hand over. If only the proof lacks, it gets a second go.
+
+    `failures` are the bounds of the polished points that seemed within `tol`, and were not proven.
+    """
+    return guess > tol or len(failures) != 1
+
+
+def unprovable(failures: Sequence[float]) -> bool:
+    return len(failures) >= 2 and min(failures[-2:]) > 1
+
+
+def columns_are_due(number: int, checked: int) -> bool:
+    """Whether to look for columns that a working set lacks, as was last done after `checked`."""
+    return number >= max(checked + _EPOCHS_BETWEEN_FULL_CHECKS, 2 * checked)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.loss import Loss, survey
+from .._core.merge import merged
 from .._core.model import Model
 from .._core.objective import Objective
 from .._core.rows import Rows
@@ -50,8 +51,11 @@ class Fit:
         if self.converged or settings.tol == 0 or one_pass:
             return None
         how_far = f"up to {self.gap:.1e}" if self.gap < 1 else "any distance"
-        advice = "Raise max_iter" if self.epochs >= settings.epochs else "Raise tol, or the penalty"
-        advice += "." if settings.solver == "auto" else ', or use solver="auto".'
+        advice = (
+            "Raise `tol=`" if self.gap < 1 else "Give every column a penalty, or a stronger one"
+        )
+        advice = "Raise `max_iter=`" if self.epochs >= settings.epochs else advice
+        advice += "." if settings.solver == "auto" else ', or use `solver="auto"`.'
         return (
             f"The fit stopped after {self.epochs} epochs, and its objective may be {how_far} above "
             f"the optimum (duality gap {self.gap:.1e}, tol {settings.tol:g}). {advice}"
@@ -114,12 +118,13 @@ def fit(
 ) -> Fit:
     """Fit rows on this machine, from a `start` and an earlier fit's `dual` if given."""
     history = history or History()
-    loss = local_loss(rows, settings)
+    loss = local_loss(rows if settings.solver in STREAMING_SOLVERS else merged(rows), settings)
     assert isinstance(loss.shards, ThreadShards)
     shapes = [(part.n_rows, part.n_scores) for part in loss.shards.parts]
     if dual is not None and [part.shape for part in dual] != shapes:
         dual = None
-    return fit_objective(objective_of(loss, settings, factors), settings, start, dual, history)
+    result = fit_objective(objective_of(loss, settings, factors), settings, start, dual, history)
+    return replace(result, evidence=replace(result.evidence, n_rows=rows.n_rows))
 
 
 def fit_objective(
