@@ -82,12 +82,15 @@ def fit_text(model: ClickModel) -> str:
     lines = [f"{name:<9} {text}" for name, text in facts.items()]
     rule = f" ({printable(str(summary['rule']))})" if "rule" in summary else ""
     refit = "" if summary.get("rule") == VALIDATION else ", before refitting on all"
+    # A lifetime's loss hardly moves on a bad day, and falls on one without clicks.
+    results = summary | ({"progressive": model.run} if model.run else {})
+    whose = " of this run" if model.run else ""
     for key, title in [
         ("held_out", f"On {{}} held-out rows{rule}{refit}"),
-        ("progressive", "On each of the {} rows, before learning from it"),
+        ("progressive", f"On each of the {{}} rows{whose}, before learning from it"),
         ("training", "On the {} training rows, which flatter the model"),
     ]:
-        result = summary.get(key)
+        result = results.get(key)
         if isinstance(result, dict) and isinstance(result.get("rows"), int):
             lines += [
                 "",

@@ -19,7 +19,8 @@ from .describe import VALIDATION
 from .evaluate import evaluate
 from .parts import Here, Parts
 from .predict import checked_model
-from .streaming import resume_stream, resumed_training, train_stream
+from .resuming import resumed_training
+from .streaming import resume_stream, train_stream
 from .targets import TargetOptions
 from .training import Training
 
@@ -43,6 +44,7 @@ def train(
     time: str | None = None,
     class_weight: Mapping[Any, float] | str | None = None,
     resume: ClickModel | Path | None = None,
+    force: bool = False,
     format: str | None = None,
     encoding: str = "utf-8",
     n_jobs: int | None = -1,
@@ -82,7 +84,10 @@ def train(
     class_weight : dict or "balanced", optional
     resume : ClickModel or path, optional
         A streamed model to carry on from, with its own options. The result is, bit for bit, that
-        of one run over the earlier files and these.
+        of one run over the earlier files and these. Rows that it has already learned, and a click
+        rate beyond belief, are a ValueError.
+    force : bool, default=False
+        Learn such rows all the same.
     format : {"csv", "tsv", "parquet", "criteo", "libsvm", "libffm"}, optional
         By default, each file's content tells.
     encoding : str, default="utf-8"
@@ -101,7 +106,8 @@ def train(
     Returns
     -------
     ClickModel
-        Its ``summary["held_out"]`` has the measures that `evaluate` gives.
+        Its ``summary["held_out"]`` has the measures that `evaluate` gives. A stream's `run` has
+        them for this call's rows, each scored before it was learned.
 
     Examples
     --------
@@ -124,31 +130,24 @@ def train(
         raise ValueError("`min_count=` needs every row counted first, which a stream cannot do")
 
     earlier, source = _model(resume), _model(terms_from)
+    terms = _terms(source, features) if source else None
     if earlier:
-        given = options | named | features.given()
-        training = resumed_training(earlier, given, class_weight, classes)
-        if source and _terms(source, features).terms != _terms(earlier, FeatureOptions()).terms:
-            raise ValueError("the model to resume has other terms than that of `terms_from=`")
-        names = (*earlier.encoder.names, *training.targets.names)
-        reading = ReadOptions(format, encoding, training.targets.label, names, True, earlier.format)
+        given = options | named | _given(classes=classes, class_weight=class_weight)
+        training = resumed_training(earlier, given | features.given(), terms)
+        names, usual = (*earlier.encoder.names, *training.targets.names), earlier.format
     else:
-        if impressions is not None and classes is not None:
-            raise ValueError("with impressions the label is a count of clicks, and has no classes")
-        known = Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
         taken = source.settings if source else None
         defaults: dict[str, Any] = {"C": taken.C, "l1_ratio": taken.l1_ratio} if taken else {}
         settings = Settings(**defaults | options)
         if not streaming:  # which learns on one thread, however many read for it
             settings = replace(settings, threads=threads, verbose=on_terminal(verbose))
-        terms = _terms(source, features) if source else None
+        known = _classes(classes, impressions)
         training = Training(TargetOptions(**named), features, settings, known, class_weight, terms)
         training = replace(training, show=_show) if verbose else training
-        names = (
-            *training.targets.names[1:],
-            *(terms.names if terms else ()),
-            *filter(None, [time]),
-        )
-        reading = ReadOptions(format, encoding, training.targets.label, names, bool(terms))
+        names = (*training.targets.names[1:], *(terms.names if terms else ()))
+        names, usual = (*names, *filter(None, [time])), None
+    project = bool(earlier or terms)
+    reading = ReadOptions(format, encoding, training.targets.label, names, project, usual)
 
     unread = [name for name in features.ignore if name.casefold() != (time or "").casefold()]
     with ExitStack() as stack:
@@ -156,22 +155,15 @@ def train(
         if validate is not None:
             log = stack.enter_context(_without(validate, log, verbose))
         if earlier:
-            model = resume_stream(log, training, earlier, threads)
+            model = resume_stream(log, training, earlier, threads, force)
         elif streaming:
             _first_batch(log, training, label)
             model = train_stream(log, training, threads)
         else:
             from .batch_fit import Choices, train_batch
 
-            first, logs = _first_batch(log, training, label), Here(log, threads)
-            parts: Parts = logs
-            if on_cluster:
-                from .._cluster.connect import connected
-                from .._cluster.parts import OnWorkers
-
-                if log.files is None:
-                    raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
-                parts = OnWorkers.of_log(stack.enter_context(connected(scheduler, workers)), log)
+            first = _first_batch(log, training, label)
+            parts = _spread(log, scheduler, workers, stack) if on_cluster else Here(log, threads)
             free = "C" not in options
             choose = free and not source
             choices = Choices(choose and search, choose, free and validate is None, time)
@@ -185,6 +177,22 @@ def train(
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _classes(classes: Sequence[Any] | None, impressions: str | None) -> Classes | None:
+    if impressions is not None and classes is not None:
+        raise ValueError("with impressions the label is a count of clicks, and has no classes")
+    return Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
+
+
+def _spread(log: Log, scheduler: Any, workers: int | None, stack: ExitStack) -> Parts:
+    """The log on a cluster, to which `stack` keeps the connection."""
+    from .._cluster.connect import connected
+    from .._cluster.parts import OnWorkers
+
+    if log.files is None:
+        raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
+    return OnWorkers.of_log(stack.enter_context(connected(scheduler, workers)), log)
 
 
 def _model(given: ClickModel | Path | None) -> ClickModel | None:

@@ -21,6 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("data", **FILES)
     add("--model", required=True, metavar="PATH", help="where to save the model")
     add("--resume", metavar="MODEL", help="carry on from a streamed model, with its options")
+    add("--force", action="store_true", help="resume even on repeated rows or an odd click rate")
 
     add = parser.add_argument_group("held-out rows").add_argument
     add("--validate", action="append", metavar="FILE", help="judge on these rows, not on a fifth")
