@@ -1,9 +1,8 @@
 """Scoring files, or a table, in batches."""
 
 import os
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, starmap
 from typing import IO, Any
 
 import numpy as np
@@ -47,11 +46,18 @@ def scored(model: ClickModel, batch: Batch) -> tuple[Floats, list[Odd]]:
         raise ValueError(f"in the rows from {batch.place(0)}: {error}") from None
 
 
-def _probabilities(model: ClickModel, log: Log, threads: int) -> Iterator[Floats]:
+def _probabilities(
+    model: ClickModel, log: Log, threads: int, keep: Sequence[str] = ()
+) -> Iterator[tuple[Floats, list[pa.Array]]]:
+    """Each batch's probabilities, and its columns to keep."""
+
+    def work(batch: Batch) -> tuple[list[pa.Array], Floats, list[Odd]]:
+        return batch.select(keep).columns, *scored(model, batch)
+
     odd = OddCells()
-    for probabilities, own in log.map(partial(scored, model), threads):
+    for kept, probabilities, own in log.map(work, threads):
         odd.add(own)
-        yield probabilities
+        yield probabilities, kept
     odd.warn()
 
 
@@ -87,7 +93,7 @@ def predict(
     array([0.34, 0.34, 0.66, 0.66])
     """
     with log_for(model, data, format, encoding, verbose) as log:
-        parts = _probabilities(model, log, thread_count(n_jobs))
+        parts = (part for part, _ in _probabilities(model, log, thread_count(n_jobs)))
         return np.concatenate([np.empty((0, len(model.classes))), *parts])
 
 
@@ -96,6 +102,7 @@ def write_predictions(
     data: Any,
     output: Path | IO[bytes],
     *,
+    keep: str | Sequence[str] = (),
     format: str | None = None,
     encoding: str = "utf-8",
     n_jobs: int | None = -1,
@@ -103,8 +110,8 @@ def write_predictions(
 ) -> None:
     """Write a table with a line of probabilities for each row, in order and in constant memory.
 
-    With two classes its one column is ``probability``, the second class's. With more, each has a
-    column ``probability_<class>``.
+    With two classes they are in the column ``probability``, the second class's. With more, each has
+    a column ``probability_<class>``.
 
     Parameters
     ----------
@@ -114,6 +121,8 @@ def write_predictions(
         CSV, unless the path ends in ``.tsv``, ``.jsonl`` or ``.parquet``; a further ``.gz``,
         ``.bz2``, ``.xz``, ``.zst`` or ``.lz4`` compresses it. A file at the path is replaced only
         once every row is written.
+    keep : str or list of str, optional
+        Columns to copy, unchanged, before the probabilities.
     format, encoding, n_jobs, verbose
         As for `train`.
 
@@ -126,17 +135,24 @@ def write_predictions(
     >>> out.getvalue()[:16]
     b'probability\\n0.33'
     """
-    with log_for(model, data, format, encoding, verbose) as log:
+    keep = list(dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ())))
+    names = class_columns("probability", checked_model(model).classes)
+    if taken := set(keep) & set(names):
+        raise ValueError(f"`keep=` names {min(taken)!r}, which is a column of the output")
+
+    def table(probabilities: Floats, kept: list[pa.Array]) -> pa.RecordBatch:
+        by_class = np.ascontiguousarray(probabilities.T[-len(names) :])
+        return pa.RecordBatch.from_arrays([*kept, *map(from_numpy, by_class)], keep + names)
+
+    with log_for(model, data, format, encoding, verbose, *keep) as log:
         if isinstance(output, str | os.PathLike):
             check_output(output, log.files or [])
-        threads, table = thread_count(n_jobs), partial(_table, model.classes)
-        batches = map(table, _probabilities(model, log, threads))
-        no_rows = table(np.empty((0, len(model.classes))))
-        write_batches(chain(batches, [no_rows]), output, threads=threads)
+        threads = thread_count(n_jobs)
+        batches = starmap(table, _probabilities(model, log, threads, keep))
+        no_rows = table(np.empty((0, len(names))), [pa.nulls(0, pa.string())] * len(keep))
+        write_batches(chain(batches, [no_rows]), output, unchanged=keep, threads=threads)
 
 
-def _table(classes: tuple[Any, ...], probabilities: Floats) -> pa.RecordBatch:
-    names = [f"probability_{printable(str(name))}" for name in classes]
-    by_class = np.ascontiguousarray(probabilities.T[len(classes) == 2 :])
-    arrays = list(map(from_numpy, by_class))
-    return pa.RecordBatch.from_arrays(arrays, ["probability"] if len(classes) == 2 else names)
+def class_columns(stem: str, classes: tuple[Any, ...]) -> list[str]:
+    """The names of columns of output: one for two classes, and otherwise one for each."""
+    return [stem] if len(classes) == 2 else [f"{stem}_{printable(str(each))}" for each in classes]

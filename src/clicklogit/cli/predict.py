@@ -4,12 +4,15 @@ import argparse
 import sys
 from typing import Any
 
-from .flags import FILES
+from .flags import FILES, names
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", **FILES)
     parser.add_argument("--output", "-o", metavar="PATH", help="write there, not to stdout")
+    parser.add_argument(
+        "--keep", type=names, action="extend", metavar="COLUMN", help="copy a column, such as an id"
+    )
 
 
 def run(model: str, data: list[str], output: str = "-", **options: Any) -> None:
