@@ -15,6 +15,7 @@ LAYERS = [
     "_features",
     "_cluster",
     "_pipeline",
+    "_export",
     "_estimators",
 ]
 # The lowest layer that may import each heavy library.

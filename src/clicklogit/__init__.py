@@ -33,6 +33,7 @@ _HOMES = {
     "write_predictions": "._pipeline.predict",
     "evaluate": "._pipeline.evaluate",
     "inspect": "._pipeline.inspect",
+    "export": "._export.export",
     "read_libsvm": "._io.libsvm",
 }
 _MODULES = ("datasets", "metrics", "reference")

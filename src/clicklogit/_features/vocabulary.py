@@ -56,7 +56,7 @@ class Vocabulary:
         ends = np.cumsum([0, *map(len, self.cells)])
         shares = np.split(numbers, numbers.searchsorted(ends[1:-1]))
         each = zip(self.cells, shares, ends, strict=False)
-        cells = [_taken(cells, own - first) for cells, own, first in each if len(own)]
+        cells = [cells_at(cells, own - first) for cells, own, first in each if len(own)]
         taken: dict[str, Any] = {
             n: getattr(self, n)[numbers] for n in ("identities", "counts", "rows")
         }
@@ -143,7 +143,7 @@ class Collector:
             raise CellError(error.problem, int(rows_of(error.row or 0))) from None
         codes, firsts = self._numbering.add(read.keys)
         if len(firsts):
-            self._cells.append(_taken(items, firsts))
+            self._cells.append(cells_at(items, firsts))
             self._rows.append(rows_of(firsts))
         self._n_rows += len(array)
         return Codes(codes, self._numbering.size, indptr)
@@ -170,17 +170,17 @@ def _joined(arrays: list[pa.Array]) -> list[pa.Array]:
         return arrays
 
 
-def _taken(array: pa.Array, places: Ints) -> pa.Array:
+def cells_at(array: pa.Array, places: Ints) -> pa.Array:
     """Some cells, in memory of their own."""
     if isinstance(array.type, pa.BaseExtensionType) or pa.types.is_run_end_encoded(array.type):
-        return _taken(simpler(array, ""), places)
+        return cells_at(simpler(array, ""), places)
     if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
         array = array.cast(pa.large_binary())
     if not pa.types.is_dictionary(array.type):
         return array.take(from_numpy(np.ascontiguousarray(places)))
     import pyarrow.compute as pc
 
-    indices = _taken(array.indices, places).cast(pa.int64())
+    indices = cells_at(array.indices, places).cast(pa.int64())
     values = array.dictionary
     if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
         values = values.cast(pa.large_binary())

@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from . import evaluate, inspect, predict, train
+from . import evaluate, export, inspect, predict, train
 
 # Each has `add_flags` and `run`, which imports what it needs: `--help` should not wait for that.
-COMMANDS = {each.__name__.rpartition(".")[2]: each for each in (train, predict, evaluate, inspect)}
+COMMANDS = {
+    each.__name__.rpartition(".")[2]: each for each in (train, predict, evaluate, inspect, export)
+}
 
 
 class _Parser(argparse.ArgumentParser):
