@@ -47,7 +47,7 @@ def all_cases(options: Options) -> dict[str, Case]:
         source = f"{rows:,} generated rows" + f", {n_classes} classes" * (n_classes > 2)
         return source, partial(one_hot, rows, n_classes=n_classes)
 
-    standard = generated(200_000)
+    standard, short = generated(200_000), options.scaled(100_000)
     cases = {
         "standard/l2-0.1": Case(*standard, 0.1, 0),
         "standard/l2-1": Case(*standard, 1, 0),
@@ -57,6 +57,9 @@ def all_cases(options: Options) -> dict[str, Case]:
         "intercept/l1": Case(*standard, 0.1, 1, fit_intercept=True),
         "elastic-net/half": Case(*standard, 0.1, 0.5),
         "large/l2": Case(*generated(2_000_000), 0.1, 0, heat="standard/l2-0.1"),
+        "short/rare-clicks": Case(
+            f"{short:,} generated rows of 5 ones, 0.2% clicks", partial(_rare_clicks, short), 1, 0
+        ),
         "softmax/generated": Case(*generated(50_000, 10), 0.1, 0),
     }
     files = {f"file/{path.name}": partial(_libsvm, path) for path in options.libsvm}
@@ -70,10 +73,22 @@ def all_cases(options: Options) -> dict[str, Case]:
             "real/a9a": partial(_libsvm, data / "libsvm/a9a_train.svm.gz"),
             "real/w8a": partial(_libsvm, data / "libsvm/w8a.svm.gz"),
         }
+        for name in ("criteo_attribution", "diabetes", "census", "flights"):
+            files[f"real/{name}"] = partial(_table, data / f"tables/{name}_train.parquet", "y")
     for name, load in files.items():
         cases[f"{name}-l2"] = Case(name.partition("/")[2], load, 1, 0)
         cases[f"{name}-l1"] = Case(name.partition("/")[2], load, 1, 1)
     return cases
+
+
+def _rare_clicks(n_rows: int) -> Data:
+    rng = np.random.default_rng(0)
+    codes = (rng.random((n_rows, 5)) ** 3 * [7, 24, 50, 300, 2000]).astype(int)
+    X = OneHotEncoder().fit_transform(codes)
+    odds = np.exp(X @ rng.normal(0, 0.5, X.shape[1]))
+    clicked = rng.random(n_rows) < 0.002 * odds / odds.mean()
+    clicked[0] = True  # even the smallest run needs both classes
+    return X, clicked
 
 
 def _libsvm(path: Path) -> Data:
@@ -81,6 +96,10 @@ def _libsvm(path: Path) -> Data:
 
 
 def _table(path: Path, label: str, *ignored: str) -> Data:
-    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    """Every column as one-hot values."""
+    if path.suffix == ".parquet":
+        table = pd.read_parquet(path).apply(lambda cells: pd.factorize(cells)[0])
+    else:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False)
     X = OneHotEncoder().fit_transform(table.drop(columns=[label, *ignored]))
     return X, table[label].to_numpy()

@@ -13,12 +13,13 @@ from .race import Entry, Trial
 
 # A group's least speed-up over the fastest peer: in each case, and as a geometric mean.
 TARGETS = {
-    "standard": (6, 10),
+    "real": (2, 6),
+    "short": (2, None),
+    "standard": (6, 12),
     "intercept": (6, None),
     "elastic-net": (6, None),
-    "large": (6, None),
+    "large": (8, None),
     "softmax": (5, None),
-    "real": (1, 3),
     "file": (None, None),
 }
 _COLOURS = {"Cyanure": "C1", "LIBLINEAR": "C2", "Snap": "C4", "scikit-learn": "C0"}

@@ -58,7 +58,7 @@ def _traffic(model: Any) -> str:
 def _rounds(options: Options) -> list[Line]:
     X, y = one_hot(options.rows)
     lines = []
-    for threads in (1, 4):
+    for threads, most in ((1, 30), (8, 50), (32, 100)):
         with _cluster(2, threads) as cluster, Client(cluster) as client:
             pieces = np.array_split(np.arange(len(y)), 2 * threads)
             workers = list(client.nthreads()) * threads
@@ -76,9 +76,9 @@ def _rounds(options: Options) -> list[Line]:
                     Line(
                         f"L2, C={C}, {len(y):,} rows, {2 * threads} threads in all",
                         f"{_traffic(model)}; {distance:.0e} from the optimum",
-                        "30 rounds",
-                        model.traffic_.rounds / 30,
-                        at_most=1 if threads == 1 else None,
+                        f"{most} rounds",
+                        model.traffic_.rounds / most,
+                        at_most=1,
                     )
                 )
     return lines

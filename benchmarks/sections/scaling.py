@@ -29,4 +29,4 @@ def measure(options: Options) -> list[Line]:
         lines.append(Line(work, megabytes(used), other, used / allowance, at_most=1))
     epochs = partial(fit_clicklogit, solver="saga", tol=0, max_iter=5)
     short, long = best_times(partial(epochs, small), partial(epochs, large))
-    return [cost(f"{sizes[1]:,} rows", long, f"{sizes[0]:,} rows", short, 14), *lines]
+    return [cost(f"{sizes[1]:,} rows", long, f"{sizes[0]:,} rows", short, 12), *lines]

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 from clicklogit import LogisticRegression, metrics
 from clicklogit._core.matrix import as_matrix
-from clicklogit._core.metrics import auc
+from clicklogit._core.metrics import Measures
 from clicklogit._core.rows import checked_rows
 
 
@@ -105,7 +105,7 @@ def test_metrics_equal_scikit_learn_on_the_expanded_rows():
         both = np.column_stack([1 - p, p])[rows]
         assert metric(np.where(labels, 1, -1), both, **expanded) == pytest.approx(expected)
     checked = checked_rows(as_matrix(X), clicked, 2, weights=weights, impressions=shown)
-    area = auc(checked, np.column_stack([1 - p, p]))
+    area = Measures.of(checked, np.column_stack([1 - p, p])).auc
     assert area == pytest.approx(sk.roc_auc_score(labels, p[rows], **expanded))
 
 

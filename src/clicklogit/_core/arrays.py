@@ -1,5 +1,6 @@
 """The array types that the layers pass around, and how state is laid out in memory."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def aligned(
     Faulting in small pages can take a third of a short fit. NumPy asks for huge ones only from
     4 MiB, and gets them only for whole, aligned ones.
     """
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     unit = _HUGE_PAGE if size >= _HUGE_PAGE // 3 else _CACHE_LINES
     room = (np.zeros if zero else np.empty)(size + -size % unit + unit, np.uint8)
     skip = -room.ctypes.data % unit

@@ -1,0 +1,123 @@
+"""SAGA's lanes, and how many epochs it may take: a slower SAGA would reach the same optimum."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from oracle import Problem, clicks
+
+from clicklogit._core import blocks
+from clicklogit._core.codes import Codes, one_hot
+from clicklogit._core.loss import survey
+from clicklogit._core.matrix import as_matrix
+from clicklogit._core.rows import checked_rows
+from clicklogit._core.shards import ThreadShards
+from clicklogit._solvers import saga_lanes
+from clicklogit._solvers.loop import History
+from clicklogit._solvers.settings import Settings
+from clicklogit._solvers.train import fit, fit_objective, local_loss, objective_of
+from clicklogit.datasets import one_hot as generated
+
+
+class HeldShards:
+    """Lanes that keep their own rows, as a cluster's do."""
+
+    def __init__(self, rows, n_lanes):
+        cuts = np.linspace(0, rows.n_rows, n_lanes + 1).astype(int).tolist()
+        self.n_lanes, self.run = n_lanes, ThreadShards(rows, cuts).run
+
+
+def rows_of(X, y, **others):
+    return checked_rows(as_matrix(X), y, int(y.max()) + 1, **others)
+
+
+def nested(n_rows=20_000):
+    """Values, their buckets and their crosses, each with its own penalty, beside dense columns."""
+    rng = np.random.default_rng(0)
+    numbers = rng.random((3, n_rows)) ** 2
+
+    def cut(x, size):
+        return Codes(np.unique((x * size).astype(int), return_inverse=True)[1].astype("i4"), size)
+
+    coarse = [cut(x, 6) for x in numbers]
+    terms = [*coarse, *(cut(x, size) for x in numbers for size in (24, 200))]
+    terms += [terms[3].crossed(terms[5]), coarse[0].crossed(coarse[1]).crossed(terms[7])]
+    matrix = one_hot(terms, (numbers.T * 3 - 1).astype(np.float32))
+    scores = numbers[0] * 2 - 2 + sum(rng.normal(0, 0.3, t.size)[t.codes] for t in terms[::2])
+    factors = np.repeat(rng.permutation(np.geomspace(0.03, 1000, 11)), [t.size for t in terms])
+    y = (scores + rng.logistic(size=n_rows) > 0).astype(int)
+    return checked_rows(matrix, y, 2), np.append([0.03] * 3, factors)
+
+
+def assert_within(result, budget):
+    assert result.converged
+    assert [record["solver"] for record in result.history] == ["saga"] * result.epochs
+    assert result.epochs <= budget
+
+
+@pytest.mark.parametrize(
+    ("C", "l1_ratio", "n_classes", "budget"),
+    [
+        (0.1, 0, 2, 6),
+        (1, 0, 2, 14),
+        (10, 0, 2, 29),
+        (0.1, 1, 2, 9),
+        (1, 0.5, 2, 20),
+        (0.1, 0, 4, 7),
+    ],
+)
+def test_epochs_on_generated_clicks(C, l1_ratio, n_classes, budget):
+    rows = rows_of(*generated(10_000, n_classes=n_classes))
+    assert_within(fit(rows, Settings(C=C, l1_ratio=l1_ratio)), budget)
+
+
+def test_epochs_on_rare_clicks():
+    assert_within(fit(rows_of(*clicks(30_000, fields=(7, 24, 50, 90), bias=-6)), Settings()), 6)
+
+
+def test_epochs_on_uneven_weights():
+    weights = np.random.default_rng(0).lognormal(0, 2, 10_000)
+    assert_within(fit(rows_of(*generated(10_000), weights=weights), Settings(C=0.1)), 12)
+
+
+def test_epochs_on_nested_terms():
+    rows, factors = nested()
+    result = fit(rows, Settings(), factors=factors)
+    assert_within(result, 11)
+    problem = Problem(rows.matrix.to_scipy(), rows.targets, factors=factors)
+    # Weak duality makes the bound valid whatever it is computed from; a tight fit makes it tight.
+    tight = fit(rows, Settings(tol=1e-9), result.model, factors=factors).model
+    bound = problem.lower_bound(SimpleNamespace(coef_=tight.coef.T, intercept_=tight.intercept))
+    assert 0 < problem.value(result.model.coef, result.model.intercept) / bound - 1 < 1e-4
+
+
+@pytest.mark.parametrize(("n_lanes", "budget"), [(2, 11), (16, 26)])
+def test_epochs_on_lanes_that_keep_their_rows(n_lanes, budget):
+    X, y = generated(20_000)
+    settings, loss = Settings(C=0.3), survey(HeldShards(rows_of(X, y), n_lanes), X.shape[1], 2)
+    objective = objective_of(loss, settings, None)
+    assert_within(fit_objective(objective, settings, None, None, History()), budget)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_indices_are_not_copied_when_the_columns_are_used(threads, monkeypatch):
+    monkeypatch.setattr(blocks, "_LEAST_THREAD_WORK", 100)
+    rows = nested(5000)[0]
+    parts = local_loss(rows, Settings(threads=threads)).shards.parts
+    assert len(parts) == threads
+    for part in parts:
+        assert np.shares_memory(part.matrix.indices, rows.matrix.indices)
+        assert np.shares_memory(part.matrix.dense, rows.matrix.dense)
+
+
+@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 0), (3, 0.5)])
+def test_threads_share_the_passes_over_features(n_classes, l1_ratio, monkeypatch):
+    monkeypatch.setattr(blocks, "_LEAST_THREAD_WORK", 100)
+    rows, settings = rows_of(*clicks(1000, n_classes)), Settings(l1_ratio=l1_ratio, threads=3)
+    alone = fit(rows, settings).model
+    spans, join = set(), saga_lanes.join
+    monkeypatch.setattr(saga_lanes, "_LEAST_SHARED", 0)
+    monkeypatch.setattr(saga_lanes, "join", lambda *a: spans.add(a[-2:]) or join(*a))
+    assert_array_equal(fit(rows, settings).model.coef, alone.coef)
+    assert len(spans) == 3
