@@ -154,6 +154,8 @@ def test_evaluate_agrees_with_scikit_learn(run):
     result = json.loads(run("evaluate m.clk test.csv --json"))
     y, p = click_frame(400, 1).click, scores(run("predict m.clk test.csv")).probability
     base = log_loss(y, np.full(400, y.mean()))
+    assert result.pop("unseen")["site"] == 0
+    result.pop("unseen_note", None)
     assert result == pytest.approx(
         {
             "rows": 400,
@@ -172,7 +174,7 @@ def test_evaluate_agrees_with_scikit_learn(run):
 def test_the_report_stands_alone_and_escapes_values(run, tmp_path):
     run("evaluate m.clk test.csv --report report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 3
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
     assert "site=&lt;b&gt;&amp;" in page and "<b>" not in page
 
 

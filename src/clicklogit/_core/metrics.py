@@ -23,6 +23,11 @@ def observed(rows: Targets, label: int) -> Floats:
     return share if rows.weights is None else share * rows.weights
 
 
+def losses(probabilities: Floats) -> Floats:
+    """The log loss of an outcome that had each of these probabilities."""
+    return -np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+
+
 def entropy(class_totals: Floats) -> float:
     rates = class_totals[class_totals > 0] / class_totals.sum()
     return abs(float((rates * np.log(rates)).sum()))
@@ -33,8 +38,9 @@ def log_loss(rows: Targets, probabilities: Floats) -> float:
     return Measures.of(rows, probabilities, ranked=False).log_loss
 
 
-def _sums(places: Any, weights: Floats) -> Floats:
-    return np.bincount(places, weights).astype(np.float64, copy=False)
+def sums(places: Any, weights: Floats | None, size: int = 0) -> Floats:
+    """The weight at each place."""
+    return np.bincount(places, weights, size).astype(np.float64, copy=False)
 
 
 class Ranking(NamedTuple):
@@ -49,12 +55,12 @@ class Ranking(NamedTuple):
         """Many rows share levels: their odds keep 12 binary digits, which needs no sorting."""
         if len(probabilities) <= _EXACT_ROWS:
             levels, ranks = np.unique(probabilities, return_inverse=True)
-            return cls(levels, _sums(ranks, hits), _sums(ranks, misses))
+            return cls(levels, sums(ranks, hits), sums(ranks, misses))
         odds = (probabilities + _LEAST_PROBABILITY) / (1 - probabilities + _LEAST_PROBABILITY)
         ranks = odds.view(np.int64) >> 40
         least = ranks.min()
         ranks -= least
-        hits, misses = _sums(ranks, hits), _sums(ranks, misses)
+        hits, misses = sums(ranks, hits), sums(ranks, misses)
         used = np.flatnonzero(hits + misses)
         odds = ((used + least << 40) + (1 << 39)).view(np.float64)
         return cls(odds / (1 + odds), hits[used], misses[used])
@@ -84,7 +90,7 @@ class Measures:
         loss, predicted, rankings = 0.0, np.zeros(rows.n_classes), []
         for label, column in enumerate(probabilities.T):
             hits = observed(rows, label)
-            loss -= float((hits * np.log(np.maximum(column, _LEAST_PROBABILITY))).sum())
+            loss += float((hits * losses(column)).sum())
             predicted[label] = (column if rows.weights is None else column * rows.weights).sum()
             if ranked and (label or rows.n_classes > 2):
                 misses = (1 if rows.weights is None else rows.weights) - hits

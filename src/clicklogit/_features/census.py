@@ -71,6 +71,11 @@ class Named:
     def keys(self, term: Term) -> Keyed:
         return crossed([self.read[reading] for reading in term.members], self.n_rows)
 
+    def numbers(self, name: str) -> Floats:
+        """A column's cells as numbers, with NaN for what is none."""
+        values = values_of(*self._cells[name])
+        return np.where(values.is_number, values.numbers, np.nan)
+
     def names(self, term: Term, entries: Ints) -> list[str]:
         """The names of some of the entries of `keys(term)`, safe to print on a terminal."""
         places = _places(term, self.read, self.n_rows, entries)
@@ -109,7 +114,8 @@ class Census:
         self._least = 0.0
         self.n_rows = 0
 
-    def add(self, rows: pa.RecordBatch | pa.Table) -> None:
+    def add(self, rows: pa.RecordBatch | pa.Table) -> Named:
+        """Count the rows, and return them as they were read."""
         named, recipe = Named(self._encoder, rows), self._encoder.recipe
         for t, term in enumerate(recipe.keyed):
             keys = named.keys(term).keys
@@ -128,6 +134,7 @@ class Census:
             self._named |= zip(codes[firsts[best]].tolist(), found, strict=True)
             self._prune()
         self.n_rows += rows.num_rows
+        return named
 
     def _prune(self) -> None:
         ranked = sorted(self._named.items(), key=lambda item: -self._ranks[item[1][1]])

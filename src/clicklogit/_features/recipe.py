@@ -161,6 +161,11 @@ class Recipe:
         lines = (f"{title:<9} {', '.join(names)}" for title, names in groups.items() if names)
         return "\n".join(lines)
 
+    def _repr_html_(self) -> str:
+        from .display import recipe_html
+
+        return recipe_html(self)
+
 
 def check_bits(bits: Any) -> int:
     if isinstance(bits, bool) or not isinstance(bits, Integral) or not 1 <= int(bits) <= MAX_BITS:

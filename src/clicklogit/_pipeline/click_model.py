@@ -15,6 +15,7 @@ from .._core.matrix import Matrix
 from .._core.model import Model
 from .._core.rows import checked_offsets, score_count
 from .._features.arrow import finite_numbers
+from .._features.contributions import active_features
 from .._features.encoder import Encoder
 from .._features.faults import OddCells
 from .._features.numbered import Numbered, NumberedScorer
@@ -199,6 +200,30 @@ class ClickModel:
         given = self._scorer.probabilities(row, offset)
         return given if len(self.classes) == 2 else dict(zip(self.classes, given, strict=True))
 
+    def explain(self, row: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Each active feature's part of one row's log odds, by its name. The parts add up.
+
+        ``intercept`` comes first, then ``offset`` if the model has one, and then the features from
+        the strongest down. A value that has no weight is left out. With more than two classes,
+        each class has such a dict, and the probabilities are the softmax of their sums.
+
+        Parameters
+        ----------
+        row : dict
+            As for `predict_one`.
+        """
+        if not hasattr(row, "items"):
+            raise TypeError(f"explain takes a dict, not a {type(row).__name__}")
+        self.predict_one(row)  # which refuses what cannot be scored
+        features = active_features(self.encoder, self.model.coef, row)
+        offset = {} if self.offset is None else {"offset": float(_one_number(row, self.offset))}
+        by_score = []
+        for k, intercept in enumerate(self.model.intercept.tolist()):
+            parts = [(name, float(part[k])) for name, part in features.items()]
+            parts.sort(key=lambda each: -abs(each[1]))
+            by_score.append({"intercept": intercept} | offset | dict(parts))
+        return dict(zip(self.classes, by_score, strict=True)) if by_score[1:] else by_score[0]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. If that fails, a file already at `path` stays as it was.
 
@@ -210,6 +235,11 @@ class ClickModel:
     def __repr__(self) -> str:
         reads = "numbered features" if self.recipe is None else f"{len(self.recipe.used)} columns"
         return f"<ClickModel: {reads}, {len(self.classes)} classes, {self.model.width:,} weights>"
+
+    def _repr_html_(self) -> str:
+        from .inspect import Survey
+
+        return Survey(self, top=0).inspection()._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out the cached scorer, which holds pointers.
@@ -272,6 +302,13 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
         raise model_file.damaged(path, error) from None
     except MemoryError as error:
         raise ValueError(f"{os.fspath(path)} is too wide for this machine: {error}") from None
+
+
+def opened_model(given: Any) -> ClickModel:
+    """A model, or the one in a file."""
+    if not isinstance(given, ClickModel | str | os.PathLike):
+        raise TypeError(f"expected a model from clicklogit.train, or its path, not {given!r:.80}")
+    return given if isinstance(given, ClickModel) else load(given)
 
 
 def _one_number(row: Mapping[Any, Any], name: str) -> float:

@@ -1,35 +1,40 @@
 """One self-contained HTML page about a model and its scores on some rows."""
 
-import base64
-import io
-from collections.abc import Iterator
+import hashlib
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from html import escape
+from importlib.metadata import version
 from string import Template
-from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats
 from .._core.metrics import Measures
+from .._features.census import MISSING
+from .._features.columns import Column
+from .._features.display import MOST_ROWS, shortened, table_html
 from .._io.atomic import replacing
 from .._io.names import printable
-from .._io.source import Path
-from .describe import TITLES, fit_text, shown
-from .inspect import Inspection
+from .._io.source import STDIN, Path
+from . import findings, plots
+from .click_model import ClickModel
+from .describe import TITLES, shown
+from .findings import Result, percent
+from .inspect import Survey
+from .slices import Slice
 
-try:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-except ImportError:
-    raise ImportError(
-        'a report needs matplotlib: pip install matplotlib, or ".[report]" in the source folder'
-    ) from None
+Sliced = list[tuple[Column, dict[str, Slice]]]
 
-_MOST_CURVES = 8
-_POINTS = 400
-_BINS = 12
-_GUIDE: dict[str, Any] = {"color": "#999", "linestyle": "--", "linewidth": 1}
+_MOST_CURVES = 48
+_MOST_FILES = 4
+_MEANINGS = {
+    "log_loss": "lower is better",
+    "base_log_loss": "with no model",
+    "normalized_entropy": "under 1 beats no model",
+    "auc": "0.5 is chance",
+    "group_auc": "0.5 is chance",
+    "calibration": "predicted over observed",
+}
 
 _PAGE = Template("""<!DOCTYPE html>
 <html lang="en">
@@ -37,151 +42,201 @@ _PAGE = Template("""<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>clicklogit report</title>
+<title>$title</title>
 <style>
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff;
-       max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-h2 { font-size: 1.1rem; margin: 1.6rem 0 .2rem }
-p, dt { color: #555; margin: 0 }
-dl { display: flex; flex-wrap: wrap; gap: .6rem }
-dl div { flex: auto; background: #f3f5f7; border-radius: 6px; padding: .6rem .9rem }
-dd { font-size: 1.35rem; margin: 0 }
-.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr));
-         gap: 0 2rem }
+       max-width: 64rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem; margin: 0 0 .6rem }
+h2 { font-size: 1.2rem; margin: 2rem 0 .4rem; border-top: 1px solid #ccd; padding-top: .8rem }
+h3 { font-size: 1rem; margin: .8rem 0 .2rem }
+p { color: #555; margin: .2rem 0 .5rem }
+p.verdict { color: #222; font-size: 1.1rem }
+dt, small { color: #555 }
+dd { margin: 0 }
+.facts { display: grid; grid-template-columns: max-content 1fr; gap: .1rem 1.2rem }
+.tiles { display: flex; flex-wrap: wrap; gap: .6rem }
+.tiles div { flex: auto; background: #f3f5f7; border-radius: 6px; padding: .6rem .9rem }
+.tiles dd { font-size: 1.35rem }
+.tiles small { display: block; font-size: .75rem }
+.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(18rem, 100%), 1fr));
+         gap: 0 1.5rem }
+.wide { grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)) }
+.plots p { font-size: .85rem }
+section { break-inside: avoid }
 img { width: 100% }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { text-align: right; padding: .2rem .7rem; border-bottom: 1px solid #e3e6e9 }
-th { white-space: nowrap }
-tr :last-child { text-align: left; width: 100%; overflow-wrap: anywhere }
-pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f3f5f7; padding: .9rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .9rem;
+        display: block; overflow-x: auto; print-color-adjust: exact }
+th, td { text-align: right; padding: .15rem .7rem; border-bottom: 1px solid #e3e6e9 }
+th { overflow-wrap: normal; vertical-align: bottom }
+td { white-space: nowrap }
+td:first-child { white-space: normal; min-width: 7rem }
+summary { cursor: pointer }
+pre { white-space: pre-wrap; background: #f3f5f7; padding: .9rem; font-size: .85rem }
 </style>
-<h1>clicklogit report</h1>
-<dl>$measures</dl>
-<div class="plots">$plots</div>
-<h2>Strongest weights</h2>
-<p>An odds ratio is what the feature multiplies the odds by. $collisions</p>
-<table>$weights</table>
-<h2>The model</h2>
-<pre>$model</pre>
+<h1>$title</h1>
+$body
 </html>
 """)
 
 
 @dataclass(frozen=True)
-class _Curve:
-    """One class against the rest: the weight of the rows at or above each of falling thresholds."""
+class Subject:
+    """What was judged. A model or a table in memory has no path."""
 
-    name: str
-    thresholds: Floats
-    hits: Floats
-    weights: Floats
-    predicted: Floats
+    path: str | None
+    other: ClickModel | None
+    other_path: str | None
+    files: list[str] | None
+    group: str | None
 
 
-def write_report(path: Path, inspection: Inspection, measures: Measures) -> None:
-    model, result = inspection.model, measures.result()
-    curves = list(_curves(model.classes, measures))
-    # Class names are not formulas, and the same rows should give the same page.
-    with rc_context({"text.parse_math": False, "svg.hashsalt": "", "svg.fonttype": "none"}):
-        plots = [_calibration(curves), _roc(curves), _precision(curves), _search(inspection)]
-    tiles = {"rows": f"{measures.n_rows:,}"} | {
-        text: shown(result[k]) for k, text in TITLES.items()
-    }
-    page = _PAGE.substitute(
-        measures="".join(f"<div><dt>{k}</dt><dd>{v}</dd></div>" for k, v in tiles.items()),
-        plots="".join(plots),
-        collisions=escape(inspection.collision_line()),
-        weights="".join(
-            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line) + "</tr>\n"
-            for k, line in enumerate(inspection.table())
-            for tag in ["td" if k else "th"]
-        ),
-        model=escape(f"{model.recipe or ''}\n\n{fit_text(model)}".strip()),
+def write_report(
+    path: Path, subject: Subject, result: Result, measures: Measures, sliced: Sliced, survey: Survey
+) -> None:
+    inspection = survey.inspection()
+    model = inspection.model
+    about = f"{model.recipe or ''}\n\n{inspection.fit()}".strip()
+    weights = (
+        f"An odds ratio is what the feature multiplies the odds by. {inspection.collision_line()}"
     )
+    with plots.style():
+        sections = {
+            "Against the other model": _comparison(subject, result),
+            "Calibration and ranking": _plots(plots.overall(model, measures)),
+            "Over time": _over_time(model, measures, sliced),
+            "By slice": _by_slice(sliced),
+            "Values that training never saw": _unseen(result),
+            "Terms by importance": inspection.term_html() if model.recipe else "",
+            "Numeric columns": _curves(model, measures, survey),
+            "Strongest weights": _text(weights) + table_html(inspection.table())
+            if inspection.strongest
+            else "",
+            "The model": f"<pre>{escape(about)}</pre>{_plots(plots.choice_of_C(model))}",
+        }
+    body = [_facts(model, subject, measures, sliced), _tiles(result)]
+    body += [] if subject.group is None else [_text(findings.group_sentence(result, subject.group))]
+    body += [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
+    title = "Model report" + (f": {printable(subject.path)}" if subject.path else "")
     with replacing(path) as file:
-        file.write(page.encode())
+        file.write(_PAGE.substitute(title=escape(title), body="\n".join(body)).encode())
 
 
-def _curves(classes: tuple[Any, ...], measures: Measures) -> Iterator[_Curve]:
-    commonest = np.argsort(-measures.observed, kind="stable")[:_MOST_CURVES]
-    for label in [1] if len(classes) == 2 else sorted(commonest):
-        ranking = measures.ranking(label)
-        levels, hits, misses = (each[ranking.hits + ranking.misses > 0][::-1] for each in ranking)
-        sums = map(np.cumsum, (hits, hits + misses, (hits + misses) * levels))
-        yield _Curve(printable(str(classes[label]))[:24], levels, *sums)
+def _text(sentence: str) -> str:
+    return f"<p>{escape(sentence)}</p>"
 
 
-def _spread(curve: _Curve, count: int) -> Any:
-    """About `count` thresholds, with an equal weight of rows between them."""
-    steps = np.linspace(0, curve.weights[-1], count + 1)[1:]
-    return np.unique(np.searchsorted(curve.weights, steps))
+def _plots(figures: str, kind: str = "") -> str:
+    return figures and f'<div class="plots {kind}">{figures}</div>'
 
 
-def _axes(xlabel: str, ylabel: str) -> Any:
-    axes = Figure((5, 3.6), layout="constrained").subplots()
-    axes.set(xlabel=xlabel, ylabel=ylabel)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    return axes
+def _identity(model: ClickModel, path: str | None) -> str:
+    """A file's name is used again each day, so a digest of the weights goes with it."""
+    coef = model.model.coef
+    digest = hashlib.sha256(coef[coef.any(axis=1)].tobytes() + model.model.intercept.tobytes())
+    facts = [f"{len(model.recipe.terms):,} terms"] if model.recipe else []
+    facts.append(f"{np.count_nonzero(coef):,} weights")
+    if isinstance(rows := model.summary.get("rows"), int):
+        facts.append(f"trained on {rows:,} rows")
+    name = printable(path) if path else "in memory"
+    return f"{name} ({', '.join(facts)}; digest {digest.hexdigest()[:10]})"
 
 
-def _section(title: str, note: str, axes: Any = None) -> str:
-    image = ""
-    if axes is not None:
-        if len(axes.get_legend_handles_labels()[0]) > 1:
-            axes.legend(frameon=False, fontsize="small")
-        svg = io.BytesIO()
-        axes.figure.savefig(svg, format="svg", metadata={"Date": None})
-        source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-        image = f'<img alt="{title}" src="{source}">'
-    return f"<section><h2>{title}</h2><p>{note}</p>{image}</section>\n"
+def _days(sliced: Sliced) -> tuple[str, dict[str, Slice]]:
+    """The time's name and its days, if there is one."""
+    timed = ((column.name, slices) for column, slices in sliced if column.role == "time")
+    name, slices = next(timed, ("", {}))
+    return name, {day: each for day, each in slices.items() if day != MISSING}
 
 
-def _calibration(curves: list[_Curve]) -> str:
-    axes = _axes("predicted rate", "observed rate")
-    for curve in curves:
-        ends = _spread(curve, _BINS)
-        hits, weights, predicted = (
-            np.diff(each[ends], prepend=0) for each in (curve.hits, curve.weights, curve.predicted)
+def _facts(model: ClickModel, subject: Subject, measures: Measures, sliced: Sliced) -> str:
+    facts = {"Model": _identity(model, subject.path)}
+    if subject.other:
+        facts["The other"] = _identity(subject.other, subject.other_path)
+    files = ["the standard input" if f == STDIN else printable(f) for f in subject.files or ()]
+    if len(files) > _MOST_FILES:
+        files = [f"{len(files):,} files, from {files[0]} to {files[-1]}"]
+    facts["Data"] = ", ".join(files) or "a table in memory"
+    facts["Rows"] = f"{measures.n_rows:,}"
+    if abs((weight := measures.observed.sum()) - measures.n_rows) >= 0.5:
+        facts["Rows"] += f", with a weight of {weight:,.0f}"
+    if len(model.classes) == 2:
+        facts["Rows"] += "; class {} is {} of them, and {} is predicted".format(
+            printable(str(model.classes[1])),
+            *(percent(each[1] / weight) for each in (measures.observed, measures.predicted)),
         )
-        axes.plot(predicted / weights, hits / weights, "o-", ms=4, label=f"class {curve.name}")
-    low, high = axes.dataLim.min.min(), axes.dataLim.max.max()
-    axes.plot([low, high], [low, high], **_GUIDE)
-    return _section("Calibration", "Equal groups of rows. The dashed line is perfect.", axes)
+    name, days = _days(sliced)
+    if days:
+        facts["Period"] = f"{' to '.join(sorted({min(days), max(days)}))}, by {printable(name)}"
+    now = datetime.now(UTC)
+    facts["Made"] = f"{now:%Y-%m-%d %H:%M} UTC, by clicklogit {version('clicklogit')}"
+    items = (f"<dt>{title}</dt><dd>{escape(text)}</dd>" for title, text in facts.items())
+    return f'<dl class="facts">{"".join(items)}</dl>'
 
 
-def _roc(curves: list[_Curve]) -> str:
-    axes = _axes("false positive rate", "true positive rate")
-    for curve in curves:
-        points = _spread(curve, _POINTS)
-        hits = np.append(0, curve.hits[points])
-        misses = np.append(0, curve.weights[points]) - hits
-        if hits[-1] > 0 and misses[-1] > 0:
-            axes.plot(misses / misses[-1], hits / hits[-1], label=f"class {curve.name}")
-    axes.plot([0, 1], [0, 1], **_GUIDE)
-    return _section("ROC curve", "The dashed line is chance.", axes)
+def _tiles(result: Result) -> str:
+    titles = TITLES | {"group_auc": "group AUC"}
+    tiles = (
+        f"<div><dt>{titles[name]}</dt><dd>{shown(result[name])}<small>{meaning}</small></dd></div>"
+        for name, meaning in _MEANINGS.items()
+        if name in result
+    )
+    return f'<dl class="tiles">{"".join(tiles)}</dl>'
 
 
-def _precision(curves: list[_Curve]) -> str:
-    axes = _axes("threshold", "precision and recall")
-    for k, curve in enumerate(curves):
-        if curve.hits[-1] > 0:
-            at = _spread(curve, _POINTS)
-            x, hits = curve.thresholds[at], curve.hits[at]
-            style = {"color": f"C{k}", "marker": "o" if len(at) < 10 else None, "ms": 3}
-            axes.plot(x, hits / curve.weights[at], label=f"class {curve.name}", **style)
-            axes.plot(x, hits / curve.hits[-1], ":", **style)
-    note = "Precision is solid, and recall is dotted."
-    return _section("Precision and recall by threshold", note, axes)
+def _comparison(subject: Subject, result: Result) -> str:
+    if "against" not in result:
+        return ""
+    verdict = escape(findings.verdict(result["against"], subject.group))
+    return f'<p class="verdict">{verdict}</p>{table_html(findings.comparison_lines(result))}'
 
 
-def _search(inspection: Inspection) -> str:
-    title, model = "The choice of C", inspection.model
-    if "search" not in model.summary or model.settings is None:
-        return _section(title, "C was not chosen on held-out rows for this model.")
-    axes = _axes("C", "held-out log loss")
-    axes.semilogx(*np.array(model.summary["search"], float).T, "o-", ms=4)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
-    axes.axvline(model.settings.C, **_GUIDE)
-    return _section(title, f"Training chose C = {model.settings.C:.3g}.", axes)
+def _slice_table(name: str, slices: dict[str, Slice], most: int) -> str:
+    shown_slices = dict(list(slices.items())[: most + 1])
+    lines = findings.slice_lines({k: each.result() for k, each in shown_slices.items()}, name)
+    every = [each.measures for each in shown_slices.values()]
+    if len(every[0].observed) == 2:
+        lines[0][1:1] = "observed", "predicted"
+        for line, each in zip(lines[1:], every, strict=True):
+            line[1:1] = (percent(own[1] / own.sum()) for own in (each.observed, each.predicted))
+    return table_html(shortened(lines + [[]] * (len(slices) - len(every)), "values", most))
+
+
+def _over_time(model: ClickModel, measures: Measures, sliced: Sliced) -> str:
+    name, days = _days(sliced)
+    if len(days) < 2:
+        return ""
+    table = _slice_table(name, days, len(days))
+    return _plots(plots.over_time(model, measures, days), "wide") + (
+        f"<details><summary>Each day's measures</summary>{table}</details>"
+    )
+
+
+def _by_slice(sliced: Sliced) -> str:
+    tables = [
+        _slice_table(column.name, slices, MOST_ROWS)
+        for column, slices in sliced
+        if slices and column.role != "time"
+    ]
+    note = "A calibration above 1 predicts too many. A slice with few rows strays by chance."
+    return _text(note) + "<br>".join(tables) if tables else ""
+
+
+def _unseen(result: Result) -> str:
+    if all(share is None for share in result["unseen"].values()):
+        return ""
+    shares, note = list(findings.unseen_shares(result).values()), result.get("unseen_note", "")
+    if not shares:
+        return _text(f"No row has one. {note}")
+    return _text(
+        "The share of rows with such a value. A large one means new traffic, or a column whose "
+        f"spelling has changed. {note}"
+    ) + table_html(findings.unseen_lines(result), bars=shares[:MOST_ROWS])
+
+
+def _curves(model: ClickModel, measures: Measures, survey: Survey) -> str:
+    if not (curves := survey.curves()):
+        return ""
+    note = "What a column's own terms add to the log odds, compared with an average row."
+    if curves[_MOST_CURVES:]:
+        note += f" These are the strongest {_MOST_CURVES} of {len(curves):,}."
+    return _text(note) + _plots(plots.effects(model, measures, curves[:_MOST_CURVES]))

@@ -1,0 +1,51 @@
+"""The log odds taken apart: by feature for one row, and by term for many."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.codes import placed
+from .._core.model import Model
+from .._io.tables import as_table
+from .census import Named
+from .encoder import Encoder
+from .numbered import Numbered
+from .one_row import named_cells
+from .terms import Term
+
+
+def active_features(
+    encoder: Encoder | Numbered, coef: Floats, row: Mapping[Any, Any]
+) -> dict[str, Floats]:
+    """The part of each score that each feature of a row gives."""
+    if isinstance(encoder, Numbered):
+        known = (k for k in row if k < len(coef) and row[k] and coef[k].any())
+        return {f"index {k}": coef[k] * float(row[k]) for k in known}
+    if not (names := encoder.names):
+        return {}
+    cells = zip(names, named_cells(row, names), strict=True)
+    named = Named(encoder, as_table({name: [cell] for name, cell in cells}, names))
+    parts, taken = {}, {-1}
+    for k, term in enumerate(encoder.recipe.linear):
+        if coef[k].any():
+            parts[term.name] = coef[k] * float(named.read[term.readings[0]].keys[0])
+    for term in encoder.recipe.keyed:
+        columns = encoder.term_columns(term, named.read, 1).codes
+        for name, k in zip(named.names(term, np.arange(len(columns))), columns, strict=True):
+            # A row counts a matrix column once, though two readings' buckets may share a name.
+            if k not in taken and coef[k].any():
+                parts[name] = parts.get(name, 0) + coef[k]
+            taken.add(k)
+    return parts
+
+
+def term_parts(named: Named, coef: Floats, term: Term) -> Floats:
+    """A term's part of each score of each row."""
+    if term.is_linear:
+        reading = term.readings[0]
+        return named.read[reading].keys[:, None] * coef[named.encoder.compiled.slots[reading]]
+    codes = named.encoder.term_columns(term, named.read, named.n_rows)
+    matrix = placed([codes], [0], named.n_rows, len(coef), repeats=codes.indptr is not None)
+    return Model(coef, np.zeros(coef.shape[1])).scores(matrix)

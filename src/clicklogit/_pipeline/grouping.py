@@ -1,0 +1,55 @@
+"""Rows kept with their group, since a group may end anywhere in the log."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Floats, Ints
+from .._core.groups import Difference, group_auc
+from .._core.metrics import sums
+from .._core.numbering import Numbering
+from .._features.columns import Column
+from .._features.encoder import column_encoder
+from .._features.faults import located
+from .._features.terms import Reading
+from .._io.batch import Batch
+from .slices import Scored
+
+
+class Groups:
+    """A row whose cell is missing is in no group: it has no AUC, and is independent of the rest."""
+
+    def __init__(self, name: str) -> None:
+        self._reading = Reading(name)
+        self._reader = column_encoder(Column(name, "category", ids=True), [self._reading])
+        self._missing = np.uint64(self._reader.recipe.missing_key(self._reading))
+        self._numbering = Numbering()
+        self._codes: list[Ints] = []
+        self._own: list[Scored] = []
+        self._other: list[Floats] = []
+
+    def add(self, batch: Batch, scored: Scored, other: Floats | None) -> None:
+        with located(batch.file, batch.place):
+            keys = self._reader.read(batch.select(self._reader.names), [])[self._reading].keys
+        self._codes.append(np.where(keys == self._missing, -1, self._numbering.add(keys)[0]))
+        first = int(scored.rows.n_classes == 2)
+        self._own.append(replace(scored, probabilities=scored.probabilities[:, first:].copy()))
+        self._other += [] if other is None else [other[:, first:].copy()]
+
+    def finish(self) -> tuple[dict[str, Any], dict[str, Any], Difference | None]:
+        """The model's measures, the other model's, and their difference with a group as a unit."""
+        codes, own = np.concatenate(self._codes), Scored.joined(self._own)
+        self._codes, self._own = [], []
+
+        def measured(probabilities: Floats) -> dict[str, Any]:
+            area, count = group_auc(codes, own.rows, probabilities)
+            return {"group_auc": None if math.isnan(area) else area, "groups": count}
+
+        if own.differences is None:
+            return measured(own.probabilities), {}, None
+        units = np.where(codes < 0, self._numbering.size + np.cumsum(codes < 0), codes)
+        summed, weights = sums(units, own.differences), sums(units, own.rows.weights)
+        difference = Difference.of(summed, weights, np.ones(len(summed)))
+        return measured(own.probabilities), measured(np.concatenate(self._other)), difference
