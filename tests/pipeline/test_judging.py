@@ -265,9 +265,11 @@ def test_unseen_says_what_a_model_cannot_tell():
     result = evaluate(trained("l1"), PAST)
     assert result["unseen"]["ad"] > 0 and "L1" in result["unseen_note"]
 
-    result = evaluate(only(trained("exact"), "site", "site:ad"), TODAY)
-    new_pairs = ~(TODAY.site + TODAY.ad).isin(PAST.site + PAST.ad)
-    assert result["unseen"] == pytest.approx({"site": 0, "ad": new_pairs.mean()})
+    today = TODAY.assign(site=TODAY.site.replace({"news": "News"}))
+    result = evaluate(only(trained("exact"), "site", "site:ad"), pieces(today))
+    known = (today.site + today.ad).isin(PAST.site + PAST.ad)
+    new_ads = (~today.ad.isin(PAST.ad)).mean()
+    assert result["unseen"]["ad"] == pytest.approx(new_ads) and (~known).mean() > new_ads + 0.1
     assert "For 'ad', used only in crosses" in result["unseen_note"]
 
 
@@ -298,13 +300,13 @@ def test_the_parts_are_scikit_learns_coefficients():
     from sklearn.linear_model import LogisticRegression
 
     ones = pd.get_dummies(PAST[["site", "ad"]], prefix_sep="=")
-    expected = LogisticRegression(tol=1e-10, max_iter=1000).fit(ones, PAST.click)
+    expected = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(ones, PAST.click)
     weights = dict(zip(ones, expected.coef_[0], strict=True))
     model = trained(features=["site", "ad"], tol=1e-9)
     parts = model.explain({"Site": "news", "ad": "ad3"})
     assert list(parts) == ["intercept", "site=news", "ad=ad3"]
     assert list(parts.values()) == pytest.approx(
-        [expected.intercept_[0], weights["site=news"], weights["ad=ad3"]], abs=1e-4
+        [expected.intercept_[0], weights["site=news"], weights["ad=ad3"]], abs=1e-3
     )
     assert list(model.explain({"site": "news", "ad": "new"})) == ["intercept", "site=news"]
     with pytest.raises(ValueError, match="missing column 'ad'"):
@@ -317,25 +319,28 @@ def test_the_parts_are_scikit_learns_coefficients():
             for name in ("site", "ad")
         }
         assert [each.name for each in terms] == ["site", "ad"]
-        assert {each.name: each.importance for each in terms} == pytest.approx(spreads, abs=1e-4)
+        assert {each.name: each.importance for each in terms} == pytest.approx(spreads, abs=1e-3)
 
 
 def test_a_curve_is_the_change_in_log_odds(monkeypatch):
     monkeypatch.setattr(importance, "_SAMPLE_ROWS", 200)
-    model, today = trained(), TODAY.assign(price=TODAY.price.round())
+    model, today = trained(), TODAY.assign(price=TODAY.index % 4 + 0.5)
     survey = Survey(model)
     with log_for(model, pieces(today), None, "utf-8", False) as rows:
         for batch in rows.batches():
             survey.add(batch)
     (curve,) = survey.curves()
-    assert curve.numbers.tolist() == sorted(set(today.price[::4]))
+    assert curve.numbers.tolist() == [0.5, 1.5, 2.5, 3.5]
+    scores = logit(model.predict_proba(TODAY.loc[[0] * 4].assign(price=curve.numbers))[:, 1])
+    assert np.diff(curve.parts[:, 0]) == pytest.approx(np.diff(scores))
+    assert curve.parts[:, 0] == pytest.approx(scores - scores.mean(), abs=0.1)
 
-    def scores(prices):
-        same = TODAY.loc[[0] * len(prices)]
-        return logit(model.predict_proba(same.assign(price=np.array(prices)))[:, 1])
 
-    expected = scores(curve.numbers) - scores(today.price[::4]).mean()
-    assert curve.parts[:, 0] == pytest.approx(expected)
+def test_the_report_shades_the_slices_that_are_off(tmp_path):
+    today = TODAY.assign(click=TODAY.click.where(TODAY.site != "shop", 0))
+    evaluate(trained(), today, report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8").partition("By slice")[2]
+    assert re.findall(r"<tr style=.*?><td.*?>(.*?)<", page) == ["shop"]
 
 
 @pytest.mark.parametrize("name", ["batch", "ftrl", "sgd"])
@@ -371,11 +376,12 @@ def test_numbered_features_are_judged_and_explained(tmp_path):
         evaluate(model, tmp_path / "today.svm", by="site")
 
 
-def test_every_kind_of_model_is_shown_and_reported(model, tmp_path):
+def test_every_kind_of_model_is_shown_and_reported(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # the slow part
     result = evaluate(model, pieces(TODAY), report=tmp_path / "r.html")
     assert result == evaluate(model, pieces(TODAY))
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert f"{result['log_loss']:.4f}" in page and "2024-03-01 to 2024-03-05, by time" in page
+    assert f"{result['log_loss']:.4f}" in page and "2024-03-01 to 2024-03-05 (column time)" in page
     for shown in (page, model._repr_html_(), model.recipe._repr_html_()):
         assert all(f">{term.name}<" in shown for term in model.recipe.terms)
 

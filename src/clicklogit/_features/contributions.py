@@ -47,5 +47,5 @@ def term_parts(named: Named, coef: Floats, term: Term) -> Floats:
         reading = term.readings[0]
         return named.read[reading].keys[:, None] * coef[named.encoder.compiled.slots[reading]]
     codes = named.encoder.term_columns(term, named.read, named.n_rows)
-    matrix = placed([codes], [0], named.n_rows, len(coef), repeats=codes.indptr is not None)
+    matrix = placed([codes], [0], named.n_rows, len(coef), repeats=True)
     return Model(coef, np.zeros(coef.shape[1])).scores(matrix)

@@ -1,6 +1,6 @@
 """Tables as HTML, in which users' text stays text, and a recipe as a notebook shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from html import escape
 
 from .._io.names import printable
@@ -10,31 +10,34 @@ MOST_ROWS = 40
 Lines = list[list[str]]
 
 
-def table_html(lines: Lines, texts: int = 1, bars: Sequence[float] = ()) -> str:
+def table_html(
+    lines: Lines, texts: int = 1, bars: Sequence[float] = (), shaded: Collection[int] = ()
+) -> str:
     """A header and rows. The last `texts` cells of each line are words, and are shown first.
 
-    `bars` has a length for each of the first rows.
+    `bars` has a length from 0 to 1 for each of the first rows. `shaded` numbers rows from 0.
     """
-    rows, longest = [], max(bars, default=0) or 1
-    for k, line in enumerate(lines):
-        tag = "td" if k else "th"
-        cells = [
-            f'<{tag} style="text-align: left">{escape(each)}</{tag}>' for each in line[-texts:]
-        ]
-        cells += [f"<{tag}>{escape(each)}</{tag}>" for each in line[:-texts]]
+    rows = []
+    for k, line in enumerate(lines, -1):
+        tag = "th" if k < 0 else "td"
+        cells = [f'<{tag} style="text-align: left">{escape(x)}</{tag}>' for x in line[-texts:]]
+        cells += [f"<{tag}>{escape(x)}</{tag}>" for x in line[:-texts]]
         if bars:
-            share = bars[k - 1] / longest if 0 < k <= len(bars) else 0
-            style = f"width: {8 * share:.2f}em; height: .7em; background: #4682b4"
-            cells.insert(texts, f'<{tag} style="width: 8em"><div style="{style}"></div></{tag}>')
-        rows.append(f"<tr>{''.join(cells)}</tr>\n")
+            width = 8 * bars[k] if 0 <= k < len(bars) else 0
+            style = f"width: {width:.2f}em; height: .7em; background: #4682b4"
+            cells.insert(
+                texts, f'<{tag} style="min-width: 8em"><div style="{style}"></div></{tag}>'
+            )
+        shade = ' style="background: #fdeccb"' if k in shaded else ""
+        rows.append(f"<tr{shade}>{''.join(cells)}</tr>\n")
     return f"<table>{''.join(rows)}</table>"
 
 
-def shortened(lines: Lines, what: str, most: int = MOST_ROWS) -> Lines:
+def shortened(lines: Lines, most: int = MOST_ROWS) -> Lines:
     """A header and its first rows, and a line that counts the others."""
     others = len(lines) - 1 - most
-    last = [*[""] * (len(lines[0]) - 1), f"and {others:,} more {what}"]
-    return [*lines[: most + 1], last] if others > 1 else lines
+    last = [*[""] * (len(lines[0]) - 1), f"and {others:,} more"]
+    return [*lines[: most + 1], last] if others > 0 else lines
 
 
 def for_notebook(*parts: str) -> str:
@@ -57,6 +60,6 @@ def recipe_html(recipe: Recipe) -> str:
     hashed = f", hashed into 2^{recipe.bits} columns" if recipe.bits else ""
     return for_notebook(
         f"<p><b>Recipe</b>: {len(recipe.terms):,} terms of {len(kinds):,} columns{hashed}</p>",
-        table_html(shortened(columns, "columns"), texts=3),
-        table_html(shortened(terms, "terms")),
+        table_html(shortened(columns), texts=3),
+        table_html(shortened(terms)),
     )

@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Floats
 from .._core.groups import Difference, differences
 from .._core.metrics import Measures
 from .._core.threads import thread_count
 from .._features.faults import Odd, OddCells
-from .._features.unseen import Unseen
+from .._features.unseen import Marks, Unseen
 from .._io.batch import Batch, listed
 from .._io.labels import Classes
 from .._io.names import is_among
@@ -132,14 +132,13 @@ class _Judge:
         self._classes = Classes(model.classes)
         self._order = _class_order(model, other) if other else []
         self._unseen = Unseen(model.encoder, model.model.coef)
-        self._n_unseen: Any = 0
         self._difference = Difference()
         self.totals: list[Measures] = []
         self.slices: list[Slices] = []
         self.survey: Survey | None = None
         self.odd = OddCells()
 
-    def score(self, batch: Batch) -> tuple[list[Floats], list[Odd], Ints]:
+    def score(self, batch: Batch) -> tuple[list[Floats], list[Odd], dict[str, Marks]]:
         own, odd = scored(self._model, batch)
         probabilities = [own]
         if self._other:
@@ -147,16 +146,18 @@ class _Judge:
             probabilities.append(others[:, self._order])
             told = {each.column.name for each in odd}
             odd += [each for each in more if each.column.name not in told]
-        return probabilities, odd, self._unseen.count(batch)
+        return probabilities, odd, self._unseen.mark(batch)
 
-    def add(self, part: Labelled, by_model: list[Floats], odd: list[Odd], unseen: Ints) -> None:
+    def add(
+        self, part: Labelled, by_model: list[Floats], odd: list[Odd], unseen: dict[str, Marks]
+    ) -> None:
         rows, batch = part.targets(self._classes), part.batch
         if not rows.n_rows:
             return
         measures = [Measures.of(rows, each) for each in by_model]
         self.totals = list(map(Measures.__add__, self.totals, measures)) or measures
         self.odd.add(odd)
-        self._n_unseen += unseen
+        self._unseen.add(unseen)
         own, other = Scored(rows, by_model[0]), by_model[1] if self._other else None
         if other is not None:
             by_row, difference = differences(rows, by_model[0], other, part.weights)
@@ -172,7 +173,7 @@ class _Judge:
     def result(self) -> dict[str, Any]:
         result = self.totals[0].result()
         own, others, clustered = self._groups.finish() if self._groups else ({}, {}, None)
-        result |= own | {"unseen": self._unseen.shares(self._n_unseen, result["rows"])}
+        result |= own | {"unseen": self._unseen.shares(result["rows"])}
         if note := _unseen_note(self._model, self._unseen.crossed_only):
             result["unseen_note"] = note
         if self._other:
@@ -202,8 +203,8 @@ def _unseen_note(model: ClickModel, crossed_only: list[str]) -> str:
         notes.append("Values whose weight is zero, as L1 leaves many, count as unseen.")
     if crossed_only:
         notes.append(
-            f"For {listed(crossed_only)}, used only in crosses, a row counts as unseen when all "
-            "its combinations are new."
+            f"For {listed(crossed_only)}, used only in crosses, a value counts as unseen when all "
+            "its combinations here are new."
         )
     if recipe and recipe.bits:
         used = int(model.model.coef.any(axis=1).sum()) / 2**recipe.bits

@@ -64,7 +64,7 @@ def unseen_shares(result: Result) -> dict[str, float]:
 
 def unseen_lines(result: Result) -> Lines:
     lines = [[percent(share), printable(name)] for name, share in unseen_shares(result).items()]
-    return shortened([["rows", "column"], *lines], "columns")
+    return shortened([["rows", "column"], *lines])
 
 
 def result_text(result: Result, by: str | None, group: str | None) -> str:

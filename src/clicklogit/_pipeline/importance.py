@@ -30,12 +30,13 @@ class Curve:
 
 
 class Effects:
-    """Sums over all the rows for each term, and evenly spaced rows for each curve."""
+    """Sums over all the rows for each term, and a random sample of them for each curve."""
 
     def __init__(self, recipe: Recipe, coef: Floats) -> None:
         self._terms, self._coef = recipe.terms, coef
         self._sums = np.zeros((len(recipe.terms), 2, coef.shape[1]))
-        self._n_rows, self._step = 0, 1
+        # Each row draws a lot. Evenly spaced rows would miss values that come in a cycle.
+        self._n_rows, self._random, self._lots = 0, np.random.default_rng(0), np.empty(0)
         self._drawn: dict[str, set[Term]] = {}
         for column in recipe.used:
             if column.role in _NUMERIC:
@@ -47,10 +48,11 @@ class Effects:
         self._samples = {name: np.empty((0, 1 + coef.shape[1])) for name in self._drawn}
 
     def add(self, named: Named) -> None:
-        while self._n_rows + named.n_rows > self._step * _SAMPLE_ROWS:
-            self._step *= 2
-            self._samples = {name: rows[::2] for name, rows in self._samples.items()}
-        picked = slice(-self._n_rows % self._step, None, self._step)
+        lots = np.append(self._lots, self._random.random(named.n_rows))
+        last = min(_SAMPLE_ROWS, len(lots)) - 1
+        wanted = lots <= (np.partition(lots, last)[last] if len(lots) else 0)
+        kept, picked = np.split(wanted, [len(self._lots)])
+        self._lots = lots[wanted]
         drawn: dict[str, Floats] = {}
         for term, sums in zip(self._terms, self._sums, strict=True):
             parts = term_parts(named, self._coef, term)
@@ -60,7 +62,7 @@ class Effects:
                     drawn[name] = drawn.get(name, 0) + parts[picked]
         for name, parts in drawn.items():
             rows = np.column_stack([named.numbers(name)[picked], parts])
-            self._samples[name] = np.vstack([self._samples[name], rows])
+            self._samples[name] = np.vstack([self._samples[name][kept], rows])
         self._n_rows += named.n_rows
 
     def spreads(self) -> list[float]:

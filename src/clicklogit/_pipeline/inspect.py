@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.threads import thread_count
 from .._features.census import Census, Feature
-from .._features.display import Lines, for_notebook, shortened, table_html
+from .._features.display import MOST_ROWS, Lines, for_notebook, shortened, table_html
 from .._features.encoder import Encoder
 from .._features.faults import located
 from .._features.terms import Term
@@ -103,13 +103,12 @@ class Inspection:
         }
         columns = {title: cells for title, cells in columns.items() if any(cells)}
         columns["term"] = [each.name for each in self.terms]
-        return shortened([list(columns), *map(list, zip(*columns.values(), strict=True))], "terms")
+        return shortened([list(columns), *map(list, zip(*columns.values(), strict=True))])
 
     def term_html(self) -> str:
-        lines = self.term_table()
-        shown = self.terms[: len(lines) - 1 - (len(lines) <= len(self.terms))]
-        bars = [each.importance for each in shown if each.importance is not None]
-        return f"<p>{self.term_line()}</p>{table_html(lines, bars=bars) if self.terms else ''}"
+        known = [each.importance for each in self.terms[:MOST_ROWS] if each.importance]
+        table = table_html(self.term_table(), bars=[each / known[0] for each in known])
+        return f"<p>{self.term_line()}</p>{table if self.terms else ''}"
 
     def term_line(self) -> str:
         if not self.terms:

@@ -103,7 +103,7 @@ def _calibration(curves: list[_Ranked]) -> str:
         axes.plot(predicted / weights, hits / weights, "o-", ms=4, label=f"class {curve.name}")
     low, high = axes.dataLim.min.min(), axes.dataLim.max.max()
     axes.plot([low, high], [low, high], **_GUIDE)
-    return _figure("Calibration", "Equal groups of rows. The dashed line is perfect.", axes)
+    return _figure("Calibration", "Equal groups of rows. Dashed is perfect.", axes)
 
 
 def _roc(curves: list[_Ranked]) -> str:
@@ -159,6 +159,7 @@ def over_time(model: ClickModel, measures: Measures, by_day: dict[str, Slice]) -
         losses.plot(days, own - np.array([s.difference for s in slices]), label="the other", **dots)
     base = [each.measures.base_log_loss for each in slices]
     losses.plot(days, base, label="the day's own rate", **_GUIDE)
+    losses.set_ylim(top=losses.get_ylim()[1] + np.ptp(losses.get_ylim()) / 4)  # for the legend
     for axes in (rates, losses):
         axes.set_xticks(ticks := days[:: -(-len(days) // 4)], list(map(str, ticks)))
     return _figure("Calibration by day", "Observed is solid, and predicted is dashed.", rates) + (
@@ -175,7 +176,7 @@ def effects(model: ClickModel, measures: Measures, curves: list[Curve]) -> str:
         axes, numbers = _axes("", "log odds", (3.8, 2.4)), curve.numbers
         for k in scores:
             name = f"class {_class_name(model.classes[k])}"
-            axes.plot(numbers, curve.parts[:, k], "o-", ms=2.5, lw=1, label=name)
+            axes.plot(numbers, curve.parts[:, k], "o-", ms=2.5, lw=1, clip_on=False, label=name)
         axes.axhline(0, **_GUIDE)
         axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
         positive = numbers[numbers > 0]

@@ -1,10 +1,10 @@
 """One self-contained HTML page about a model and its scores on some rows."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from html import escape
-from importlib.metadata import version
 from string import Template
 
 import numpy as np
@@ -27,6 +27,11 @@ Sliced = list[tuple[Column, dict[str, Slice]]]
 
 _MOST_CURVES = 48
 _MOST_FILES = 4
+_SHADED = "A shaded row misses the observed rate by over a tenth, and by more than chance explains."
+_ODDS = (
+    "An odds ratio is what the feature multiplies the odds by; for a linear term, that is for each "
+    "standard deviation."
+)
 _MEANINGS = {
     "log_loss": "lower is better",
     "base_log_loss": "with no model",
@@ -96,9 +101,7 @@ def write_report(
     inspection = survey.inspection()
     model = inspection.model
     about = f"{model.recipe or ''}\n\n{inspection.fit()}".strip()
-    weights = (
-        f"An odds ratio is what the feature multiplies the odds by. {inspection.collision_line()}"
-    )
+    weights = f"{_ODDS} {inspection.collision_line()}"
     with plots.style():
         sections = {
             "Against the other model": _comparison(subject, result),
@@ -166,9 +169,11 @@ def _facts(model: ClickModel, subject: Subject, measures: Measures, sliced: Slic
         )
     name, days = _days(sliced)
     if days:
-        facts["Period"] = f"{' to '.join(sorted({min(days), max(days)}))}, by {printable(name)}"
+        facts["Period"] = (
+            f"{' to '.join(sorted({min(days), max(days)}))} (column {printable(name)})"
+        )
     now = datetime.now(UTC)
-    facts["Made"] = f"{now:%Y-%m-%d %H:%M} UTC, by clicklogit {version('clicklogit')}"
+    facts["Made"] = f"{now:%Y-%m-%d %H:%M} UTC"
     items = (f"<dt>{title}</dt><dd>{escape(text)}</dd>" for title, text in facts.items())
     return f'<dl class="facts">{"".join(items)}</dl>'
 
@@ -190,15 +195,27 @@ def _comparison(subject: Subject, result: Result) -> str:
     return f'<p class="verdict">{verdict}</p>{table_html(findings.comparison_lines(result))}'
 
 
+def _is_off(measures: Measures) -> bool:
+    """Whether a class's rate is missed by a tenth, and by three standard errors."""
+    observed, predicted = (
+        np.array([measures.observed, measures.predicted]) / measures.observed.sum()
+    )
+    error = np.sqrt(np.maximum(predicted * (1 - predicted), 1 / measures.n_rows) / measures.n_rows)
+    return bool((abs(observed - predicted) > np.maximum(observed / 10, 3 * error)).any())
+
+
 def _slice_table(name: str, slices: dict[str, Slice], most: int) -> str:
-    shown_slices = dict(list(slices.items())[: most + 1])
-    lines = findings.slice_lines({k: each.result() for k, each in shown_slices.items()}, name)
-    every = [each.measures for each in shown_slices.values()]
+    values = list(slices)[:most]
+    with suppress(ValueError):  # unless they are all numbers, the commonest come first
+        values = sorted(values, key=lambda value: np.inf if value == MISSING else float(value))
+    lines = findings.slice_lines({value: slices[value].result() for value in values}, name)
+    every = [slices[value].measures for value in values]
     if len(every[0].observed) == 2:
         lines[0][1:1] = "observed", "predicted"
         for line, each in zip(lines[1:], every, strict=True):
             line[1:1] = (percent(own[1] / own.sum()) for own in (each.observed, each.predicted))
-    return table_html(shortened(lines + [[]] * (len(slices) - len(every)), "values", most))
+    lines = shortened(lines + [[]] * (len(slices) - len(every)), most)
+    return table_html(lines, shaded={k for k, each in enumerate(every) if _is_off(each)})
 
 
 def _over_time(model: ClickModel, measures: Measures, sliced: Sliced) -> str:
@@ -207,7 +224,7 @@ def _over_time(model: ClickModel, measures: Measures, sliced: Sliced) -> str:
         return ""
     table = _slice_table(name, days, len(days))
     return _plots(plots.over_time(model, measures, days), "wide") + (
-        f"<details><summary>Each day's measures</summary>{table}</details>"
+        f"<details><summary>Each day's measures</summary>{_text(_SHADED)}{table}</details>"
     )
 
 
@@ -217,8 +234,7 @@ def _by_slice(sliced: Sliced) -> str:
         for column, slices in sliced
         if slices and column.role != "time"
     ]
-    note = "A calibration above 1 predicts too many. A slice with few rows strays by chance."
-    return _text(note) + "<br>".join(tables) if tables else ""
+    return _text(_SHADED) + "<br>".join(tables) if tables else ""
 
 
 def _unseen(result: Result) -> str:
@@ -229,7 +245,7 @@ def _unseen(result: Result) -> str:
         return _text(f"No row has one. {note}")
     return _text(
         "The share of rows with such a value. A large one means new traffic, or a column whose "
-        f"spelling has changed. {note}"
+        f"spelling has changed; a later date is always new. {note}"
     ) + table_html(findings.unseen_lines(result), bars=shares[:MOST_ROWS])
 
 
