@@ -228,7 +228,7 @@ def test_of_several_classes_one_may_vanish_but_not_all():
 
 
 def test_a_stream_from_before_the_guards_gains_them():
-    model = train(day(0), class_weight={1: 20}, **FTRL)
+    model = train(day(0), class_weight={1: 20}, learning_rate=0.1, **FTRL)
     state = {name: model.stream[name] for name in ("features", "state", "totals")}
     old = replace(model, stream=state)
     with pytest.raises(ValueError, match=f"against {100 * day(0).label.mean():.3g}%"):
@@ -300,7 +300,7 @@ def test_any_option_in_force_may_be_repeated():
     options = {k: v for k, v in vars(model.settings).items() if k not in ("threads", "verbose")}
     options |= {"max_iter": 1, "bits": 22, "min_count": 1, "label": "Label", "classes": ["0", "1"]}
     options |= {"class_weight": {1: 1}, "ignore": ["B", "a"], "crosses": ["ad:site"]}
-    assert options["learning_rate"] is not None
+    options["learning_rate"] = 0.1
     assert saved(train(rows(1), resume=model, roles={"site": "category"}, **options)) == wanted
     for change in [
         {"learning_rate": 7},

@@ -30,9 +30,7 @@ _TYPICAL = "typical"
 
 def train_stream(log: Log, training: Training, threads: int) -> ClickModel:
     training, recipe, typical = settled(log, training)
-    # The default is written down, so that a release with another one resumes with this one.
-    settings = replace(training.settings, learning_rate=training.settings.rate)
-    run = _Run(replace(training, settings=settings), recipe, None)
+    run = _Run(training, recipe, None)
     run.learn(log, threads)
     return run.model(typical)
 
