@@ -29,7 +29,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Loss:
-    """The loss over `shards`, whose columns are numbers `kept` of the caller's `full_width`."""
+    """The loss over `shards`, which hold the `original_columns` of the caller's `full_width`."""
 
     shards: Shards
     n_rows: int
@@ -39,12 +39,12 @@ class Loss:
     has_offsets: bool
     n_dense: int
     columns: ColumnSums
-    kept: Ints
+    original_columns: Ints
     full_width: int
 
     @property
     def width(self) -> int:
-        return len(self.kept)
+        return len(self.original_columns)
 
     @property
     def n_scores(self) -> int:
@@ -62,13 +62,19 @@ class Loss:
     def zeros(self) -> Floats:
         return aligned((self.width + 1, self.n_scores), zero=True)
 
-    def keep(self, kept: Ints) -> "Loss":
+    def keep(self, chosen: Ints) -> "Loss":
         """The loss with every other column's coefficients held at zero."""
-        columns = self.columns.take(kept)
+        columns = self.columns.take(chosen)
         all_entries = columns.entries.sum() == self.columns.entries.sum()
-        shards = keep_columns(self.shards, self.width, kept, all_entries)
-        n_dense = int(np.searchsorted(kept, self.n_dense))
-        return replace(self, shards=shards, n_dense=n_dense, columns=columns, kept=self.kept[kept])
+        shards = keep_columns(self.shards, self.width, chosen, all_entries)
+        n_dense = int(np.searchsorted(chosen, self.n_dense))
+        return replace(
+            self,
+            shards=shards,
+            n_dense=n_dense,
+            columns=columns,
+            original_columns=self.original_columns[chosen],
+        )
 
     def evaluate(self, point: Floats, *, gradient: bool = True) -> Evaluation:
         shape, value, alike = point.shape, 0.0, None
@@ -192,16 +198,16 @@ def survey(shards: Shards, width: int, n_classes: int) -> Loss:
     n_dense = dense_entries // n_rows
 
     entries, lanes = count_entries(shards, width, n_rows)
-    kept = np.arange(width, dtype=np.int32) if np.count_nonzero(lanes) > width / 2 else None
-    if kept is None:
-        kept = np.flatnonzero(lanes.astype(bool)).astype(np.int32)
-        shards = keep_columns(shards, width, kept, all_entries=True)
-        entries, lanes = entries[kept], lanes[kept]
+    used = np.arange(width, dtype=np.int32) if np.count_nonzero(lanes) > width / 2 else None
+    if used is None:
+        used = np.flatnonzero(lanes.astype(bool)).astype(np.int32)
+        shards = keep_columns(shards, width, used, all_entries=True)
+        entries, lanes = entries[used], lanes[used]
     columns = measure_columns(
         shards, entries, lanes, class_totals.sum(), not (has_values or has_weights), n_dense
     )
     if has_values and (too_large := ~(columns.squares <= MAX_VALUE**2 * columns.weight)).any():
-        column = kept[too_large.argmax()]
+        column = used[too_large.argmax()]
         raise ValueError(f"column {column} has values beyond {MAX_VALUE:g}: scale it down")
     flags = has_values, has_weights, has_offsets
-    return Loss(shards, n_rows, class_totals, *flags, n_dense, columns, kept, width)
+    return Loss(shards, n_rows, class_totals, *flags, n_dense, columns, used, width)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.threads import serial_blas
-from .._solvers.path import Path
+from .._solvers.path import PenaltyPath
 from .._solvers.settings import checked_factors
 from .._solvers.train import local_loss
 from .inputs import UNSET, checked_Cs, inverse, matrix_of, rows_of
@@ -78,7 +78,7 @@ def regularization_path(
     matrix = matrix_of(template, X, settings.threads, reset=True)
     rows, classes = rows_of(matrix, y, template.class_weight, sample_weight, impressions, offset)
     factors = checked_factors(template.penalty_factor, matrix.width)
-    path = Path(local_loss(rows, settings), settings, factors)
+    path = PenaltyPath(local_loss(rows, settings), settings, factors)
     Cs = path.grid(settings.l1_ratio, Cs) if isinstance(Cs, int) else sorted(Cs)
     models = [copy.copy(template).set_params(C=C) for C in Cs]
     with serial_blas():

@@ -12,7 +12,7 @@ from .._core.metrics import Measures
 from .._core.model import Model
 from .._core.rows import Rows
 from .._solvers.loop import History
-from .._solvers.path import Path
+from .._solvers.path import PenaltyPath
 from .._solvers.select import Fold, search_folds
 from .._solvers.settings import Settings
 from .._solvers.train import Fit, fit_objective, objective_of
@@ -63,7 +63,7 @@ class Fitting:
         def loss_of(model: Model) -> float:
             return _measured(held, settings.as_sampled(model), ranked=False).log_loss
 
-        path = Path(self._loss(False, settings), settings, self.penalties)
+        path = PenaltyPath(self._loss(False, settings), settings, self.penalties)
         chosen = search_folds([Fold(path, 1.0, loss_of)], settings)
         losses = sorted([float(C), float(loss)] for (_, C), loss in chosen.losses.items())
         return chosen.fits[0].model, replace(settings, C=float(chosen.C)), losses

@@ -18,7 +18,7 @@ _L1_RANGE = 1e3
 _L2_RANGE = (1e-3, 3.0)
 
 
-class Path:
+class PenaltyPath:
     def __init__(self, loss: Loss, settings: Settings, factors: Floats | None = None) -> None:
         self._loss, self._settings, self._factors = loss, settings, factors
         self._points: dict[tuple[float, float], Floats] = {}

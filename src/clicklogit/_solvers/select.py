@@ -11,7 +11,7 @@ from .._core.metrics import log_loss
 from .._core.model import Model
 from .._core.rows import Rows
 from .._core.threads import run_all
-from .path import Path
+from .path import PenaltyPath
 from .settings import STREAMING_SOLVERS, Settings
 from .train import Fit, local_loss
 
@@ -42,7 +42,7 @@ class Selection:
 class Fold:
     """A path over some rows, and the summed weight and mean log loss of the held-out ones."""
 
-    path: Path
+    path: PenaltyPath
     weight: float
     loss_of: Callable[[Model], float]
 
@@ -123,7 +123,7 @@ def select_penalty(
         own = replace(settings, threads=threads)
         train, test = (rows.take(pick) for pick in splits[number])
         try:
-            path = Path(local_loss(train, own), own, factors)
+            path = PenaltyPath(local_loss(train, own), own, factors)
         except ValueError as error:
             raise ValueError(f"in training fold {number + 1}, {error}") from None
 

@@ -80,12 +80,12 @@ def local_loss(rows: Rows, settings: Settings) -> Loss:
 
 
 def objective_of(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
-    penalty = settings.penalty(factors).take(loss.kept)
+    penalty = settings.penalty(factors).take(loss.original_columns)
     objective = Objective(loss, penalty, bool(settings.fit_intercept))
     if loss.has_values:
         lost = objective.unpenalised & (loss.columns.mass < _LEAST_VALUE * loss.columns.weight)
         if lost.any():
-            column = loss.kept[lost.argmax()]
+            column = loss.original_columns[lost.argmax()]
             raise ValueError(f"column {column} has no penalty and values under 1e-100: scale it up")
     return objective
 
@@ -146,7 +146,7 @@ def fit_objective(
         )
     else:
         intercept = (start.intercept - shift) * objective.fit_intercept
-        point = np.vstack([start.coef[loss.kept], intercept])
+        point = np.vstack([start.coef[loss.original_columns], intercept])
         point[:-1][loss.columns.weight == 0] = 0
         if not np.isfinite(point).all():
             raise ValueError("the warm start has coefficients that are NaN or infinity")
@@ -161,7 +161,7 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
     coef = point[:-1]
     if loss.width < loss.full_width:
         coef = np.zeros((loss.full_width, loss.n_scores))
-        coef[loss.kept] = point[:-1]
+        coef[loss.original_columns] = point[:-1]
     intercept = point[-1] + settings.sampling_shift(len(loss.class_totals))
     if loss.n_scores > 1:
         intercept -= intercept[loss.class_totals > 0].mean()
@@ -171,6 +171,8 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
         solution.converged,
         distance.bound,
         history.records,
-        Evidence(loss.kept, loss.columns.squares, loss.total_weight, slope, loss.n_rows),
+        Evidence(
+            loss.original_columns, loss.columns.squares, loss.total_weight, slope, loss.n_rows
+        ),
         distance.dual.probabilities,
     )
