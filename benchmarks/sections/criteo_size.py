@@ -28,8 +28,9 @@ def measure(options: Options) -> list[Line]:
             pool.starmap(write_tsv, [(rows, path, day) for day, path in enumerate(days)])
         write_tsv(options.rows, test, seed=DAYS)
         size = f"{rows * DAYS:,} rows, {megabytes(sum(path.stat().st_size for path in days))}"
-        for name, solver in [("`train --solver ftrl`", ["--solver", "ftrl"]), ("`train`", [])]:
-            flags = ["--format", "criteo", "--threads", THREADS, "--model", model, *solver]
+        for how in (["--solver", "ftrl"], ["--no-search"]):
+            name = f"`train {' '.join(how)}`"
+            flags = ["--format", "criteo", "--threads", THREADS, "--model", model, *how]
             usage = run_command(CLICKLOGIT, "train", *days, *flags)
             figures = (
                 f"{duration(usage.seconds)}, peak memory {megabytes(usage.peak_bytes)}, "

@@ -1,6 +1,6 @@
 """From a raw log to a model.
 
-`clicklogit train` with no tuning flag, as a whole process, chooses `C` and refits. The other side
+`clicklogit train` with no tuning flag, as a whole process, chooses its terms and refits. The other side
 is pandas, bucketed counts, `OneHotEncoder` and one default scikit-learn fit, with its imports
 outside the clock. The test rows are generated with another seed.
 """
@@ -31,6 +31,8 @@ def measure(options: Options) -> list[Line]:
         write_tsv(rows, log)
         write_tsv(rows // 10, test, seed=1)
         flags = ["--format", "criteo", "--threads", THREADS, "--model", model]
+        plain = run_command(CLICKLOGIT, "train", log, *flags, "--no-search")
+        plain_loss = held_out_loss(model, test)
         ours = run_command(CLICKLOGIT, "train", log, *flags)
         loss = held_out_loss(model, test)
         seconds, name, their_loss, their_memory = None, "", "", ""
@@ -49,6 +51,10 @@ def measure(options: Options) -> list[Line]:
         speedup(f"Default `train`, {rows:,} rows", ours.seconds, name, seconds, 4),
         Line("Test log loss", f"{loss:.4f}", their_loss),
         Line("Peak memory", megabytes(ours.peak_bytes), their_memory),
+        speedup("The same with `--no-search`", plain.seconds, name, seconds, 4),
+        Line(
+            "Its test log loss and peak memory", f"{plain_loss:.4f}, {megabytes(plain.peak_bytes)}"
+        ),
     ]
 
 

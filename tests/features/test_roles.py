@@ -48,6 +48,7 @@ CASES = {
     "a stray": ([*VISITS.astype(str), "#DIV/0!"], "number", EVERY),
     "commas": ([f"{n:,}" for n in VISITS * 9], "number:thousands-comma", EVERY),
     "decimal commas": (["0,5", "1,234", "7"], "number:decimal-comma", "fine linear"),
+    "infinity": (np.array([0, np.inf] * 9), "number", "value"),
     "floats": (rng.random(N), "number", NUMERIC),
     "floats that start late": (
         np.append(np.full(30_000, np.nan), rng.random(N)),
@@ -83,6 +84,11 @@ def test_what_is_declared_is_taken():
     assert read_as([f"r{i}" for i in range(N)], crosses="x:other") == ("category", "value")
     assert read_as(["03/04/2020"], roles={"x": "time:day-first"}) == ("time:day-first", CLOCK)
     assert read_as(["14102100"], roles={"x": "time"}) == ("time:yymmdd", CLOCK)
+
+
+def test_a_role_that_most_cells_do_not_suit_is_an_error():
+    with pytest.raises(ValueError, match=r"row 1: column 'x' holds '\$5', and most of its cells"):
+        read_as(["7", *["$5"] * 200], roles={"x": "number"})
 
 
 def test_a_stream_keeps_open_what_it_has_seen_too_little_of():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core.arrays import Floats
+from .._io.cells import CellError
 from .._kernels.cells import Kind
 from . import spellings
 from .arrow import Values
@@ -15,7 +16,7 @@ from .vocabulary import Vocabulary
 
 _PROBE = 2_000  # distinct cells that tell numbers and times from text
 _ENOUGH_ROWS = 100  # to tell anything about how values are spread
-_LONG_ID = 1e12  # whole numbers that are usually this large measure nothing
+_LONG_ID, _LONGEST_ID = 1e12, 2.0**128  # whole numbers that are usually this large measure nothing
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ def read_as(
     repeats = bool(np.count_nonzero(counts == 1) < 0.2 * n_rows)
 
     kinds = ROLES[column.role]
+    if declared and (odd := vocabulary.odd(column)) and odd.count > max(n_rows / 2, _ENOUGH_ROWS):
+        raise CellError(
+            f"column {name!r} holds {odd.cell!r:.60}, and most of its cells do not suit the role "
+            f"{column.role}; mend them, or give it another role",
+            odd.row,
+        )
     readings = [Reading(name)] if kinds == ("value",) else []
     if kinds == ("value",) and may_ignore:
         return Column(name, "ignore", reason="values do not repeat"), []
@@ -103,10 +110,10 @@ def _guessed(probe: Vocabulary, purpose: Purpose) -> Column:
         return Column(name, "time" if sure else "open", spelling)
     if (values.kinds[values.is_number] == Kind.FRACTION).any() or values.count(Kind.AMBIGUOUS):
         return Column(name, "number")
-    numbers = values.numbers[values.is_number]
+    numbers = np.abs(values.numbers[values.is_number])
     enough = not purpose.partial or (len(numbers) == 2 and probe.counts.sum() >= _ENOUGH_ROWS)
-    finite = np.abs(numbers[np.isfinite(numbers)])
-    if (len(numbers) < 3 and enough) or (len(finite) and np.median(finite) >= _LONG_ID):
+    is_flag = len(numbers) < 3 and enough and not values.count(Kind.ROUNDED)
+    if is_flag or _LONG_ID <= np.median(numbers) < _LONGEST_ID:
         return category
     return Column(name, "number")
 

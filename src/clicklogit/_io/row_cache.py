@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._core.codes import Codes
-from .._core.matrix import Matrix, checked_matrix
+from .._core.matrix import MAX_ROWS, Matrix
 
 MEMORY_BYTES = 1 << 30
+_SMALL_BYTES = 1 << 18
+# glibc maps an array of this size by itself, and so gives its memory back when it is freed.
+_OWN_MAP_BYTES = 1 << 25
 
 
 class GrowingArray:
@@ -29,11 +32,13 @@ class GrowingArray:
 
     def append(self, items: NDArray[Any]) -> None:
         start, self.size = self.size, self.size + len(items)
-        most = self._limit // self.dtype.itemsize
-        if self.size <= most:
+        size = self.size * self.dtype.itemsize
+        if size <= self._limit:
             if self.size > len(self._memory):
-                # Pages that are never written cost nothing, and NumPy asks for large ones.
-                full, self._memory = self._memory, np.empty(min(8 * self.size, most), self.dtype)
+                # Pages that are never written cost nothing.
+                room = min(8 * size, self._limit)
+                room = room if size < _SMALL_BYTES else max(room, _OWN_MAP_BYTES)
+                full, self._memory = self._memory, np.empty(room // self.dtype.itemsize, self.dtype)
                 self._memory[:start] = full[:start]
             self._memory[start : self.size] = items
             return
@@ -111,8 +116,9 @@ class RowCache:
             for done in range(0, count, step):
                 self._values.append(np.ones(min(step, count - done)))
 
-    def finish(self, threads: int = 1) -> Matrix:
-        """The whole matrix, checked like anything else that comes back from a disk."""
+    def finish(self) -> Matrix:
+        indptr = self._indptr.finish()
+        if len(indptr) - 1 > MAX_ROWS:
+            raise ValueError(f"there are more than the limit of {MAX_ROWS:,} rows")
         values = None if self._values is None else self._values.finish()
-        indptr, indices = self._indptr.finish(), self._indices.finish()
-        return checked_matrix(indptr, indices, values, self._width, threads)
+        return Matrix(indptr, self._indices.finish(), values, self._width)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -104,10 +105,11 @@ def read_store(
 
     with log:
         for group in groups():
-            with located(places[0](0).rpartition(", ")[0] if places else "", place):
-                run_all(lambda k, group=group: number(group, k), range(len(names)), threads)  # type: ignore[misc]
+            with located(log.files[0] if log.files else "the table", place):
+                run_all(partial(number, group), range(len(names)), threads)
+    pa.default_memory_pool().release_unused()
     found = run_all(lambda name: collectors.pop(name).vocabulary(), names, threads)
-    matrix = matrices.finish(threads) if columns is None else None
+    matrix = matrices.finish() if columns is None else None
     vocabularies = dict(zip(names, found, strict=True))
     facts = Facts(starts.pop(), vocabularies, tally, place, matrix.width if matrix else 0)
     codes = {name: cache.finish() for name, cache in caches.items()}
