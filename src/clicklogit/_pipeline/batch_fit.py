@@ -18,7 +18,8 @@ from .._io.names import positions
 from .click_model import ClickModel
 from .design import Design
 from .fitting import Fitting
-from .holdout import choose_split, label_numbers
+from .holdout import choose_split
+from .label_order import label_numbers
 from .leaks import warn_of_leaks
 from .parts import Parts
 from .row_time import guessed_time, named_time

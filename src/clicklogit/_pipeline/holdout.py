@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats
-from .._core.rows import Targets
 from .._features.columns import Column
 from .._features.recipe import Recipe
 from .._features.roles import in_order
 from .._io.names import printable
+from .label_order import changes, is_grouped, label_numbers
 from .row_time import moments
 from .store import Store
 from .stored_log import StoredLog, uniform
@@ -98,26 +97,6 @@ def _latest(log: StoredLog, time: Column, seed: int) -> Split:
         return (own > first)[codes] | ((own == first)[codes] & drawn)
 
     return Split(f"the latest fifth by {printable(time.name)}", held, time=time)
-
-
-def label_numbers(targets: Targets) -> NDArray[np.int64]:
-    """Each row's class. A row with any clicks counts as a click."""
-    return np.ceil(targets.targets).astype(np.int64)
-
-
-def changes(codes: NDArray[Any]) -> int:
-    return int(np.count_nonzero(codes[1:] != codes[:-1]))
-
-
-def is_grouped(n_changes: int, counts: NDArray[Any]) -> bool:
-    """Whether values with these counts change from row to row far less than if shuffled.
-
-    That is when each comes in one run or, as in many sorted files, in a few very long ones.
-    """
-    n_rows = float(counts.sum())
-    expected = n_rows - float(np.square(counts, dtype=np.float64).sum()) / max(n_rows, 1)
-    in_one_run = n_changes <= 1.1 * np.count_nonzero(counts) and n_changes <= expected / 2
-    return expected >= 10 and (in_one_run or n_changes <= 0.02 * expected)
 
 
 def _sorted_by(log: StoredLog, recipe: Recipe | None) -> str | None:

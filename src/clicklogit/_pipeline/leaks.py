@@ -10,7 +10,7 @@ from .._core.codes import Codes
 from .._core.metrics import entropy
 from .._core.rows import Targets
 from .._features.terms import Reading
-from .holdout import label_numbers
+from .label_order import label_numbers
 
 # The share of the base rate's log loss that is left. No honest column of a click log comes near.
 _LEFT = 0.1

@@ -20,6 +20,7 @@ from .._io.places import Place
 from .._kernels.stretches import REACH, write_events, write_stretches
 
 _KEPT = 1024
+_WAITING = 8  # batches between two thinnings, which changes only the speed
 _SIEVE = np.uint64(2**18 - 1)
 
 
@@ -38,10 +39,12 @@ class Repeats:
             and len(self._hashes) == len(self._ends)
             and last.shape == (3,)
             and ((last >= 0) & (last < 2**53)).all()
+            and (self._ends < last[0]).all()
         ):
             raise ValueError("the saved hashes of the learned rows are damaged")
         self._n_events, self._rows_since, self._target = int(last[0]), int(last[1]), last[2]
         self._first_event = self._n_events
+        self._waiting: list[tuple[Keys, Keys]] = []
         self._known = none if force else np.sort(self._hashes)
         self._sieve = np.zeros(int(_SIEVE) + 1, bool)  # which spares most stretches the search
         self._sieve[self._known & _SIEVE] = True
@@ -59,14 +62,19 @@ class Repeats:
             self._refuse(_stretches(events[n_old - n_own :], len(at)), at, place)
 
         whole = np.flatnonzero(hashes)
-        hashes = np.append(self._hashes, hashes[whole])
-        ends = np.append(self._ends, (self._n_events + whole).view(np.uint64))
-        self._n_events += len(at)
-        ages = self._n_events - ends.view(np.int64)
-        kept = np.flatnonzero((hashes >> np.uint64(11)).view(np.int64) < _KEPT * 2.0**53 / ages)
-        self._hashes, self._ends, self._events = hashes[kept], ends[kept], events[-REACH:]
+        self._waiting.append((hashes[whole], (self._n_events + whole).view(np.uint64)))
+        self._n_events, self._events = self._n_events + len(at), events[-REACH:]
+        if len(self._waiting) == _WAITING:
+            self._thin()
         self._rows_since = len(targets) - 1 - (int(at[-1]) if len(at) else -1 - self._rows_since)
         self._target = targets[-1] + 0.0
+
+    def _thin(self) -> None:
+        parts = zip((self._hashes, self._ends), *self._waiting, strict=True)
+        hashes, ends = map(np.concatenate, parts)
+        ages = self._n_events - ends.view(np.int64)
+        kept = np.flatnonzero((hashes >> np.uint64(11)).view(np.int64) < _KEPT * 2.0**53 / ages)
+        self._hashes, self._ends, self._waiting = hashes[kept], ends[kept], []
 
     def _refuse(self, hashes: Keys, rows: Ints, place: Place) -> None:
         suspects = np.flatnonzero(self._sieve[(hashes & _SIEVE).view(np.int64)])
@@ -78,6 +86,7 @@ class Repeats:
             )
 
     def snapshot(self) -> dict[str, Any]:
+        self._thin()
         last = np.array([self._n_events, self._rows_since, self._target], np.float64)
         return dict(zip(self.PARTS, (self._hashes, self._ends, self._events, last), strict=True))
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.metrics import entropy
-from .._core.rows import Targets
 from .._features.encoder import Encoded, Encoder
 from .._features.faults import OddCells
 from .._features.numbered import MAX_INDEX, Numbered
@@ -17,7 +16,7 @@ from .._io.log import Log
 from .._solvers.stream import Stream
 from .click_model import ClickModel
 from .first_rows import settled
-from .holdout import changes, is_grouped, label_numbers
+from .label_order import LabelOrder
 from .progressive import Progressive
 from .rates import Rates
 from .repeats import Repeats
@@ -89,7 +88,7 @@ class _Run:
         def encoded(batch: Batch) -> tuple[Labelled, Encoded]:
             return self.training.targets.labelled(batch), self.encoder.of_batch(batch)
 
-        width, odd, order = self.stream.width, OddCells(), _LabelOrder(len(self.factors))
+        width, odd, order = self.stream.width, OddCells(), LabelOrder(len(self.factors))
         for part, (matrix, own_odd) in log.map(encoded, threads):
             if not matrix.n_rows:
                 continue
@@ -126,27 +125,6 @@ class _Run:
             state |= {} if typical is None else {_TYPICAL: typical}
         model = self.training.model(recipe, fitted, self.classes, summary, state)
         return replace(model, run=self.progressive.result())
-
-
-class _LabelOrder:
-    """How often the label changes from one row to the next."""
-
-    def __init__(self, n_classes: int) -> None:
-        self.counts, self._changes = np.zeros(n_classes, np.int64), 0
-        self._last = np.empty(0, np.int64)
-
-    def add(self, rows: Targets) -> None:
-        labels = label_numbers(rows)
-        self.counts += np.bincount(labels, minlength=len(self.counts))
-        self._changes += changes(np.append(self._last, labels))
-        self._last = labels[-1:]
-
-    def check(self) -> None:
-        if is_grouped(self._changes, self.counts):
-            raise ValueError(
-                "the rows are sorted by their label, so one pass would learn little but the last "
-                "class; put them in time order, shuffle them, or train without streaming"
-            )
 
 
 def _counts(model: ClickModel, class_weights: Floats) -> tuple[int, Floats]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.threads import thread_count
 from .._features.options import FeatureOptions
@@ -16,13 +16,14 @@ from .._io.source import STDIN, Path
 from .._solvers.settings import STREAMING_SOLVERS, Settings
 from .click_model import ClickModel, load
 from .describe import VALIDATION
-from .evaluate import evaluate
-from .parts import Here, Parts
 from .predict import checked_model
 from .resuming import resumed_training
 from .streaming import resume_stream, train_stream
 from .targets import TargetOptions
 from .training import Training
+
+if TYPE_CHECKING:
+    from .parts import Parts
 
 
 def train(
@@ -160,7 +161,9 @@ def train(
             _first_batch(log, training, label)
             model = train_stream(log, training, threads)
         else:
+            # Here, since a stream should not wait for the search and the batch solvers to load.
             from .batch_fit import Choices, train_batch
+            from .parts import Here
 
             first = _first_batch(log, training, label)
             parts = _spread(log, scheduler, workers, stack) if on_cluster else Here(log, threads)
@@ -170,7 +173,13 @@ def train(
             model = train_batch(parts, first, replace(training, format=log.format), choices)
     if validate is None:
         return model
-    result = evaluate(model, validate, format=format, encoding=encoding, n_jobs=n_jobs)
+    return _validated(model, validate, format=format, encoding=encoding, n_jobs=n_jobs)
+
+
+def _validated(model: ClickModel, rows: Any, **reading: Any) -> ClickModel:
+    from .evaluate import evaluate
+
+    result = evaluate(model, rows, **reading)
     summary = {name: each for name, each in model.summary.items() if name != "training"}
     return replace(model, summary=summary | {"held_out": result, "rule": VALIDATION})
 
@@ -185,7 +194,7 @@ def _classes(classes: Sequence[Any] | None, impressions: str | None) -> Classes 
     return Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
 
 
-def _spread(log: Log, scheduler: Any, workers: int | None, stack: ExitStack) -> Parts:
+def _spread(log: Log, scheduler: Any, workers: int | None, stack: ExitStack) -> "Parts":
     """The log on a cluster, to which `stack` keeps the connection."""
     from .._cluster.connect import connected
     from .._cluster.parts import OnWorkers
