@@ -164,6 +164,11 @@ def test_slices_of_a_column_that_the_model_does_not_know(cells, expected):
     assert [(name, each["rows"]) for name, each in found.items()] == list(expected.items())
 
 
+def test_days_are_spelled_as_in_training():
+    model = trained(roles={"time": "time:day-first"})
+    assert list(evaluate(model, TODAY.assign(time="03/04/2024"), by="Time")["by"]) == ["2024-04-03"]
+
+
 def test_group_auc_agrees_with_scikit_learn(model):
     frame = TODAY.assign(request=(TODAY.request // 3).where(TODAY.request > 5))
     rows = impressions(model, frame)
@@ -384,6 +389,19 @@ def test_every_kind_of_model_is_shown_and_reported(model, tmp_path, monkeypatch)
     assert f"{result['log_loss']:.4f}" in page and "2024-03-01 to 2024-03-05 (column time)" in page
     for shown in (page, model._repr_html_(), model.recipe._repr_html_()):
         assert all(f">{term.name}<" in shown for term in model.recipe.terms)
+
+
+def test_a_report_needs_no_more_of_the_data_than_the_measures_do(tmp_path):
+    model, path = only(trained(), "site", "price[fine]"), tmp_path / "r.html"
+    TODAY.to_csv(tmp_path / "today.csv")
+    huge = np.resize([np.inf, 1.7e308, -1e308, 0, 1e-300, 1], len(TODAY))
+    for data, dated in [
+        (tmp_path / "today.csv", True),
+        (TODAY.drop(columns="time").assign(unread=[{"a": 1}] * len(TODAY)), False),
+        (TODAY.assign(time="03/04/2020", price=huge), False),
+    ]:
+        assert evaluate(model, data, report=path) == evaluate(model, data)
+        assert ("Over time" in path.read_text("utf-8")) == dated
 
 
 def test_users_text_stays_text(tmp_path, capsys):

@@ -41,7 +41,8 @@ def label(column: Column, reading: Reading, cell: pa.Array) -> str:
         day, hour = divmod(int(word.view(np.int64)) // _HOUR, 24)
         return f"{hour:02}h" if reading.kind == "hour" else calendar.day_name[(day + 3) % 7]
     if reading.kind in ("coarse", "fine") and values.is_number[0]:
-        k = int(np.array(reading.edges, np.float32).searchsorted(np.float32(number), "right"))
+        with np.errstate(over="ignore"):  # to infinity, as in the kernel
+            k = int(np.array(reading.edges, np.float32).searchsorted(np.float32(number), "right"))
         return bucket_label(reading, k)
     if kind == Kind.MISSING or not (reading.kind == "value" or reading.kind.endswith("1")):
         return MISSING

@@ -29,8 +29,8 @@ def active_features(
     named = Named(encoder, as_table({name: [cell] for name, cell in cells}, names))
     parts, taken = {}, {-1}
     for k, term in enumerate(encoder.recipe.linear):
-        if coef[k].any():
-            parts[term.name] = coef[k] * float(named.read[term.readings[0]].keys[0])
+        if (part := coef[k] * float(named.read[term.readings[0]].keys[0])).any():
+            parts[term.name] = part
     for term in encoder.recipe.keyed:
         columns = encoder.term_columns(term, named.read, 1).codes
         for name, k in zip(named.names(term, np.arange(len(columns))), columns, strict=True):

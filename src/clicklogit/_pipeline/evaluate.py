@@ -1,7 +1,8 @@
 """How well a model scores labelled rows."""
 
 import os
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._core.arrays import Floats
@@ -10,7 +11,7 @@ from .._core.metrics import Measures
 from .._core.threads import thread_count
 from .._features.faults import Odd, OddCells
 from .._features.unseen import Marks, Unseen
-from .._io.batch import Batch, listed
+from .._io.batch import Batch, ReadOptions, listed
 from .._io.labels import Classes
 from .._io.names import is_among
 from .._io.source import Path, check_output
@@ -94,13 +95,14 @@ def evaluate(
     names += [*other.encoder.names, *filter(None, [other.offset])] if other else []
     times = _possible_times(own) if report is not None else []
 
-    with log_for(own, data, format, encoding, verbose, *dict.fromkeys(names + times)) as log:
+    with log_for(own, data, format, encoding, verbose, *dict.fromkeys(names)) as log:
         judge = _Judge(own, other, None if group is None else Groups(group))
         if report is not None:
             from .report import Subject, write_report  # first: matplotlib may be missing
 
             check_output(report, [*(log.files or []), *filter(None, paths)])
             judge.survey = Survey(own)
+            log.options = _AlsoKeeping(**vars(log.options), wished=tuple(times))
         if by is not None or report is not None:
             sample = log.sample(_SAMPLE_ROWS, one_file=False)
             judge.slices = _slices(own, by, report is not None, times, sample)
@@ -122,6 +124,17 @@ def evaluate(
         subject = Subject(paths[0], other, paths[1], log.files, group)
         write_report(report, subject, result, judge.totals[0], sliced, judge.survey)
     return result
+
+
+@dataclass(frozen=True)
+class _AlsoKeeping(ReadOptions):
+    """The `wished` columns are read where a file has them."""
+
+    wished: tuple[str, ...] = ()
+
+    def kept(self, names: Sequence[str]) -> list[str]:
+        needed = set(super().kept(names))
+        return [name for name in names if name in needed or is_among(name, self.wished, names)]
 
 
 class _Judge:

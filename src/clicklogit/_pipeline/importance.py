@@ -74,7 +74,7 @@ class Effects:
         """From the strongest down. A point is one number, or a run of them with few rows."""
         found = []
         for name, rows in self._samples.items():
-            known = rows[np.isfinite(rows[:, 0])]
+            known = rows[abs(rows[:, 0]) < 1e38]
             levels, places, counts = np.unique(known[:, 0], False, True, True)
             if len(levels) > _POINTS:
                 # Half by rows and half by values, so that a very common number leaves some room.

@@ -180,9 +180,10 @@ def effects(model: ClickModel, measures: Measures, curves: list[Curve]) -> str:
         axes.axhline(0, **_GUIDE)
         axes.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
         positive = numbers[numbers > 0]
-        skewed = numbers[0] >= 0 and len(positive) and positive[-1] > 20 * np.median(positive)
+        skewed = numbers[0] >= 0 and len(positive) and positive[-1] > 10 * np.median(positive)
         if skewed:
-            axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])))
+            least = max(positive[0], positive[-1] / 1e6)
+            axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
             axes.set_xlim(left=0.8 * numbers[0])
         axes.xaxis.set_major_formatter("{x:g}")
         notes = ["The mean of its crosses."] * curve.crossed + ["Log scale."] * bool(skewed)

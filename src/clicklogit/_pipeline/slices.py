@@ -24,6 +24,7 @@ from .._features.terms import Reading
 from .._features.vocabulary import vocabulary_of
 from .._io.batch import Batch
 from .._io.cells import CellError
+from .._io.names import positions
 from .._kernels.cells import Kind
 from .row_time import moments
 
@@ -75,7 +76,9 @@ class Slice:
 def slicing_column(name: str, recipe: Recipe | None, sample: list[Batch]) -> tuple[Column, float]:
     """The column as a time, a list or a category, and for a time the days that a sample spans."""
     known = {column.name: column for column in recipe.columns} if recipe else {}
-    column, cells = known.get(name), [batch.column(name) for batch in sample]
+    column, cells = None, [batch.column(name) for batch in sample]
+    with suppress(ValueError):  # the model need not know the column
+        column = replace(list(known.values())[positions([name], list(known))[0]], name=name)
     if column and column.is_list:
         return column, 0
     try:
@@ -102,7 +105,7 @@ def slicing_column(name: str, recipe: Recipe | None, sample: list[Batch]) -> tup
 class Slices:
     """A row of a list column is in the slice of each of its items.
 
-    Past `MAX_SLICES` values, slices that were `asked` for are an error, and others are given up.
+    Slices that were not `asked` for are given up at a bad cell, or past `MAX_SLICES` values.
     """
 
     def __init__(self, column: Column, asked: bool = True) -> None:
@@ -112,11 +115,18 @@ class Slices:
         self._waiting: list[tuple[Ints, Scored]] = []
         self._measures: dict[int, Measures] = {}
         self._differences = np.zeros(MAX_SLICES)
-        self._compared, self._n_waiting = False, 0
+        self._compared, self._given_up, self._n_waiting = False, False, 0
 
     def add(self, batch: Batch, scored: Scored) -> None:
-        if self._numbering.size > MAX_SLICES:
-            return
+        try:
+            if not self._given_up:
+                self._add(batch, scored)
+        except ValueError:
+            if self.asked:
+                raise
+            self._given_up, self._waiting, self._measures = True, [], {}
+
+    def _add(self, batch: Batch, scored: Scored) -> None:
         cells, indptr = batch.column(self.column.name), None
         with located(batch.file, batch.place):
             if self.column.is_list:
@@ -129,14 +139,11 @@ class Slices:
                 keys = keyed.keys
         codes, firsts = self._numbering.add(keys)
         if self._numbering.size > MAX_SLICES:
-            if self.asked:
-                raise ValueError(
-                    f"column {self.column.name!r} has more than the {MAX_SLICES:,} "
-                    f"{'days' if self.by_day else 'values'} that `by=` can list; choose a coarser "
-                    "column, or use `group=` for the mean AUC within its values"
-                )
-            self._waiting, self._measures = [], {}
-            return
+            raise ValueError(
+                f"column {self.column.name!r} has more than the {MAX_SLICES:,} "
+                f"{'days' if self.by_day else 'values'} that `by=` can list; choose a coarser "
+                "column, or use `group=` for the mean AUC within its values"
+            )
         self._names += [self._name(cells, k, keys[k]) for k in firsts.tolist()]
         if indptr is not None:
             once = distinct(Codes(codes, self._numbering.size, indptr))
