@@ -2,21 +2,12 @@ from numpy import ndarray
 
 N_FOLDS: int
 
-_Quadratic = tuple[ndarray, ndarray, ndarray]
+_Rows = tuple[ndarray, ndarray, ndarray]
 
 def step_codes(
-    quadratic: _Quadratic,
-    codes: ndarray,
-    weights: ndarray,
-    penalty: float,
-    levels: bool,
-    work: ndarray,
+    rows: _Rows, codes: ndarray, weights: ndarray, penalty: float, damping: float, slope: ndarray, levels: bool, work: ndarray
 ) -> None: ...
 def step_columns(
-    quadratic: _Quadratic,
-    starts: ndarray,
-    rows: ndarray,
-    values: ndarray,
-    weights: ndarray,
-    penalty: float,
+    rows: _Rows, starts: ndarray, places: ndarray, values: ndarray, weights: ndarray, penalty: float, damping: float, slope: ndarray
 ) -> None: ...
+def residuals(rows: _Rows, out: ndarray) -> None: ...

@@ -1,125 +1,274 @@
-"""Backfitting (Buja, Hastie and Tibshirani, 1989) of every fold's model at once.
+"""Backfitting (Buja, Hastie and Tibshirani, 1989) of every fold's model and its adjoint at once.
 
-A step minimises, over one term's weights `w`, the quadratic
+With `G` and `H` the summed residual and curvature of a column's fitted rows, its weight moves by
 
-    sum(curvature * move^2 / 2 - residual * move) + penalty * |w|^2 / 2
+    (G - penalty * weight) / (H + penalty)
 
-and adds the change of each row's score to `move`. Every array has a column for each fold.
+The adjoint solves `Hessian . adjoint = the descent of the held-out loss` by the same rule. Rows
+keep their odds, not their scores, so that a step needs an exponential only for each column.
+A step also adds its term's `Slope` to `slope`.
 """
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from .folds cimport FOLDS, Folds, folds, minus, over, plus, same, times
-from .portable cimport wide_void
+from .folds cimport (
+    FOLDS,
+    Folds,
+    Residuals,
+    folds,
+    greater,
+    lesser,
+    minus,
+    over,
+    plus,
+    same,
+    times,
+    total,
+)
+from .portable cimport inlined_void, prefetch, wide_void
 
 N_FOLDS = FOLDS
 
-cdef struct Quadratic:
-    const Folds* residual
-    const Folds* curvature
-    Folds* move
+cdef enum:
+    AHEAD = 16
+
+# Of a row, the odds and the adjoint's score. Of a column, the weight and the adjoint.
+cdef struct Pair:
+    Folds model
+    Folds adjoint
+
+cdef struct Label:
+    float target
+    float weight
+    float part
+
+# 1 in the folds that fit a part of the rows, and in those that hold it out.
+cdef struct Part:
+    Folds fitted
+    Folds held
+
+cdef struct Rows:
+    Pair* state
+    const Label* labels
+    const Part* parts
     Py_ssize_t n_rows
 
 cdef struct Sums:
-    Folds residual
+    Pair residual
     Folds curvature
+    Folds held_curvature
+
+cdef struct Rule:
+    float penalty
+    float damping
+
+# The held-out loss's derivatives by a term's log penalty (Pedregosa, 2016); the second is
+# Gauss-Newton's, with the other terms frozen. Then `penalty * weight^2` and its expected value,
+# with each column counted as far as its rows settle it.
+cdef struct Slope:
+    Folds first
+    Folds second
+    Folds size
+    Folds freedom
 
 
-cdef Quadratic view(quadratic) except *:
-    residual, curvature, move = quadratic
-    return Quadratic(folds(residual), folds(curvature), folds(move), len(move))
+cdef Rows view(rows) except *:
+    state, labels, parts = rows
+    return Rows(<Pair*>folds(state), <Label*>folds(labels), <Part*>folds(parts), len(labels))
 
 
-cdef inline Folds remaining(Quadratic q, Py_ssize_t i) noexcept nogil:
-    return minus(q.residual[i], times(q.curvature[i], q.move[i]))
+cdef inline inlined_void add_row(Sums* sums, Rows rows, Py_ssize_t i, float x) noexcept nogil:
+    cdef Label label = rows.labels[i]
+    cdef const Part* part = &rows.parts[<int>label.part]
+    cdef Folds odds = rows.state[i].model
+    cdef Folds rest = over(same(1), plus(odds, same(1)))
+    cdef Folds expected = times(times(odds, rest), same(x * label.weight))
+    cdef Folds residual = minus(same(x * label.weight * label.target), expected)
+    cdef Folds curvature = times(expected, rest)
+    cdef Folds given_back = times(times(curvature, part.fitted), rows.state[i].adjoint)
+    curvature = times(curvature, same(x))
+    sums.residual.model = plus(sums.residual.model, times(residual, part.fitted))
+    sums.residual.adjoint = plus(
+        sums.residual.adjoint, minus(times(residual, part.held), given_back)
+    )
+    sums.curvature = plus(sums.curvature, times(curvature, part.fitted))
+    sums.held_curvature = plus(sums.held_curvature, times(curvature, part.held))
+
+
+cdef inline inlined_void damp(Sums* sums, const Pair* weight, Rule rule) noexcept nogil:
+    """Newton's step overshoots from far away, and this keeps it under `1 / damping`."""
+    cdef Folds descent = minus(sums.residual.model, times(same(rule.penalty), weight.model))
+    descent = times(greater(descent, minus(same(0), descent)), same(rule.damping))
+    sums.curvature = plus(sums.curvature, descent)
+
+
+cdef inline inlined_void solve(
+    Sums* sums, Pair* weight, const Pair* level, Rule rule, Slope* slope
+) noexcept nogil:
+    """Move a column's weight after the intercept has moved by `level`.
+
+    `sums.residual` becomes the move of both together.
+    """
+    cdef Folds h = sums.curvature, penalty = same(rule.penalty)
+    cdef Folds inverse = over(same(1), plus(h, penalty))
+    cdef Folds step = minus(sums.residual.model, times(h, level.model))
+    step = times(minus(step, times(penalty, weight.model)), inverse)
+    weight.model, sums.residual.model = plus(weight.model, step), plus(step, level.model)
+    # An adjoint that saw the rows before this step would ask for a move that is already made.
+    step = minus(sums.residual.adjoint, times(sums.held_curvature, sums.residual.model))
+    step = minus(step, times(h, level.adjoint))
+    step = times(minus(step, times(penalty, weight.adjoint)), inverse)
+    weight.adjoint, sums.residual.adjoint = plus(weight.adjoint, step), plus(step, level.adjoint)
+    cdef Folds pull = times(penalty, weight.model)
+    cdef Folds change = times(pull, inverse)
+    slope.first = plus(slope.first, times(pull, weight.adjoint))
+    slope.second = plus(slope.second, times(times(change, change), h))
+    cdef Folds known = times(h, inverse)
+    slope.size = plus(slope.size, times(known, times(pull, weight.model)))
+    slope.freedom = plus(slope.freedom, times(known, known))
+
+
+cdef inline inlined_void exponentiate(Folds* a) noexcept nogil:
+    """By a Pade approximant of `exp(a / 16) - 1`, squared four times. It is always positive."""
+    cdef Folds x = times(a[0], same(1. / 16))
+    x = over(x, plus(same(1), times(x, minus(times(x, same(1. / 12)), same(0.5)))))
+    x = times(x, plus(x, same(2)))
+    x = times(x, plus(x, same(2)))
+    x = times(x, plus(x, same(2)))
+    x = plus(x, same(1))
+    a[0] = times(x, x)
+
+
+cdef inline inlined_void move(Pair* row, const Pair* by) noexcept nogil:
+    cdef Folds odds = greater(times(row.model, by.model), same(1e-15))
+    row.model, row.adjoint = lesser(odds, same(1e15)), plus(row.adjoint, by.adjoint)
 
 
 cdef wide_void _step_codes(
-    Quadratic q,
+    Rows rows,
     const int32_t* codes,
-    Folds* weights,
+    Pair* weights,
     Py_ssize_t size,
-    Folds penalty,
+    Rule rule,
     bint levels,
     Sums* sums,
+    Slope* slope,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef Folds shrink, step, residual, curvature, pull = same(0), stiffness = same(1e-20)
+    cdef Py_ssize_t i, j, last = rows.n_rows - 1
     cdef Sums* own
+    cdef Folds h, shrink, pull, stiffness = same(1e-6)
+    cdef Pair level = Pair(same(0), same(0))
     memset(sums, 0, size * sizeof(Sums))
-    for i in range(q.n_rows):
-        own, residual, curvature = &sums[codes[i]], remaining(q, i), q.curvature[i]
-        own.residual = plus(own.residual, residual)
-        own.curvature = plus(own.curvature, curvature)
+    for i in range(rows.n_rows):
+        own = &sums[codes[min(i + AHEAD, last)]]
+        prefetch(&own.residual)
+        prefetch(&own.curvature)
+        add_row(&sums[codes[i]], rows, i, 1)
     for j in range(size):
-        curvature = sums[j].curvature
-        shrink = over(penalty, plus(curvature, penalty))
-        pull = plus(pull, times(shrink, plus(sums[j].residual, times(curvature, weights[j]))))
-        stiffness = plus(stiffness, times(shrink, curvature))
-    cdef Folds intercept = times(same(levels), over(pull, stiffness))
+        damp(&sums[j], &weights[j], rule)
+        h = sums[j].curvature
+        shrink = over(same(rule.penalty), plus(h, same(rule.penalty)))
+        pull = plus(sums[j].residual.model, times(h, weights[j].model))
+        level.model = plus(level.model, times(shrink, pull))
+        pull = plus(sums[j].residual.adjoint, times(h, weights[j].adjoint))
+        level.adjoint = plus(level.adjoint, times(shrink, pull))
+        stiffness = plus(stiffness, times(shrink, h))
+    stiffness = over(same(levels), stiffness)
+    level.model, level.adjoint = times(level.model, stiffness), times(level.adjoint, stiffness)
     for j in range(size):
-        curvature = sums[j].curvature
-        residual = minus(sums[j].residual, times(curvature, intercept))
-        step = over(minus(residual, times(penalty, weights[j])), plus(curvature, penalty))
-        weights[j] = plus(weights[j], step)
-        sums[j].residual = plus(step, intercept)
-    for i in range(q.n_rows):
-        q.move[i] = plus(q.move[i], sums[codes[i]].residual)
+        solve(&sums[j], &weights[j], &level, rule, slope)
+        exponentiate(&sums[j].residual.model)
+    # Backwards, so that each pass starts on the rows that the last one left in the cache.
+    for i in range(last, -1, -1):
+        prefetch(&sums[codes[max(i - AHEAD, 0)]])
+        move(&rows.state[i], &sums[codes[i]].residual)
 
 
 def step_codes(
-    quadratic,
+    rows,
     const int32_t[::1] codes,
     float[:, ::1] weights,
     float penalty,
+    float damping,
+    float[:, ::1] slope,
     bint levels,
     float[:, ::1] work,
 ):
-    """Step in a term that gives each row one code. `work` has two rows for each code.
+    """Step in a term that gives each row one code. `work` has four rows for each code.
 
     With `levels` the intercept moves too, or the two would hand their shared level back and forth
     for many sweeps (Papaspiliopoulos, Roberts and Zanella, 2020).
     """
-    cdef Quadratic q = view(quadratic)
-    cdef Sums* sums = <Sums*>folds(work)
+    cdef Rows own = view(rows)
     with nogil:
-        _step_codes(q, &codes[0], folds(weights), weights.shape[0], same(penalty), levels, sums)
+        _step_codes(
+            own, &codes[0], <Pair*>folds(weights), weights.shape[0], Rule(penalty, damping),
+            levels, <Sums*>folds(work), <Slope*>folds(slope),
+        )
 
 
 cdef wide_void _step_column(
-    Quadratic q,
-    const int32_t* rows,
+    Rows rows,
+    const int32_t* places,
     const float* values,
     int64_t size,
-    Folds* weight,
-    float penalty,
+    Pair* weight,
+    Rule rule,
+    Slope* slope,
 ) noexcept nogil:
     cdef int64_t k
-    cdef Folds x, residual = times(same(-penalty), weight[0]), curvature = same(penalty)
+    cdef Pair by = Pair(same(0), same(0))
+    cdef Sums sums = Sums(by, same(0), same(0))
     for k in range(size):
-        x = same(values[k])
-        residual = plus(residual, times(x, remaining(q, rows[k])))
-        curvature = plus(curvature, times(times(x, x), q.curvature[rows[k]]))
-    cdef Folds step = over(residual, curvature)
-    weight[0] = plus(weight[0], step)
-    for k in range(size):
-        q.move[rows[k]] = plus(q.move[rows[k]], times(same(values[k]), step))
+        add_row(&sums, rows, places[k], values[k])
+    damp(&sums, weight, rule)
+    solve(&sums, weight, &by, rule, slope)
+    for k in range(size - 1, -1, -1):
+        by.model = times(sums.residual.model, same(values[k]))
+        by.adjoint = times(sums.residual.adjoint, same(values[k]))
+        exponentiate(&by.model)
+        move(&rows.state[places[k]], &by)
 
 
 def step_columns(
-    quadratic,
+    rows,
     const int64_t[::1] starts,
-    const int32_t[::1] rows,
+    const int32_t[::1] places,
     const float[::1] values,
     float[:, ::1] weights,
     float penalty,
+    float damping,
+    float[:, ::1] slope,
 ):
     """Step in each column of a CSC matrix in turn, since they may share rows."""
-    cdef Quadratic q = view(quadratic)
+    cdef Rows own = view(rows)
+    cdef Rule rule = Rule(penalty, damping)
+    cdef Pair* pairs = <Pair*>folds(weights)
+    cdef Slope* sums = <Slope*>folds(slope)
     cdef Py_ssize_t j
     cdef int64_t k
     with nogil:
         for j in range(weights.shape[0]):
             k = starts[j]
-            _step_column(q, &rows[k], &values[k], starts[j + 1] - k, folds(weights) + j, penalty)
+            _step_column(own, &places[k], &values[k], starts[j + 1] - k, pairs + j, rule, sums)
+
+
+cdef wide_void _residuals(Rows rows, Residuals* out) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Sums row
+    for i in range(rows.n_rows):
+        row = Sums(Pair(same(0), same(0)), same(0), same(0))
+        add_row(&row, rows, i, 1)
+        out[i].fitted, out[i].held = row.residual.model, row.residual.adjoint
+        out[i].curvature = total(&row.curvature) / FOLDS
+
+
+def residuals(rows, float[:, ::1] out):
+    """Write each row as `crosses.score` reads it.
+
+    The adjoint takes from the held-out residuals what the other terms would give back.
+    """
+    cdef Rows own = view(rows)
+    with nogil:
+        _residuals(own, <Residuals*>folds(out))

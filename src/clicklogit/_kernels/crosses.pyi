@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-SUMS_SIZE: int
+RESIDUALS_SIZE: int
 
 def score(
     starts: ndarray,

@@ -2,18 +2,11 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from .folds cimport FOLDS, Folds, folds, over, plus, same, times, total
+from .folds cimport FOLDS, Folds, Residuals, folds, over, plus, same, times, total
 from .portable cimport prefetch, wide_void
 
 cdef enum:
     AHEAD = 8
-
-# Of a row, or summed over the rows that have one value of a cross.
-cdef struct Sums:
-    Folds fitted
-    Folds held
-    float curvature
-    int32_t column
 
 cdef struct Partners:
     const int64_t* indptr
@@ -21,7 +14,7 @@ cdef struct Partners:
     const int32_t* readings
     int32_t width
 
-SUMS_SIZE = sizeof(Sums) // sizeof(float)
+RESIDUALS_SIZE = sizeof(Residuals) // sizeof(float)
 
 
 cdef wide_void _score(
@@ -29,18 +22,18 @@ cdef wide_void _score(
     Py_ssize_t n_groups,
     const int32_t* rows,
     Partners x,
-    const Sums* by_row,
-    Folds penalties,
+    const Residuals* by_row,
+    const Folds* penalties,
     Folds* scores,
     int32_t* slots,
-    Sums* cells,
+    Residuals* cells,
 ) noexcept nogil:
     cdef Py_ssize_t group, n_cells, j
     cdef int64_t at, k
     cdef int32_t column, i
-    cdef Sums row
-    cdef Sums* cell
-    cdef Folds inverse
+    cdef Residuals row
+    cdef Residuals* cell
+    cdef Folds inverse, product
     cdef Folds* score
     for group in range(n_groups):
         # A value that only one row has can tell nothing of another row.
@@ -76,10 +69,12 @@ cdef wide_void _score(
             if column < 0:
                 continue
             score = scores + 2 * x.readings[column]
-            inverse = over(same(1), plus(same(cell.curvature), penalties))
-            score[0] = plus(score[0], times(inverse, same(total(times(cell.fitted, cell.held)))))
+            inverse = over(same(1), plus(same(cell.curvature), penalties[0]))
+            product = times(cell.fitted, cell.held)
+            score[0] = plus(score[0], times(inverse, same(total(&product))))
             inverse = times(times(inverse, inverse), same(cell.curvature / (FOLDS - 1)))
-            score[1] = plus(score[1], times(inverse, same(total(times(cell.fitted, cell.fitted)))))
+            product = times(cell.fitted, cell.fitted)
+            score[1] = plus(score[1], times(inverse, same(total(&product))))
 
 
 def score(
@@ -108,8 +103,8 @@ def score(
     cdef Partners x = Partners(&indptr[0], &indices[0], &readings[0], readings.shape[0])
     with nogil:
         _score(
-            &starts[0], starts.shape[0] - 1, &rows[0], x, <const Sums*>&by_row[0, 0],
-            folds(penalties)[0], folds(scores), &slots[0], <Sums*>&cells[0, 0],
+            &starts[0], starts.shape[0] - 1, &rows[0], x, <const Residuals*>&by_row[0, 0],
+            folds(penalties), folds(scores), &slots[0], <Residuals*>&cells[0, 0],
         )
 
 

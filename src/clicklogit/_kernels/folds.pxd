@@ -1,54 +1,29 @@
 # A number for each fold of a cross-validation, side by side so that one instruction serves all.
+# No function takes or returns them by value, since a loop's wide and plain copies pass them apart.
 
-cdef enum:
-    FOLDS = 8
+cdef extern from "folds.h" nogil:
+    enum: FOLDS "CL_FOLDS"
+    ctypedef struct Folds "cl_folds":
+        pass
+    Folds same "cl_same"(float value)
+    Folds plus "cl_plus"(Folds a, Folds b)
+    Folds minus "cl_minus"(Folds a, Folds b)
+    Folds times "cl_times"(Folds a, Folds b)
+    Folds over "cl_over"(Folds a, Folds b)
+    Folds lesser "cl_lesser"(Folds a, Folds b)
+    Folds greater "cl_greater"(Folds a, Folds b)
 
-cdef struct Folds:
-    float of[FOLDS]
-
-
-cdef inline Folds same(float value) noexcept nogil:
-    cdef Folds result
-    cdef int k
-    for k in range(FOLDS):
-        result.of[k] = value
-    return result
-
-
-cdef inline Folds plus(Folds a, Folds b) noexcept nogil:
-    cdef int k
-    for k in range(FOLDS):
-        a.of[k] += b.of[k]
-    return a
-
-
-cdef inline Folds minus(Folds a, Folds b) noexcept nogil:
-    cdef int k
-    for k in range(FOLDS):
-        a.of[k] -= b.of[k]
-    return a
+# What scoring a cross needs of a row, or of the rows that have one of its values.
+cdef struct Residuals:
+    Folds fitted
+    Folds held
+    float curvature
+    int column
 
 
-cdef inline Folds times(Folds a, Folds b) noexcept nogil:
-    cdef int k
-    for k in range(FOLDS):
-        a.of[k] *= b.of[k]
-    return a
-
-
-cdef inline Folds over(Folds a, Folds b) noexcept nogil:
-    cdef int k
-    for k in range(FOLDS):
-        a.of[k] /= b.of[k]
-    return a
-
-
-cdef inline float total(Folds a) noexcept nogil:
-    cdef int k
-    cdef float result = 0
-    for k in range(FOLDS):
-        result += a.of[k]
-    return result
+cdef inline float total(const Folds* folds) noexcept nogil:
+    cdef const float* a = <const float*>folds
+    return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]))
 
 
 cdef inline Folds* folds(const float[:, ::1] array) noexcept nogil:

@@ -1,7 +1,7 @@
 """The search: tune the penalties, drop what saves nothing, add crosses, and again."""
 
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from functools import reduce
 
 from tqdm import tqdm
@@ -11,13 +11,17 @@ from .._solvers.settings import Settings
 from .binary import as_binary
 from .crosses import Crosses
 from .folds import Folds
-from .penalties import tune
+from .penalties import tune, tune_together
 from .sample import Choice, Members, Sample
 from .terms import Design, Term
 
 _FIRST_PENALTY = 10
-_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 5, 6, 3, 6
+_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 6, 3, 6
+# A round that saves under this share of the loss is the last.
 _LEAST_GAIN = 2e-4
+# The nats by which tuning or dropping a term flatters the cross-validated loss, as seen on
+# generated logs with 50 to 200 clicks.
+_OPTIMISM = 0.3
 
 
 def choose_terms(
@@ -41,41 +45,41 @@ def choose_terms(
             design = Design(reduce(Codes.crossed, [rows.designs[j].codes for j in members]))
         folds.terms[members] = Term(design, first * factor)
 
-    def steps(count: int, together: bool = False) -> None:
+    def steps(step: Callable[[Folds], None], count: int) -> None:
         for _ in range(count):
-            tune(folds, together)
+            step(folds)
             bar.update()
 
-    def prune() -> dict[Members, float]:
-        savings = folds.savings()
-        folds.drop([m for m, saved in savings.items() if saved <= 0 and m not in required])
-        return savings
+    def choice(savings: Mapping[Members, float]) -> Choice:
+        nat, kept = folds.dispersion(), [m for m in savings if savings[m] > 0 or m in required]
+        return Choice(
+            1 / (rows.unit * nat),
+            {m: _factor(folds.terms[m].penalty / nat, settings.l1_ratio) for m in kept},
+            {m: max(savings[m], 0) / rows.total for m in kept},
+        )
 
     total = _COMMON_STEPS + _FIRST_STEPS + (_ROUNDS + 1) * _ROUND_STEPS
     hidden = None if show else True
     with tqdm(desc="choosing terms", total=total, leave=False, delay=1, disable=hidden) as bar:
-        folds.fit()
-        steps(_COMMON_STEPS, together=True)
+        folds.sweep()
+        steps(tune_together, _COMMON_STEPS)
+        plain = choice(folds.prune(folds.terms.keys()))
+        to_beat = folds.loss() - _OPTIMISM * len(start) * folds.dispersion()
         for term in folds.terms.values():
             term.rate, term.last = 1.0, 0.0
-        steps(_FIRST_STEPS)
-        crosses = Crosses(sample, rows.designs, folds, prune(), settings.threads)
+        steps(tune, _FIRST_STEPS)
+        crosses = Crosses(sample, rows.designs, folds, folds.prune(required), settings.threads)
         for _ in range(_ROUNDS):
             before = folds.loss()
             if not crosses.add():
                 break
-            steps(_ROUND_STEPS)
-            prune()
+            steps(tune, _ROUND_STEPS)
+            folds.prune(required)
             if folds.loss() > before * (1 - _LEAST_GAIN):
                 break
-        steps(_ROUND_STEPS)
-        savings = prune()
-    nat = folds.dispersion()
-    return Choice(
-        1 / (rows.unit * nat),
-        {m: _factor(term.penalty / nat, settings.l1_ratio) for m, term in folds.terms.items()},
-        {m: max(savings[m], 0) / rows.total for m in folds.terms},
-    )
+        steps(tune, _ROUND_STEPS)
+    savings = folds.prune(required)
+    return choice(savings) if folds.loss() < to_beat else plain
 
 
 def _factor(precision: float, l1_ratio: float) -> float:

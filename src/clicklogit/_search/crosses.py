@@ -3,19 +3,27 @@
 import heapq
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
+from .._core.arrays import aligned
 from .._core.codes import one_hot
-from .._core.threads import run_all
+from .._core.threads import run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
 from .folds import Folds
 from .sample import MAX_MEMBERS, Members, Sample, Singles
 from .terms import N_FOLDS, Design, Term
 
 _PENALTIES = np.geomspace(0.5, 1000, N_FOLDS, dtype=np.float32)
-_TAKEN, _PARENTS = 8, 6
-_THR = 2
+# In one round: the crosses judged and added, and the parents scanned for the first time and again.
+_JUDGED, _ADDED, _NEW_PARENTS, _OLD_PARENTS = 32, 8, 32, 6
+# The share of false finds allowed, before any cross has been found and after.
+_FALSE_SHARES = 0.01, 0.05
+# A cross with under this share of the best one's gain waits until the model has settled.
+_LEAST_SHARE = 0.02
+_LONGEST_LIST = 32
 
 
 class Partners:
@@ -28,18 +36,28 @@ class Partners:
         self._readings = np.arange(len(designs), dtype=np.int32).repeat(sizes)
 
     def gains(
-        self, parent: Design, count: int, by_row: Singles, unit: float
+        self, parent: Design, count: int, residuals: Singles, nat: float
     ) -> tuple[Singles, Singles]:
         """The gain in nats of a cross with each of the first `count`, and its best penalty."""
+        stop_if_cancelled()
         width = self._ends[count]
         scores = np.zeros((2 * count, N_FOLDS), np.float32)
-        slots, cells = np.zeros(width, np.int32), np.empty((width, kernel.SUMS_SIZE), np.float32)
-        penalties, readings = _PENALTIES * np.float32(unit), self._readings[:width]
+        slots, cells = np.zeros(width, np.int32), np.empty((width, residuals.shape[1]), np.float32)
+        penalties, readings = _PENALTIES * np.float32(nat), self._readings[:width]
         kernel.score(
-            *parent.groups, self._matrix, readings, by_row, penalties[None], scores, slots, cells
+            *parent.groups, self._matrix, readings, residuals, penalties[None], scores, slots, cells
         )
-        gains = (scores[0::2] - scores[1::2] / 2) / unit
+        gains = (scores[0::2] - scores[1::2] / 2) / nat
         return gains.max(axis=1), penalties[gains.argmax(axis=1)]
+
+
+class Candidate(NamedTuple):
+    """The best sorts first."""
+
+    loss: float
+    members: Members
+    parent: Members
+    reading: Members
 
 
 class Crosses:
@@ -55,15 +73,63 @@ class Crosses:
     ) -> None:
         self._sample, self._folds, self._threads = sample, folds, threads
         self._designs: dict[Members, Design] = {
-            (j,): design for j, design in enumerate(designs) if design.values is None
+            (j,): design for j, design in enumerate(designs) if _may_be_crossed(design)
         }
+        # A reading is scanned with those before it, so the useful ones meet all the others.
         self._order = sorted(self._designs, key=lambda members: savings.get(members, 0))
-        self._promise = dict.fromkeys(self._order[1:], math.inf)
-        if self._promise:
+        self._unscanned = self._order[1:]
+        self._best_gains: dict[Members, float] = {}
+        if self._unscanned:
             self._partners = Partners([self._designs[members] for members in self._order])
-        self._by_row = np.zeros((folds.n_rows, kernel.SUMS_SIZE), np.float32)
+        self._residuals = aligned((folds.n_rows, kernel.RESIDUALS_SIZE), np.float32, zero=True)
         self._taken = set(folds.terms)
-        self._n_tried = 0
+        self._found_any = False
+
+    def add(self) -> int:
+        """Add the best few crosses, each judged after the ones before it. Return how many."""
+        folds, nat = self._folds, self._folds.dispersion()
+        folds.residuals(self._residuals)
+        found = self._scan(nat)
+        least = self._least_gain(found, nat)
+        queue, added = found[:_JUDGED], 0
+        while queue and added < _ADDED and -queue[0].loss >= least:
+            best = heapq.heappop(queue)
+            parent, reading = self._designs[best.parent], self._designs[best.reading]
+            (gain,), (penalty,) = Partners([reading]).gains(parent, 1, self._residuals, nat)
+            if gain < least or (queue and gain < -0.8 * queue[0].loss):
+                heapq.heappush(queue, best._replace(loss=-gain))
+                continue
+            design = Design(parent.codes.crossed(reading.codes))
+            term = folds.terms[best.members] = Term(design, float(penalty))
+            folds.fit(term)
+            folds.fit(term)
+            folds.residuals(self._residuals)
+            self._taken.add(best.members)
+            if len(best.members) < MAX_MEMBERS and _may_be_crossed(design):
+                self._designs[best.members] = design
+                self._unscanned.append(best.members)
+            added, self._found_any = added + 1, True
+        return added
+
+    def _scan(self, nat: float) -> list[Candidate]:
+        """The crosses of the newest parents, and of those that last had the best ones, in order."""
+        parents = heapq.nlargest(_OLD_PARENTS, self._best_gains, self._best_gains.__getitem__)
+        parents += self._unscanned[-_NEW_PARENTS:]
+        del self._unscanned[-_NEW_PARENTS:]
+
+        def scan(parent: Members) -> Singles:
+            count = self._order.index(parent) if len(parent) == 1 else len(self._order)
+            return self._partners.gains(self._designs[parent], count, self._residuals, nat)[0]
+
+        found = {}
+        for parent, gains in zip(parents, run_all(scan, parents, self._threads), strict=True):
+            self._best_gains[parent] = 0
+            for reading, gain in zip(self._order, gains.tolist(), strict=False):
+                members = tuple(sorted(parent + reading))
+                if members not in self._taken and self._may_cross(parent, reading[0]):
+                    found[members] = Candidate(-gain, members, parent, reading)
+                    self._best_gains[parent] = max(self._best_gains[parent], gain)
+        return sorted(found.values())
 
     def _may_cross(self, parent: Members, reading: int) -> bool:
         columns, clock = self._sample.columns, self._sample.clock
@@ -72,45 +138,23 @@ class Crosses:
             for j in parent
         )
 
-    def add(self) -> int:
-        """Add the best few crosses, each judged after the ones before it. Return how many."""
-        folds, unit = self._folds, self._folds.dispersion()
-        folds.residuals(self._by_row)
-        ranked = sorted(self._promise, key=self._promise.__getitem__, reverse=True)
-        parents = ranked[: sum(p == math.inf for p in self._promise.values()) + _PARENTS]
+    def _least_gain(self, found: list[Candidate], nat: float) -> float:
+        """The bar of Benjamini and Hochberg (1995), which is lower where many crosses are real.
 
-        def scan(parent: Members) -> Singles:
-            count = self._order.index(parent) if len(parent) == 1 else len(self._order)
-            return self._partners.gains(self._designs[parent], count, self._by_row, unit)[0]
+        By chance alone a gain is about `z^2 - 1` for a standard normal `z`, times the share of the
+        residuals' variance that the fit has left.
+        """
+        fitted, curvature = self._residuals[:, :N_FOLDS], self._residuals[:, 2 * N_FOLDS]
+        variance = np.einsum("ik,ik->i", fitted, fitted).sum() / N_FOLDS
+        left = min((variance + 1e-9) / (curvature.sum() * nat + 1e-9), 1)
+        gains = np.array([max(-candidate.loss, 0) for candidate in found])
+        by_chance = len(gains) * ndtr(-np.sqrt(gains / left + 1))
+        real = gains[by_chance <= _FALSE_SHARES[self._found_any] * np.arange(1, len(gains) + 1)]
+        return max(0.999 * real[-1], _LEAST_SHARE * real[0]) if len(real) else math.inf
 
-        found = {}
-        for parent, gains in zip(parents, run_all(scan, parents, self._threads), strict=True):
-            self._promise[parent] = 0
-            for reading, gain in zip(self._order, gains.tolist(), strict=False):
-                members = tuple(sorted(parent + reading))
-                if members not in self._taken and self._may_cross(parent, reading[0]):
-                    found[members] = (-gain, members, parent, reading)
-                    self._promise[parent] = max(self._promise[parent], gain)
-        self._n_tried = max(self._n_tried, len(found))
-        queue = sorted(found.values())[: 4 * _TAKEN]
-        if not queue:
-            return 0
-        least = max(_THR * math.log(2 * self._n_tried), -0.02 * queue[0][0])
-        added = 0
-        while queue and added < _TAKEN and -queue[0][0] > least:
-            _, members, parent, reading = heapq.heappop(queue)
-            first, second = self._designs[parent], self._designs[reading]
-            (gain,), (penalty,) = Partners([second]).gains(first, 1, self._by_row, unit)
-            if (queue and gain < -queue[0][0] * 0.8) or gain <= least:
-                heapq.heappush(queue, (-gain, members, parent, reading))
-                continue
-            design = self._designs[members] = Design(first.codes.crossed(second.codes))
-            term = folds.terms[members] = Term(design, float(penalty))
-            folds.fit([term])
-            folds.fit_adjoint([term])
-            folds.residuals(self._by_row)
-            self._taken.add(members)
-            if len(members) < MAX_MEMBERS:
-                self._promise[members] = math.inf
-            added += 1
-        return added
+
+def _may_be_crossed(design: Design) -> bool:
+    """Long lists are not, since a cross multiplies their lengths."""
+    indptr = design.codes.indptr
+    longest = 1 if indptr is None else np.diff(indptr).max(initial=0)
+    return design.values is None and longest <= _LONGEST_LIST and len(design.codes.codes) > 0

@@ -1,17 +1,19 @@
 """One model for each fold of the rows, all fitted together a term at a time."""
 
-from itertools import pairwise
+from collections.abc import Set
 
 import numpy as np
 
+from .._core.arrays import aligned
 from .._core.threads import stop_if_cancelled
+from .._kernels import backfit
 from .binary import Binary
 from .sample import Members, Singles
-from .terms import N_FOLDS, Design, Term, by_fold
+from .terms import N_FOLDS, Design, Term, pairs_by_fold
 
 _NO_PENALTY, _INFINITE_PENALTY = 1e-6, 1e20
-# Newton's step overshoots where a rare class turns up, so no row asks for a longer move than this.
-_REACH = 3
+# With this, a step is close to the logarithm of clicks over expected clicks, up to a ratio of 10.
+_DAMPING = 1 / 3
 
 
 class Folds:
@@ -22,60 +24,45 @@ class Folds:
         self.terms: dict[Members, Term] = {}
         self._levels = fit_intercept
         ones = Design(rows.intercepts, np.ones(n_rows, np.float32))
-        self._intercept = Term(ones, _NO_PENALTY if fit_intercept else _INFINITE_PENALTY)
+        self._intercepts = [Term(ones, _NO_PENALTY)] if fit_intercept else []
+        self._folds = np.arange(n_rows) * N_FOLDS // n_rows
         self._targets = rows.targets.astype(np.float32)
         self._weights = rows.weights.astype(np.float32)
-        cuts = np.arange(N_FOLDS + 1) * n_rows // N_FOLDS
-        self._held = [(slice(*span), fold) for fold, span in enumerate(pairwise(cuts))]
-        self._scores, self._adjoint, self._move = (by_fold(n_rows) for _ in range(3))
-        self._residual, self._held_residual, self._curvature = (by_fold(n_rows) for _ in range(3))
-        self._wide_targets = self._targets.repeat(N_FOLDS).reshape(-1, N_FOLDS)
-        self._fit_weights = self._weights.repeat(N_FOLDS).reshape(-1, N_FOLDS)
-        for held in self._held:
-            self._fit_weights[held] = 0
-        self._scores += rows.offsets[:, None]
+        labels = np.stack([self._targets, self._weights, self._folds], axis=1, dtype=np.float32)
+        held = np.eye(N_FOLDS, dtype=np.float32)
+        parts = np.hstack([1 - held, held])
+        scores = rows.offsets
         if fit_intercept:
             rate = np.average(rows.targets, weights=rows.weights).clip(1e-9, 1 - 1e-9)
-            self._scores += np.log(rate / (1 - rate)) - np.average(rows.offsets, None, rows.weights)
-        self._linearise()
+            scores = scores + np.log(rate / (1 - rate)) - np.average(scores, weights=rows.weights)
+        self._state = pairs_by_fold(n_rows)
+        self._state[:, :N_FOLDS] = np.exp(scores.clip(-30, 30))[:, None]
+        self._rows = self._state, labels, parts
+        self._held = np.arange(n_rows) * (2 * N_FOLDS) + self._folds
+        self._work = aligned((0, N_FOLDS), np.float32)
 
-    def _held_out(self, array: Singles) -> Singles:
-        return np.concatenate([array[held] for held in self._held])
+    def _step(self, term: Term, penalty: float, damping: float) -> None:
+        stop_if_cancelled()
+        design, rule = term.design, (term.weights, penalty, damping, term.slope)
+        term.slope[:] = 0
+        if design.values is None and design.codes.indptr is None:
+            if len(self._work) < 4 * design.codes.size:
+                self._work = aligned((4 * design.codes.size, N_FOLDS), np.float32)
+            backfit.step_codes(self._rows, design.entries, *rule, self._levels, self._work)
+        else:
+            backfit.step_columns(self._rows, *design.groups, design.grouped_values, *rule)
 
-    def _linearise(self) -> None:
-        p = np.negative(self._scores, out=self._move)
-        np.exp(np.minimum(p, 50, out=p), out=p)
-        np.reciprocal(np.add(p, 1, out=p), out=p)
-        np.subtract(self._wide_targets, p, out=self._residual)
-        for held in self._held:
-            self._held_residual[held] = self._residual[held] * self._weights[held[0]]
-        self._residual *= self._fit_weights
-        np.subtract(1, p, out=self._curvature)
-        self._curvature *= p
-        self._curvature *= self._fit_weights
-        self._move[:] = 0
+    def fit(self, term: Term) -> None:
+        """One step in a term, with the others frozen."""
+        self._step(term, term.penalty, _DAMPING)
 
-    def _ordered(self) -> list[Term]:
-        return [self._intercept, *sorted(self.terms.values(), key=lambda t: t.design.codes.size)]
+    def sweep(self) -> None:
+        """One step in each term, from the coarsest."""
+        for term in self._intercepts + sorted(self.terms.values(), key=lambda t: len(t.weights)):
+            self.fit(term)
 
-    def fit(self, terms: list[Term] | None = None) -> None:
-        """One sweep towards each fold's optimum, in `terms` or in all."""
-        damped = np.abs(self._residual)
-        damped *= 1 / _REACH
-        np.maximum(damped, self._curvature, out=damped)
-        quadratic = self._residual, damped, self._move
-        for term in terms or self._ordered():
-            stop_if_cancelled()
-            term.design.step(quadratic, term.weights, term.penalty, self._levels)
-        self._scores += self._move
-        self._linearise()
-
-    def fit_adjoint(self, terms: list[Term] | None = None) -> None:
-        """One sweep towards each fold's adjoint."""
-        quadratic = self._held_residual, self._curvature, self._adjoint
-        for term in terms or self._ordered():
-            stop_if_cancelled()
-            term.design.step(quadratic, term.adjoint, term.penalty, self._levels)
+    def _held_scores(self) -> Singles:
+        return np.log(self._state.take(self._held))
 
     def _loss(self, scores: Singles) -> float:
         each = np.log1p(np.exp(-np.abs(scores))) + scores * ((scores > 0) - self._targets)
@@ -83,38 +70,38 @@ class Folds:
 
     def loss(self) -> float:
         """The summed loss of the rows, each under the model that holds it out."""
-        return self._loss(self._held_out(self._scores))
+        return self._loss(self._held_scores())
+
+    def _residual_and_curvature(self) -> tuple[Singles, Singles]:
+        odds = self._state.take(self._held)
+        rest = 1 / (1 + odds)
+        p = odds * rest
+        return self._weights * (self._targets - p), self._weights * p * rest
 
     def dispersion(self) -> float:
         """The residuals' variance over their curvature: how much of the loss is worth one nat."""
-        squares = np.square(self._held_out(self._held_residual)).sum(dtype=np.float64)
-        curvature = self._curvature.sum() / (N_FOLDS - 1)
-        return float((squares + 1e-9) / (curvature + 1e-9))
+        residual, curvature = self._residual_and_curvature()
+        return float((np.square(residual).sum() + 1e-9) / (curvature.sum() + 1e-9))
 
-    def savings(self) -> dict[Members, float]:
-        """How far the loss would rise without each term, with the other terms as they are."""
-        scores, savings = self._held_out(self._scores), {}
-        loss = self._loss(scores)
-        quadratic = self._residual, self._curvature, self._move
-        for members, term in self.terms.items():
-            term.design.step(quadratic, term.weights.copy(), _INFINITE_PENALTY, self._levels)
-            savings[members] = self._loss(scores + self._held_out(self._move)) - loss
-            self._move[:] = 0
+    def prune(self, required: Set[Members]) -> dict[Members, float]:
+        """Drop terms that save nothing, one by one, and return what each of the others saves.
+
+        That is how far the loss would rise without the term, with the other terms as they are.
+        """
+        scores, savings = self._held_scores(), {}
+        loss, curvature = self._loss(scores), self._residual_and_curvature()[1]
+        shares = curvature * (self._levels / (curvature.sum() + 1e-9))
+        for members in sorted(self.terms, key=lambda m: -len(self.terms[m].weights)):
+            term = self.terms[members]
+            own = term.design.scores(term.weights, self._folds)
+            saved = self._loss(scores - own + (own * shares).sum()) - loss
+            if saved > 0 or members in required:
+                savings[members] = saved
+                continue
+            self._step(self.terms.pop(members), _INFINITE_PENALTY, 0)
+            scores = self._held_scores()
+            loss = self._loss(scores)
         return savings
 
-    def drop(self, dropped: list[Members]) -> None:
-        terms = [self.terms.pop(members) for members in dropped]
-        for term in terms:
-            term.penalty = _INFINITE_PENALTY
-        if terms:
-            self.fit(terms)
-            self.fit_adjoint(terms)
-
     def residuals(self, out: Singles) -> None:
-        """Write each row as the kernel that scores crosses reads it.
-
-        The adjoint takes from the held-out residuals what the other terms would give back.
-        """
-        out[:, :N_FOLDS] = self._residual
-        out[:, N_FOLDS : 2 * N_FOLDS] = self._held_residual - self._curvature * self._adjoint
-        out[:, 2 * N_FOLDS] = np.einsum("ik->i", self._curvature) / N_FOLDS
+        backfit.residuals(self._rows, out)

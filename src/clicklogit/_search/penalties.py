@@ -1,38 +1,64 @@
-"""Moving each term's penalty down the gradient of the cross-validated loss."""
+"""Newton steps in the log penalties, down the cross-validated loss and a prior."""
 
 import numpy as np
 
+from .._core.arrays import Floats
 from .folds import Folds
-from .terms import N_FOLDS
+from .terms import N_FOLDS, Term
 
-# The prior's standard deviation for a term's log penalty, around the common one.
-_SPREAD = 1.5
+# The standard deviation of a term's log penalty around the common one.
+_SPREAD = 1.2
+# That of the log penalty which a term's own weights suggest, however many they are.
+_OWN_SPREAD = 0.5
+# The nats that a common penalty must save for each factor of e by which it is weaker.
+_PRICE = 2
+# Weights take a few sweeps to grow into a weaker penalty, and until then ask for a weaker one yet.
+_LONGEST_STEPS = -0.5, 1.0
 
 
-def tune(folds: Folds, together: bool = False) -> None:
-    """One sweep of the weights and adjoints, and one step in each log penalty or their common one.
+def tune_together(folds: Folds) -> None:
+    """One sweep of the weights, and one step in a factor that all the penalties share."""
+    terms, slopes = _slopes(folds)
+    gradient, curvature = _derivatives(slopes.sum(axis=0, keepdims=True))
+    step = (_PRICE - gradient[0]) / (curvature[0] + 1 / _SPREAD**2)
+    for term in terms:
+        _move(term, step)
+        term.home = term.penalty
 
-    The gradient by a log penalty is `penalty * weights . adjoint` (Pedregosa, 2016).
-    """
-    folds.fit()
-    folds.fit_adjoint()
-    terms, unit = list(folds.terms.values()), folds.dispersion()
-    by_fold, noise = np.zeros((len(terms), N_FOLDS)), np.zeros(len(terms))
-    for j, term in enumerate(terms):
-        parts = term.weights * term.adjoint * np.float32(term.penalty / unit)
-        by_fold[j] = np.einsum("jk->k", parts)
-        noise[j] = np.square(np.einsum("jk->j", parts), dtype=np.float64).sum()
-    if together:
-        by_fold[:], noise[:] = by_fold.sum(axis=0), noise.sum()
-    gradient = by_fold.sum(axis=1)
-    noise = np.maximum(noise, by_fold.var(axis=1, ddof=1) * N_FOLDS)
-    if terms and not together:
-        away = np.log([term.penalty / term.home for term in terms])
-        gradient += (away - np.median(away)) / _SPREAD**2
-    moves = -np.tanh(gradient / np.sqrt(noise + 1 / _SPREAD**2) / 2)
-    for term, move in zip(terms, moves, strict=True):
-        term.rate = term.rate / 2 if move * term.last < 0 else min(term.rate * 1.2, 2)
-        term.last = move
-        term.penalty *= float(np.exp(move * term.rate))
-        if together:
-            term.home = term.penalty
+
+def tune(folds: Folds) -> None:
+    """One sweep of the weights, and one step in each term's penalty."""
+    terms, slopes = _slopes(folds)
+    gradient, curvature = _derivatives(slopes)
+    away = np.log([term.penalty / term.home for term in terms])
+    # The loss hardly feels the penalty of weights that many rows settle, but their size tells it
+    # (MacKay, 1992). Terms that overlap mislead that estimate, so it is only a prior.
+    size, freedom = slopes[:, 2:].mean(axis=2).T + 1e-9
+    misfit = np.log(size / freedom).clip(-3, 3)
+    trust = 1 / (2 / freedom + _OWN_SPREAD**2)
+    gradient += away / _SPREAD**2 + misfit * trust
+    curvature += 1 / _SPREAD**2 + trust
+    for term, step in zip(terms, -gradient / curvature, strict=True):
+        _move(term, step)
+
+
+def _slopes(folds: Folds) -> tuple[list[Term], Floats]:
+    """After a sweep, each term's `Slope` as the kernel defines it, with losses in nats."""
+    folds.sweep()
+    terms = list(folds.terms.values())
+    slopes = np.array([term.slope for term in terms], np.float64).reshape(-1, 4, N_FOLDS)
+    slopes[:, :3] /= folds.dispersion()
+    return terms, slopes
+
+
+def _derivatives(slopes: Floats) -> tuple[Floats, Floats]:
+    """Where the folds disagree by more than chance, as under drift, the gradient counts less."""
+    disagreement = slopes[:, 0].var(axis=1, ddof=1) * N_FOLDS
+    return slopes[:, 0].sum(axis=1), np.maximum(slopes[:, 1].mean(axis=1), disagreement)
+
+
+def _move(term: Term, step: float) -> None:
+    """Go faster while the steps agree, and slower when they turn."""
+    term.rate = term.rate / 2 if step * term.last < 0 else min(term.rate * 1.2, 2)
+    term.last = step
+    term.penalty *= float(np.exp(np.clip(np.arcsinh(step) * term.rate, *_LONGEST_STEPS)))

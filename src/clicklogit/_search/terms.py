@@ -1,4 +1,4 @@
-"""A term's weights in every fold's model, and the step that fits them."""
+"""A term's columns, and its weights in every fold's model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,11 @@ from .._kernels import backfit, crosses
 from .sample import Singles
 
 N_FOLDS = backfit.N_FOLDS
-# Each row's residual and curvature, and how far its score has moved since, in every fold.
-Quadratic = tuple[Singles, Singles, Singles]
 
 
-def by_fold(n_rows: int) -> Singles:
-    return aligned((n_rows, N_FOLDS), np.float32, zero=True)
+def pairs_by_fold(count: int) -> Singles:
+    """Zeros: a row has a number for each fold's model, and then one for each fold's adjoint."""
+    return aligned((count, 2 * N_FOLDS), np.float32, zero=True)
 
 
 @dataclass(frozen=True)
@@ -31,36 +30,41 @@ class Design:
     def entries(self) -> NDArray[np.int32]:
         return plain(self.codes.codes, np.int32)
 
+    @property
+    def _owners(self) -> NDArray[np.int32]:
+        """Each entry's row."""
+        rows, indptr = np.arange(self.codes.n_rows, dtype=np.int32), self.codes.indptr
+        return rows if indptr is None else rows.repeat(np.diff(indptr))
+
     @cached_property
     def groups(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Where each code's rows start, and those rows."""
-        codes = self.codes
-        owners = np.arange(codes.n_rows, dtype=np.int32)
-        if codes.indptr is not None:
-            owners = owners.repeat(np.diff(codes.indptr))
-        starts = np.append(0, np.bincount(self.entries, minlength=codes.size).cumsum())
-        rows = np.empty_like(owners)
-        crosses.group(self.entries, owners, starts[:-1].copy(), rows)
+        starts = np.append(0, np.bincount(self.entries, minlength=self.codes.size).cumsum())
+        rows = np.empty_like(self.entries)
+        crosses.group(self.entries, self._owners, starts[:-1].copy(), rows)
         return starts, rows
 
     @cached_property
-    def _grouped_values(self) -> Singles:
+    def grouped_values(self) -> Singles:
         rows = self.groups[1]
         return np.ones(len(rows), np.float32) if self.values is None else self.values[rows]
 
-    def step(self, quadratic: Quadratic, weights: Singles, penalty: float, levels: bool) -> None:
-        """Fit `weights` with every other term frozen, but for the intercept if it `levels`."""
-        if self.values is None and self.codes.indptr is None:
-            work = np.empty((2 * len(weights), N_FOLDS), np.float32)
-            backfit.step_codes(quadratic, self.entries, weights, penalty, levels, work)
-        else:
-            backfit.step_columns(quadratic, *self.groups, self._grouped_values, weights, penalty)
+    def scores(self, weights: Singles, folds: NDArray[np.intp]) -> Singles:
+        """Each row's score in one of the `folds`."""
+        places = self.entries * np.intp(weights.shape[1])
+        if self.codes.indptr is not None:
+            owners = self._owners
+            each = weights.take(places + folds[owners])
+            return np.bincount(owners, each, len(folds)).astype(np.float32)
+        scores = weights.take(places + folds)
+        return scores if self.values is None else scores * self.values
 
 
 class Term:
-    """`adjoint` is the term's part of `H^-1 g`, with `g` the descent of the held-out loss."""
+    """`home` is the penalty that the term would have if all shared one."""
 
     def __init__(self, design: Design, penalty: float) -> None:
         self.design, self.penalty, self.home = design, penalty, penalty
-        self.weights, self.adjoint = by_fold(design.codes.size), by_fold(design.codes.size)
+        self.weights = pairs_by_fold(design.codes.size)
+        self.slope = np.zeros((4, N_FOLDS), np.float32)
         self.rate, self.last = 1.0, 0.0
