@@ -20,7 +20,8 @@ METHOD = """\
 Everyone gets the raw training table, the label's name and one thread. A time is the CPU time from
 the table in memory to the final model. LightGBM tries 15, 63 and 255 leaves at a rate of 0.05, each
 stopped after 50 trees without gain on the last fifth of the rows, and refits the best on all of
-them. CatBoost runs with its defaults. Both take text columns as categories."""
+them. CatBoost runs with its defaults. Both take text columns as categories, and are told that
+the numbers of amazon and criteo_attribution are ids."""
 
 TARGETS = {
     "flights": 0.412,
@@ -29,6 +30,7 @@ TARGETS = {
     "criteo_attribution": 0.6191,
     "amazon": 0.143,
 }
+_ALL_IDS = ("amazon", "criteo_attribution")
 _LARGE = 100_000
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
@@ -96,16 +98,19 @@ def jobs(options: Options) -> dict[str, Callable[[], Figures]]:
     if options.data is None:
         return {}
     return {
-        f"quality/{name}/{who}": partial(_run, options.data / "tables", name, fit)
+        f"quality/{name}/{who}": partial(_run, options.data / "tables", name, who)
         for name in TARGETS
-        for who, fit in (_OURS if options.ours_only else _CONTENDERS).items()
+        for who in (_OURS if options.ours_only else _CONTENDERS)
     }
 
 
-def _run(folder: Path, name: str, fit: Callable[[pd.DataFrame], Predict]) -> Figures:
+def _run(folder: Path, name: str, who: str) -> Figures:
     train, test = (pd.read_parquet(folder / f"{name}_{part}.parquet") for part in ("train", "test"))
+    if name in _ALL_IDS and who not in _OURS:
+        text = dict.fromkeys(train.columns.drop("y"), str)
+        train, test = train.astype(text), test.astype(text)
     start = time.process_time()
-    predict = fit(train)
+    predict = _CONTENDERS[who](train)
     seconds = time.process_time() - start
     return Figures(len(train), log_loss(test.pop("y"), predict(test)), seconds)
 

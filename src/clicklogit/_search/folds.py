@@ -50,7 +50,8 @@ class Folds:
                 self._work = aligned((4 * design.codes.size, N_FOLDS), np.float32)
             backfit.step_codes(self._rows, design.entries, *rule, self._levels, self._work)
         else:
-            backfit.step_columns(self._rows, *design.groups, design.grouped_values, *rule)
+            starts, places = design.groups
+            backfit.step_columns(self._rows, starts, places, design.grouped_values, *rule)
 
     def fit(self, term: Term) -> None:
         """One step in a term, with the others frozen."""
@@ -74,7 +75,7 @@ class Folds:
 
     def _residual_and_curvature(self) -> tuple[Singles, Singles]:
         odds = self._state.take(self._held)
-        rest = 1 / (1 + odds)
+        rest = np.reciprocal(odds + np.float32(1))
         p = odds * rest
         return self._weights * (self._targets - p), self._weights * p * rest
 
