@@ -1,7 +1,7 @@
 """From a raw log to a model.
 
-`clicklogit train` with no tuning flag, as a whole process, chooses its terms and refits. The other side
-is pandas, bucketed counts, `OneHotEncoder` and one default scikit-learn fit, with its imports
+`clicklogit train` with no tuning flag, as a whole process, chooses its terms and refits. The other
+side is pandas, bucketed counts, `OneHotEncoder` and one default scikit-learn fit, with its imports
 outside the clock. The test rows are generated with another seed.
 """
 
