@@ -5,6 +5,7 @@ import doctest
 import importlib
 import io
 import math
+import re
 import runpy
 import sys
 from dataclasses import replace
@@ -255,3 +256,31 @@ def test_the_daily_job_serves_a_good_model_and_keeps_it_after_a_bad_day(monkeypa
 def test_the_docstrings_example():
     result = doctest.testmod(importlib.import_module("clicklogit._export.export"))
     assert result.attempted and not result.failed
+
+
+def test_a_query_past_the_limits_of_databases_is_refused(monkeypatch):
+    monkeypatch.setattr("clicklogit._export.sql._MOST_JOINS", 2)
+    rows = {f"c{k}": ["a", "b"] for k in range(3)}
+    model = clicklogit.train(rows | {"y": [0, 1]}, label="y", C=1)
+    with pytest.raises(ValueError, match="3 joins"):
+        clicklogit.export(model, "model.sql", data=rows)
+
+
+def test_the_manual_runs_and_its_scorers_agree():
+    for name in ("duckdb", "onnx", "onnxruntime"):
+        pytest.importorskip(name)
+    rng = np.random.default_rng(0)
+    for name in ("day_1.csv", "day_2.csv", "today.csv"):
+        site, price = rng.integers(5, size=200), rng.random(200).round(2)
+        rows = {"id": range(200), "site": [f"s{k}" for k in site], "price": price}
+        pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(200) < site * price / 4}), name)
+    page, names = (EXAMPLES.parent / "docs" / "shipping.md").read_text("utf-8"), {}
+    for line in re.findall(r"^clicklogit (.*)", page, re.MULTILINE):
+        assert main(line.split()) == 0
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code, names)
+    expected = pyarrow.csv.read_csv("probabilities.csv")["probability"].to_pylist()
+    assert names["served"] == pytest.approx(expected)
+    assert [x[-1] for x in sorted(names["scored"], key=lambda x: int(x[0]))] == pytest.approx(
+        expected
+    )
