@@ -17,7 +17,8 @@ def test_every_compiled_module_comes_with_its_stub():
 
 def test_the_wheel_holds_no_bytecode_and_no_kernel_sources():
     # pip records the bytecode that it compiles too, but with no hash.
-    shipped = [file for file in metadata.files("clicklogit") if file.hash]
+    installed = metadata.distributions(name="clicklogit")
+    shipped = [file for each in installed for file in each.files or () if file.hash]
     if not any(file.locate() == resources.files("clicklogit") / "py.typed" for file in shipped):
         pytest.skip("the package was not installed from a wheel")
     assert not {file.suffix for file in shipped} & {".pyc", ".pyx", ".pxd", ".h"}

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask._task_spec import convert_legacy_graph
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
@@ -143,10 +144,10 @@ def test_no_part_of_a_block_can_outlive_the_others():
 
     def without_memory(graph, key):
         needed = dask.core.get_dependencies(graph, key)
-        return dask.core.get({key: graph[key]}, key, {k: without_memory(graph, k) for k in needed})
+        return graph[key]({k: without_memory(graph, k) for k in needed})
 
     blocks = by_block(agree, None, log[["site", "click"]], y=~~log.click)
-    assert [without_memory(dict(block.dask), block.key) for block in blocks] == [True, True]
+    assert [without_memory(convert_legacy_graph(block.dask), block.key) for block in blocks] == [True, True]
 
 
 @pytest.mark.parametrize("kind", ["Int64", "int64[pyarrow]", "boolean", "category", "string"])
@@ -164,7 +165,8 @@ def test_a_frames_types_are_read_as_on_one_machine(client, kind):
 
 
 def in_process(workers):
-    return LocalCluster(workers, processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(n_workers=workers, processes=False, **loopback)
 
 
 def test_a_cluster_without_workers_is_waited_for_and_then_named(monkeypatch):

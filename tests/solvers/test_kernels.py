@@ -134,7 +134,8 @@ def test_ftrl_matches_the_reference(shape, l1, l2):
 def test_ftrl_fit_is_one_shuffled_pass():
     problem, _, _ = awkward(2, "ones", 0.5, 0.5)
     problem.fit_intercept = False
-    model = estimator(0.5, 0.5, None, solver="ftrl", fit_intercept=False).fit(problem.X, problem.y)
+    model = estimator(0.5, 0.5, None, solver="ftrl", fit_intercept=False, learning_rate=0.1)
+    model.fit(problem.X, problem.y)
     expected, loss = reference.ftrl(problem, shuffled(N_ROWS, epoch_seed(0, 0)))
     assert_allclose(point_of(model), expected, atol=1e-11)
     assert model.progressive_loss_ == pytest.approx(loss, rel=1e-11)

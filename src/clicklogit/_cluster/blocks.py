@@ -75,7 +75,8 @@ def by_block(function: Callable[..., Any], shared: Any, X: Any, **beside: Any) -
     graphs = {id(each.dask): each for column in [[shared], *columns] for each in column}
     graph = HighLevelGraph.merge(*(each.dask for each in graphs.values()))
     tasks = dict(graph)
-    needs = {key: get_dependencies(tasks, key) for key in tasks}
+    # A persisted block is a future under its own key.
+    needs = {key: get_dependencies(tasks, key) - {key} for key in tasks}
     outputs = [[each.key for each in row] for row in zip(*columns, strict=True)]
     name, layer = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}", {}
     for number, (keys, own) in enumerate(zip(outputs, _branches(needs, outputs), strict=True)):

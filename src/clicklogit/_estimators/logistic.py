@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arrays import Floats
-from .._core.threads import serial_blas
+from .._core.threads import Pool, serial_blas
 from .._solvers.loop import History
 from .._solvers.settings import Settings, checked_factors
-from .._solvers.stream import Stream
+from .._solvers.stream import Stream, refuse_overflow
 from .._solvers.train import Fit, fit
 from .base import LinearClassifier, unchanged_on_error
 from .inputs import UNSET, classes_in, matrix_of, penalty_options, rows_of, settings_of
@@ -47,7 +47,8 @@ class LogisticRegression(LinearClassifier):
     batch_size : int, default=1
         The rows in a step of "sgd".
     learning_rate : float, optional
-        The step of "sgd", or alpha of "ftrl". The other solvers find their own.
+        The step of "sgd", or alpha of "ftrl". Without it, columns are scaled to about 1, and one
+        pass chooses the rate on its first rows. The other solvers find their own.
     negative_sample_rate : float, default=1.0
         The share of the negatives that the training rows kept. Predictions are for all traffic.
     penalty_factor : array of shape (n_features,), optional
@@ -186,8 +187,9 @@ class LogisticRegression(LinearClassifier):
     ) -> Self:
         """Learn from more rows, in their order, with "ftrl" if that is the solver, or else "sgd".
 
-        Any split of the rows into calls gives the same model. After `fit` it carries on from that
-        model. The other parameters are those of `fit`.
+        Any split of the rows into calls gives the same model. It carries on from `coef_` and
+        `intercept_`, also if `fit` or the caller set them. An interrupted call leaves the model of
+        the rows up to some point. The other parameters are those of `fit`.
 
         Parameters
         ----------
@@ -210,20 +212,39 @@ class LogisticRegression(LinearClassifier):
                 matrix, y, self.class_weight, sample_weight, impressions, offset, known
             )
             factors = checked_factors(self.penalty_factor, matrix.width)
-            stream = getattr(self, "_stream", None)
-            if stream is not None:
-                stream.retune(settings, factors)
-            else:
-                stream = Stream(matrix.width, len(known), settings, factors)
-                if fitted:
-                    stream.adopt(self._model(), self._evidence)
-            stream.update(rows)
-        for stale in ("coef_", "intercept_", "_streamed", "_dual"):
+            refuse_overflow(rows)
+            stream = self._current_stream(matrix.width, len(known), settings, factors)
+        for stale in ("coef_", "intercept_", "_streamed", "_dual", "_evidence"):
             self.__dict__.pop(stale, None)
-        self._stream, self.classes_, self.progressive_loss_ = stream, known, stream.progressive_loss
+        self._stream, self.classes_ = stream, known
         self.n_iter_, self.history_ = np.ones(1, np.int32), []
         self.converged_, self.duality_gap_ = False, np.inf
+        try:
+            # A signal reaches only the main thread, so the other one stops between two blocks.
+            with Pool(1) as pool:
+                pool.submit(stream.update, rows).result()
+        finally:
+            self.progressive_loss_ = stream.progressive_loss
         return self
+
+    def _current_stream(
+        self, width: int, n_classes: int, settings: Settings, factors: Floats | None
+    ) -> Stream:
+        """The stream that holds the model as it is now."""
+        stream: Stream | None = getattr(self, "_stream", None)
+        # Coefficients that were set or read may have been changed.
+        shown = self._model() if {"coef_", "intercept_"} & set(vars(self)) else None
+        if stream is not None:
+            if shown is not None:
+                stream.assign(shown)
+            stream.retune(settings, factors)
+            return stream
+        stream = Stream(width, n_classes, settings, factors)
+        if shown is not None and hasattr(self, "_evidence"):
+            stream.adopt(self._evidence)
+        if shown is not None:
+            stream.assign(shown)
+        return stream
 
     def _streamed_classes(self, y: Any, given: Any, impressions: Any) -> NDArray[Any]:
         named = None if given is None else classes_in(np.asarray(given))

@@ -3,10 +3,9 @@ from numpy import ndarray
 def run_rows(
     rows: object,
     order: ndarray,
-    state: ndarray,
+    learner: object,
     rule: object,
-    loss: float,
     work: ndarray,
     predicted: ndarray | None,
 ) -> float: ...
-def write_point(state: ndarray, rule: object, point: ndarray) -> None: ...
+def write_point(learner: object, rule: object, point: ndarray) -> None: ...

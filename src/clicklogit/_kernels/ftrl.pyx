@@ -4,157 +4,122 @@ A feature's state is `z` for each score, then `sqrt(n)` for each. The intercept 
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
-from .link cimport link
-from .portable cimport inlined_void, wide_void
-from .rows cimport (
-    Data, Entry, entry, offset, prefetch_rows, prefetch_state, row_length, target, view_rows, weight
+from .learning cimport (
+    Learner, Row, apart, find_residuals, gain_of, lay_out, padded, penalty_factor, view_learner,
+    view_row,
 )
-from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
+from .portable cimport inlined_void, wide_void
+from .rows cimport Data, prefetch_rows, prefetch_state, view_rows
+from .shrink cimport soft_threshold
 
 
-cdef struct Rule:
-    Strength strength
-    double inverse_rate
-    bint fit_intercept
+cdef inline double coefficient(
+    double z, double root, double inverse_rate, double l1, double l2
+) noexcept nogil:
+    return soft_threshold(-z, l1) / ((1.0 + root) * inverse_rate + l2)
 
 
-cdef Rule view_rule(rule) except *:
-    cdef Rule view
-    view.strength, view.inverse_rate = view_penalty(rule.penalty), 1.0 / rule.learning_rate
-    view.fit_intercept = rule.fit_intercept
-    return view
-
-
-cdef inline double coefficient(double z, double root, Rule rule, double factor) noexcept nogil:
-    return soft_threshold(-z, factor * rule.strength.l1) / (
-        (1.0 + root) * rule.inverse_rate + factor * rule.strength.l2
-    )
-
-
-cdef struct Copies:
-    # For each of a row's features and scores. In arrays of their own, the divisions and square
-    # roots, which are most of the work, can be done by vector instructions.
-    double* z
-    double* root
-    double* factor
-    double* x
-    double* w
-
-
-cdef wide_void find_weights(Copies row, Py_ssize_t size, Rule rule) noexcept nogil:
+cdef inline inlined_void find_weights(
+    apart w, apart z, apart root, apart l1, apart l2, Py_ssize_t size, double inverse_rate
+) noexcept nogil:
     cdef Py_ssize_t m
     for m in range(size):
-        row.w[m] = coefficient(row.z[m], row.root[m], rule, row.factor[m])
+        w[m] = coefficient(z[m], root[m], inverse_rate, l1[m], l2[m])
 
 
-cdef wide_void move(Copies row, Py_ssize_t size, double inverse_rate) noexcept nogil:
-    """Take the step, once `x` has been turned into the gradients."""
+cdef inline inlined_void move(
+    apart z, apart root, apart w, apart gradient, Py_ssize_t size, double inverse_rate
+) noexcept nogil:
     cdef Py_ssize_t m
     cdef double grown
     for m in range(size):
-        grown = sqrt(row.root[m] * row.root[m] + row.x[m] * row.x[m])
-        row.z[m] += row.x[m] - (grown - row.root[m]) * inverse_rate * row.w[m]
-        row.root[m] = grown
-
-
-cdef inline inlined_void copy_in(
-    Copies row, Py_ssize_t m, const double* feature, Py_ssize_t n_scores, double factor, double x
-) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(n_scores):
-        row.z[m + c], row.root[m + c] = feature[c], feature[n_scores + c]
-        row.factor[m + c], row.x[m + c] = factor, x
-
-
-cdef inline inlined_void copy_out(
-    Copies row, Py_ssize_t m, double* feature, Py_ssize_t n_scores
-) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(n_scores):
-        feature[c], feature[n_scores + c] = row.z[m + c], row.root[m + c]
+        grown = sqrt(root[m] * root[m] + gradient[m] * gradient[m])
+        z[m] += gradient[m] - (grown - root[m]) * inverse_rate * w[m]
+        root[m] = grown
 
 
 cdef inline inlined_void learn(
-    Data data, Py_ssize_t i, double* state, double* bias, Rule rule, Copies row, double* p,
-    Py_ssize_t n_scores, double* predicted,
+    const Data* data, Py_ssize_t i, const Learner* learner, double* work, Py_ssize_t room,
+    double* predicted, double* loss, Py_ssize_t n_scores,
 ) noexcept nogil:
-    """Learn from row `i`, and leave its weighted loss in `p[0]`."""
-    cdef int64_t k, length = row_length(data.x, i)
-    cdef Entry e
-    cdef Py_ssize_t c, stride = 2 * n_scores, size = (length + 1) * n_scores
-    cdef double loss, total
-    for k in range(length):
-        e = entry(data.x, i, k)
-        copy_in(
-            row, k * n_scores, state + e.column * stride, n_scores,
-            factor_of(rule.strength, e.column), e.value,
-        )
-    copy_in(row, length * n_scores, bias, n_scores, 0.0, rule.fit_intercept)
-    find_weights(row, size, rule)
+    """Copy the row's state to arrays of its own, where vectors can divide and take roots."""
+    cdef Row row = view_row(work, room)
+    cdef double* z = work + 6 * room
+    cdef double* root = work + 7 * room
+    cdef double* feature
+    cdef double residual, inverse_rate = 1.0 / learner.rate
+    cdef Py_ssize_t c, k, size
+    lay_out(&row, data, i, learner, n_scores)
+    size = padded(row.length * n_scores)
+    for k in range(size - 8, size):
+        z[k] = root[k] = 0.0
+    for k in range(row.length):
+        feature = learner.state + row.features[k] * 2 * n_scores
+        for c in range(n_scores):
+            z[k * n_scores + c], root[k * n_scores + c] = feature[c], feature[n_scores + c]
+    find_weights(row.w, z, root, row.l1, row.l2, size, inverse_rate)
+    find_residuals(&row, data, i, predicted, loss, n_scores)
     for c in range(n_scores):
-        total = offset(data, i, c)
-        for k in range(length + 1):
-            total += row.w[k * n_scores + c] * row.x[k * n_scores + c]
-        p[c] = total
-    loss = weight(data, i) * link(p, n_scores, data.targets[i])
-    for c in range(n_scores):
-        if predicted != NULL:
-            predicted[i * n_scores + c] = p[c]
-        total = weight(data, i) * (p[c] - target(data, i, c))
-        for k in range(length + 1):
-            row.x[k * n_scores + c] *= total
-    move(row, size, rule.inverse_rate)
-    for k in range(length):
-        copy_out(row, k * n_scores, state + entry(data.x, i, k).column * stride, n_scores)
-    copy_out(row, length * n_scores, bias, n_scores)
-    p[0] = loss
+        residual = row.p[c]
+        for k in range(row.length):
+            row.x[k * n_scores + c] *= residual
+    move(z, root, row.w, row.x, size, inverse_rate)
+    for k in range(row.length):
+        feature = learner.state + row.features[k] * 2 * n_scores
+        for c in range(n_scores):
+            feature[c], feature[n_scores + c] = z[k * n_scores + c], root[k * n_scores + c]
+
+
+cdef wide_void learn_all(
+    Data data, const int32_t* order, Py_ssize_t size, Learner learner, double* work,
+    Py_ssize_t room, double* predicted, double* loss,
+) noexcept nogil:
+    cdef Py_ssize_t t
+    for t in range(size):
+        prefetch_rows(data, order + t, size - t)
+        if t + 2 < size:
+            prefetch_state(data.x, order[t + 2], learner.state, learner.stride)
+        if data.n_scores == 1:
+            learn(&data, order[t], &learner, work, room, predicted, loss, 1)
+        else:
+            learn(&data, order[t], &learner, work, room, predicted, loss, data.n_scores)
 
 
 def run_rows(
-    rows, const int32_t[::1] order, double[:, ::1] state, rule, double loss, double[:, ::1] work,
-    double[:, ::1] predicted,
+    rows, const int32_t[::1] order, learner, rule, double[:, ::1] work, double[:, ::1] predicted
 ):
-    """Learn from each row in `order`, and return `loss` plus their losses before learning.
+    """Learn from each row in `order`, and return the learner's loss plus theirs before learning.
 
     Algorithm 1 of McMahan et al. (2013), with beta = 1 and alpha the learning rate::
 
         w = soft_threshold(-z, l1) / ((1 + sqrt(n)) / alpha + l2)
         z += g - (sqrt(n + g**2) - sqrt(n)) / alpha * w;  n += g**2
 
-    `work` has six rows, each with room for the scores of the longest row and the intercept.
     `predicted`, unless None, gets each row's probabilities from before it was learned.
     """
     cdef Data data = view_rows(rows)
-    cdef Rule view = view_rule(rule)
-    cdef Py_ssize_t t, size = order.shape[0]
-    cdef double single
+    cdef Learner view = view_learner(learner, rule)
+    cdef double loss = learner.loss
     cdef double* out = NULL if predicted is None else &predicted[0, 0]
-    cdef double* bias = &state[state.shape[0] - 1, 0]
-    cdef Copies row = Copies(&work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0], &work[4, 0])
-    cdef double* p = &work[5, 0]
     with nogil:
-        for t in range(size):
-            prefetch_rows(data, &order[t], size - t)
-            if t + 2 < size:
-                prefetch_state(data.x, order[t + 2], &state[0, 0], state.shape[1])
-            if data.n_scores == 1:
-                learn(data, order[t], &state[0, 0], bias, view, row, &single, 1, out)
-                loss += single
-            else:
-                learn(data, order[t], &state[0, 0], bias, view, row, p, data.n_scores, out)
-                loss += p[0]
+        learn_all(data, &order[0], order.shape[0], view, &work[0, 0], work.shape[1], out, &loss)
     return loss
 
 
-def write_point(const double[:, ::1] state, rule, double[:, ::1] point):
+def write_point(learner, rule, double[:, ::1] point):
     """Write the coefficients and intercepts."""
-    cdef Rule view = view_rule(rule)
-    cdef Py_ssize_t j, c, n_scores = point.shape[1], width = point.shape[0] - 1
-    cdef double factor
+    cdef Learner view = view_learner(learner, rule)
+    cdef Py_ssize_t j, c, n_scores = point.shape[1]
+    cdef double gain, factor, inverse_rate = 1.0 / view.rate
+    cdef double* feature
     with nogil:
-        for j in range(width + 1):
+        for j in range(view.width + 1):
+            feature, gain = view.state + j * view.stride, gain_of(&view, j)
+            factor = penalty_factor(&view, j) * gain
             for c in range(n_scores):
-                factor = factor_of(view.strength, j) if j < width else 0.0
-                point[j, c] = coefficient(state[j, c], state[j, n_scores + c], view, factor)
+                point[j, c] = gain * coefficient(
+                    feature[c], feature[n_scores + c], inverse_rate, factor * view.strength.l1,
+                    factor * gain * view.strength.l2,
+                )

@@ -4,117 +4,148 @@ A feature's state lies side by side: the batch that last touched it, then for ea
 weight, its summed squared gradients, and its gradient in that batch. The intercept comes last.
 """
 
-from libc.math cimport exp, sqrt
+from libc.math cimport expm1, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
 
-from .link cimport link, log_one_plus
-from .portable cimport inlined_void
-from .rows cimport (
-    Data, dense_value, in_use, offset, prefetch_rows, prefetch_state, target, value, view_rows,
-    weight,
+from .learning cimport (
+    Learner, Row, apart, fill, find_residuals, gain_of, lay_out, padded, penalty_factor,
+    view_learner, view_row,
 )
-from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
+from .portable cimport inlined_void, wide_void
+from .rows cimport Data, in_use, prefetch_rows, prefetch_state, view_rows
+from .shrink cimport soft_threshold
 
 
-cdef struct Rule:
-    Strength strength
-    double rate
-    int64_t batch_size
-    bint fit_intercept
+cdef struct Copies:
+    # The state of a row's features beside `Row.w`, with the batches that each has missed.
+    double* squares
+    double* gradient
+    double* missed
 
 
-cdef Rule view_rule(rule) except *:
-    cdef Rule view
-    view.strength, view.rate = view_penalty(rule.penalty), rule.learning_rate
-    view.batch_size, view.fit_intercept = rule.batch_size, rule.fit_intercept
-    return view
+cdef inline double short_span(double l2, double times) noexcept nogil:
+    """The sum of `(1 + l2)**-k` over k = 1..times, to 1e-13 where `is_short`, with no division."""
+    cdef double ratio = (1.0 - 0.5 * l2) + l2 * l2 * (1.0 / 3.0 - 0.25 * l2)  # log1p(l2) / l2
+    cdef double u = times * l2 * ratio, u2 = u * u, u4 = u2 * u2
+    # The series of (1 - exp(-u)) / u, in pairs that need not wait for each other.
+    return times * ratio * (
+        ((1.0 - u * (1.0 / 2)) + u2 * (1.0 / 6 - u * (1.0 / 24)))
+        + u4 * ((1.0 / 120 - u * (1.0 / 720)) + u2 * (1.0 / 5040 - u * (1.0 / 40320)))
+        + u4 * u4 * (
+            (1.0 / 362880 - u * (1.0 / 3628800)) + u2 * (1.0 / 39916800 - u * (1.0 / 479001600))
+        )
+    )
 
 
-cdef inline double shrunk(double w, double l1, double l2, double times) noexcept nogil:
-    """Return `w` after `times` rounds of `w = soft_threshold(w, l1) / (1 + l2)`."""
-    # `span` is the sum of (1 + l2)**-k over k = 1..times. Most gaps are short enough for a series.
-    cdef double span
-    cdef double total = times * l2
-    if total < 1e-3:
-        span = 1.0 - (total + 3.0 * l2) * 0.25 * (1.0 - (total + 4.0 * l2) * 0.2)
-        span = times * (1.0 - (total + l2) * 0.5 * (1.0 - (total + 2.0 * l2) * (1.0 / 3.0) * span))
-    elif l2 < 1e-4:
-        span = (1.0 - exp(-total * (1.0 - l2 * (0.5 - l2 * (1.0 / 3.0 - l2 * 0.25))))) / l2
-    else:
-        span = (1.0 - exp(-times * log_one_plus(l2))) / l2
+cdef inline bint is_short(double l2, double times) noexcept nogil:
+    return (l2 < 5e-4) & (times * l2 < 0.5)
+
+
+cdef inline double shrunk(double w, double l1, double l2, double span) noexcept nogil:
+    """Return `w` after the rounds of `w = soft_threshold(w, l1) / (1 + l2)` that `span` sums."""
     return soft_threshold(w * (1.0 - span * l2), l1 * span)
 
 
 cdef inline inlined_void catch_up(
-    double* feature, Py_ssize_t n_scores, Rule rule, double factor, double batch
+    apart w, apart squares, apart gradient, apart missed, apart l1, apart l2, Py_ssize_t size,
+    double rate,
 ) noexcept nogil:
-    """Take the step of the feature's last batch, and the shrinkage of every batch up to this."""
-    cdef Py_ssize_t c
-    cdef double missed = batch - feature[0], gradient, step
-    if missed <= 0:
-        return
-    feature[0] = batch
-    for c in range(1, n_scores + 1):
-        gradient = feature[2 * n_scores + c]
-        feature[2 * n_scores + c] = 0.0
-        feature[n_scores + c] += gradient * gradient
-        step = rule.rate / (1.0 + sqrt(feature[n_scores + c]))
-        feature[c] = shrunk(
-            feature[c] - step * gradient,
-            step * factor * rule.strength.l1,
-            step * factor * rule.strength.l2,
-            missed,
-        )
+    """Take the step of each weight's last batch, and the shrinkage of those that it has missed."""
+    cdef Py_ssize_t m
+    cdef int64_t left = 0
+    cdef double taken, step, times
+    for m in range(size):
+        taken = gradient[m] if missed[m] > 0 else 0.0
+        gradient[m] -= taken
+        squares[m] += taken * taken
+        step = rate / (1.0 + sqrt(squares[m]))
+        w[m] -= step * taken
+        l1[m] *= step
+        l2[m] *= step
+    for m in range(size):
+        times = missed[m] if is_short(l2[m], missed[m]) else 0.0
+        missed[m] -= times
+        left += missed[m] > 0
+        w[m] = shrunk(w[m], l1[m], l2[m], short_span(min(l2[m], 1.0), times))
+    for m in range(size if left else 0):
+        if missed[m] > 0:
+            w[m] = shrunk(w[m], l1[m], l2[m], -expm1(-missed[m] * log1p(l2[m])) / l2[m])
+
+
+cdef inline inlined_void copy_in(
+    Row* row, Copies copies, const Learner* learner, double batch, Py_ssize_t n_scores
+) noexcept nogil:
+    """Copy the state of the row's features to arrays of its own, and bring that up to `batch`."""
+    cdef Py_ssize_t c, k, m, size = padded(row.length * n_scores)
+    cdef const double* feature
+    for m in range(size - 8, size):
+        row.w[m] = copies.squares[m] = copies.gradient[m] = copies.missed[m] = 0.0
+    fill(row, row.length * n_scores, size, 0.0, 0.0, 0.0)
+    for k in range(row.length):
+        feature = learner.state + row.features[k] * (3 * n_scores + 1)
+        for c in range(n_scores):
+            m = k * n_scores + c
+            row.w[m], copies.squares[m] = feature[1 + c], feature[1 + n_scores + c]
+            copies.gradient[m], copies.missed[m] = feature[1 + 2 * n_scores + c], batch - feature[0]
+    catch_up(
+        row.w, copies.squares, copies.gradient, copies.missed, row.l1, row.l2, size, learner.rate
+    )
+
+
+cdef inline inlined_void copy_out(
+    const Row* row, Copies copies, const Learner* learner, double batch, Py_ssize_t n_scores
+) noexcept nogil:
+    cdef Py_ssize_t c, k, m
+    cdef double* feature
+    for k in range(row.length):
+        feature = learner.state + row.features[k] * (3 * n_scores + 1)
+        for c in range(n_scores):
+            m = k * n_scores + c
+            feature[0], feature[1 + c], feature[1 + n_scores + c], feature[1 + 2 * n_scores + c] = (
+                batch, row.w[m], copies.squares[m], copies.gradient[m]
+            )
 
 
 cdef inline inlined_void learn(
-    Data data, Py_ssize_t i, double* state, double* bias, Rule rule, double batch, double* p,
-    Py_ssize_t n_scores, double* predicted,
+    const Data* data, Py_ssize_t i, const Learner* learner, double* work, Py_ssize_t room,
+    double batch, double* predicted, double* loss, Py_ssize_t n_scores,
 ) noexcept nogil:
-    """Add row `i` to its batch's gradient, and leave its weighted loss in `p[0]`."""
-    cdef Py_ssize_t j, c, stride = 3 * n_scores + 1
-    cdef int64_t k
-    cdef double loss, score
-    catch_up(bias, n_scores, rule, 0.0, batch)
-    for j in range(data.x.n_dense):
-        catch_up(state + j * stride, n_scores, rule, factor_of(rule.strength, j), batch)
-    for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-        j = data.x.indices[k]
-        catch_up(state + j * stride, n_scores, rule, factor_of(rule.strength, j), batch)
+    """Add row `i` to its batch's gradient."""
+    cdef Row row = view_row(work, room)
+    cdef Copies copies = Copies(work + 6 * room, work + 7 * room, work + 8 * room)
+    cdef Py_ssize_t c, k
+    cdef double residual
+    lay_out(&row, data, i, learner, n_scores)
+    copy_in(&row, copies, learner, batch, n_scores)
+    find_residuals(&row, data, i, predicted, loss, n_scores)
     for c in range(n_scores):
-        score = bias[1 + c] + offset(data, i, c)
-        for j in range(data.x.n_dense):
-            score += state[j * stride + 1 + c] * dense_value(data.x, i, j)
-        for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-            score += state[data.x.indices[k] * stride + 1 + c] * value(data.x, k)
-        p[c] = score
-    loss = weight(data, i) * link(p, n_scores, data.targets[i])
-    for c in range(n_scores):
-        if predicted != NULL:
-            predicted[i * n_scores + c] = p[c]
-        p[c] = weight(data, i) * (p[c] - target(data, i, c))
-        bias[1 + 2 * n_scores + c] += p[c] * rule.fit_intercept
-        for j in range(data.x.n_dense):
-            state[j * stride + 1 + 2 * n_scores + c] += p[c] * dense_value(data.x, i, j)
-    for k in range(data.x.indptr[i], data.x.indptr[i + 1]):
-        j = data.x.indices[k]
-        for c in range(n_scores):
-            state[j * stride + 1 + 2 * n_scores + c] += p[c] * value(data.x, k)
-    p[0] = loss
+        residual = row.p[c]
+        for k in range(row.length):
+            copies.gradient[k * n_scores + c] += residual * row.x[k * n_scores + c]
+    copy_out(&row, copies, learner, batch, n_scores)
+
+
+cdef wide_void learn_all(
+    Data data, const int32_t* order, Py_ssize_t size, Learner learner, double* work,
+    Py_ssize_t room, int64_t seen, int64_t batch_size, double* predicted, double* loss,
+) noexcept nogil:
+    cdef Py_ssize_t t
+    cdef double batch
+    for t in range(size):
+        prefetch_rows(data, order + t, size - t)
+        if t + 2 < size:
+            prefetch_state(data.x, order[t + 2], learner.state, learner.stride)
+        batch = (seen + t) // batch_size
+        if data.n_scores == 1:
+            learn(&data, order[t], &learner, work, room, batch, predicted, loss, 1)
+        else:
+            learn(&data, order[t], &learner, work, room, batch, predicted, loss, data.n_scores)
 
 
 def run_rows(
-    rows,
-    const int32_t[::1] order,
-    double[:, ::1] state,
-    rule,
-    int64_t seen,
-    double loss,
-    double[::1] work,
-    double[:, ::1] predicted,
+    rows, const int32_t[::1] order, learner, rule, double[:, ::1] work, double[:, ::1] predicted
 ):
-    """Learn from each row in `order`, after `seen` earlier ones, and return `loss` plus theirs.
+    """Learn from each row in `order`, and return the learner's loss plus theirs before learning.
 
     For each batch, with gradient `g` and the batch's share `l1`, `l2` of the penalty (Duchi, Hazan
     and Singer, 2011)::
@@ -128,46 +159,59 @@ def run_rows(
     `predicted`, unless None, gets each row's probabilities from before it was learned.
     """
     cdef Data data = view_rows(rows)
-    cdef Rule view = view_rule(rule)
-    cdef Py_ssize_t t, size = order.shape[0]
-    cdef double batch, single
+    cdef Learner view = view_learner(learner, rule)
+    cdef int64_t seen = learner.seen, batch_size = rule.batch_size
+    cdef double loss = learner.loss
     cdef double* out = NULL if predicted is None else &predicted[0, 0]
-    cdef double* p = &work[0]
-    cdef double* bias = &state[state.shape[0] - 1, 0]
     with nogil:
-        for t in range(size):
-            prefetch_rows(data, &order[t], size - t)
-            if t + 2 < size:
-                prefetch_state(data.x, order[t + 2], &state[0, 0], state.shape[1])
-            batch = (seen + t) // view.batch_size
-            if data.n_scores == 1:
-                learn(data, order[t], &state[0, 0], bias, view, batch, &single, 1, out)
-                loss += single
-            else:
-                learn(data, order[t], &state[0, 0], bias, view, batch, p, data.n_scores, out)
-                loss += p[0]
+        learn_all(
+            data, &order[0], order.shape[0], view, &work[0, 0], work.shape[1], seen, batch_size,
+            out, &loss,
+        )
     return loss
 
 
-def settle(double[:, ::1] state, rule, int64_t seen, double[:, ::1] point, double[::1] work):
+cdef wide_void settle_all(
+    Learner learner, double* work, Py_ssize_t room, double batch, double* point
+) noexcept nogil:
+    """Take the features in use as rows, each as long as there is room for."""
+    cdef Row row = view_row(work, room)
+    cdef Copies copies = Copies(work + 6 * room, work + 7 * room, work + 8 * room)
+    cdef Py_ssize_t c, k, j = 0, n_scores = learner.stride // 3
+    cdef double gain, factor
+    while j <= learner.width:
+        row.length = 0
+        while j <= learner.width and (row.length + 1) * n_scores <= room:
+            if in_use(learner.state + j * learner.stride, learner.stride):
+                gain = gain_of(&learner, j)
+                factor = penalty_factor(&learner, j) * gain
+                fill(
+                    &row, row.length * n_scores, (row.length + 1) * n_scores, gain,
+                    factor * learner.strength.l1, factor * gain * learner.strength.l2,
+                )
+                row.features[row.length] = j
+                row.length += 1
+            j += 1
+        if not row.length:
+            return
+        copy_in(&row, copies, &learner, batch, n_scores)
+        if point == NULL:
+            copy_out(&row, copies, &learner, batch, n_scores)
+            continue
+        for k in range(row.length):
+            for c in range(n_scores):
+                point[row.features[k] * n_scores + c] = (
+                    row.x[k * n_scores + c] * row.w[k * n_scores + c]
+                )
+
+
+def settle(learner, rule, double[:, ::1] work, double[:, ::1] point):
     """End the batch that is under way, and bring every feature in use up to date.
 
-    If `point` is not None the weights go there, by way of `work`, and the state stays as it is.
+    If `point` is not None the weights go there, and the state stays as it is.
     """
-    cdef Rule view = view_rule(rule)
-    cdef Py_ssize_t j, size = state.shape[1], n_scores = size // 3, width = state.shape[0] - 1
-    cdef double batch = (seen + view.batch_size - 1) // view.batch_size
-    cdef double* feature
-    cdef bint in_place = point is None
+    cdef Learner view = view_learner(learner, rule)
+    cdef double batch = (learner.seen + rule.batch_size - 1) // rule.batch_size
+    cdef double* out = NULL if point is None else &point[0, 0]
     with nogil:
-        for j in range(width + 1):
-            feature = &state[j, 0]
-            if not in_use(feature, size):
-                continue
-            if not in_place:
-                feature = <double*>memcpy(&work[0], feature, 8 * size)
-            catch_up(
-                feature, n_scores, view, factor_of(view.strength, j) if j < width else 0.0, batch
-            )
-            if not in_place:
-                memcpy(&point[j, 0], feature + 1, 8 * n_scores)
+        settle_all(view, &work[0, 0], work.shape[1], batch, out)

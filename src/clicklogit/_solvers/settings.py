@@ -16,8 +16,8 @@ class Method:
     """A solver's defaults, and what the training loop may do with it."""
 
     epochs: int = 1000
-    # Only the solvers that learn from one row after another have one.
-    learning_rate: float | None = None
+    # Whether it learns from one row after another.
+    streams: bool = False
     # Whether it loses little by starting again on another working set.
     screened: bool = False
 
@@ -27,10 +27,12 @@ SOLVERS = {
     "saga": Method(screened=True),
     "newton": Method(screened=True),
     "lbfgs": Method(),
-    "sgd": Method(epochs=100, learning_rate=0.1),
-    "ftrl": Method(epochs=1, learning_rate=0.1),
+    "sgd": Method(epochs=100, streams=True),
+    "ftrl": Method(epochs=1, streams=True),
 }
-STREAMING_SOLVERS = {name: rate for name, each in SOLVERS.items() if (rate := each.learning_rate)}
+STREAMING_SOLVERS = tuple(name for name, each in SOLVERS.items() if each.streams)
+# The learning rate where none is given, and no first rows can choose one.
+USUAL_RATE = 0.1
 
 
 def _require(name: str, given: Any, kind: type, low: float, high: float, wanted: str) -> None:
@@ -75,11 +77,6 @@ class Settings:
     @property
     def epochs(self) -> int:
         return SOLVERS[self.solver].epochs if self.max_iter is None else self.max_iter
-
-    @property
-    def rate(self) -> float:
-        """The learning rate of a streaming solver."""
-        return self.learning_rate or STREAMING_SOLVERS[self.solver]
 
     def penalty(self, factors: Floats | None = None) -> Penalty:
         return Penalty(float(self.l1_ratio / self.C), float((1 - self.l1_ratio) / self.C), factors)

@@ -32,21 +32,27 @@ class Sgd(Learner):
 
     def _settle(self, point: Floats | None = None) -> None:
         rule = self.shared(1 / self._horizon(max(self.seen - 1, 0)))
-        kernel.settle(self.state, rule, self.seen, point, np.empty(self.state.shape[1]))
+        kernel.settle(self, rule, self.work(63), point)
 
-    def adopt(self, features: Ints, point: Floats, squares: Floats, n_rows: int) -> None:
+    def adopt(self, features: Ints, squares: Floats, n_rows: int) -> None:
         batches = -(-n_rows // self.rule.batch_size)
         self.seen = batches * self.rule.batch_size
         self.state[features, 0] = batches
-        self.state[features, 1 : 1 + self.n_scores] = point
         self.state[features, 1 + self.n_scores : 1 + 2 * self.n_scores] = squares
+
+    def _assign(self, features: Ints, weights: Floats) -> None:
+        if len(features):
+            self._settle()
+            self.adopt(
+                features, self.state[features, 1 + self.n_scores : -self.n_scores], self.seen
+            )
+            self.state[features, 1 : 1 + self.n_scores] = weights
 
     def begin_epoch(self, number: int, n_rows: int) -> None:
         self._epoch_batches = -(-n_rows // self.rule.batch_size)
         self.seen = number * self._epoch_batches * self.rule.batch_size
 
-    def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> None:
-        work = np.empty(self.n_scores)
+    def _learn(self, rows: Rows, order: Order, work: Floats, predicted: Floats | None) -> None:
         while len(order):
             horizon = self._horizon(self.seen)
             if horizon != self._horizon(max(self.seen - 1, 0)):
@@ -54,9 +60,7 @@ class Sgd(Learner):
             room = len(order) if self._epoch_batches else horizon * self.rule.batch_size - self.seen
             piece, order = order[:room], order[room:]
             rule = self.shared(1 / horizon)
-            self.loss = kernel.run_rows(
-                rows, piece, self.state, rule, self.seen, self.loss, work, predicted
-            )
+            self.loss = kernel.run_rows(rows, piece, self, rule, work, predicted)
             self.seen += len(piece)
 
     def point(self) -> Floats:

@@ -171,8 +171,6 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
         solution.converged,
         distance.bound,
         history.records,
-        Evidence(
-            loss.original_columns, loss.columns.squares, loss.total_weight, slope, loss.n_rows
-        ),
+        Evidence.of(loss, slope),
         distance.dual.probabilities,
     )
