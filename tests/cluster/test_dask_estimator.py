@@ -147,7 +147,10 @@ def test_no_part_of_a_block_can_outlive_the_others():
         return graph[key]({k: without_memory(graph, k) for k in needed})
 
     blocks = by_block(agree, None, log[["site", "click"]], y=~~log.click)
-    assert [without_memory(convert_legacy_graph(block.dask), block.key) for block in blocks] == [True, True]
+    assert [without_memory(convert_legacy_graph(block.dask), block.key) for block in blocks] == [
+        True,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("kind", ["Int64", "int64[pyarrow]", "boolean", "category", "string"])

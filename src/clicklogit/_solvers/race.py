@@ -18,7 +18,7 @@ RATES = USUAL_RATE * 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4, 5])
 # The race ends with the row that brings its non-zeros, intercepts included, to this many.
 ENTRIES = 2**19
 # A lap's share of its say after each later one, since the latest rows tell most of those to come.
-_MEMORY = 0.8
+_MEMORY = 0.65
 
 
 def _distinct(*parts: Ints) -> Ints:
