@@ -18,6 +18,7 @@ from .rows cimport (
     dense_value,
     entry,
     offset,
+    prefetch_state,
     row_length,
     target,
     value,
@@ -25,6 +26,19 @@ from .rows cimport (
     view_rows,
     weight,
 )
+
+
+cdef enum:
+    # 4 MiB. Below that, the processor's own overlapping of rows hides the misses.
+    CACHED_DOUBLES = 524288
+
+
+cdef inline inlined_void prefetch_ahead(
+    Csr x, Py_ssize_t i, Py_ssize_t stop, const double* table, Py_ssize_t width, Py_ssize_t n_scores
+) noexcept nogil:
+    """Fetch a coming row's part of a table that is too large to stay in the cache."""
+    if width * n_scores > CACHED_DOUBLES and i + 4 < stop:
+        prefetch_state(x, i + 4, table, n_scores)
 
 
 cdef inline inlined_void gather(
@@ -65,6 +79,7 @@ cdef inline inlined_void scatter(
         sums[width * n_scores + c] += factors[c]
     if n_scores > 1:
         scatter_classes(x, i, factors, sums, n_scores)
+    if n_scores > 1 or factor == 0:
         return
     for k in range(x.indptr[i], x.indptr[i + 1]):
         sums[x.indices[k]] += factor * value(x, k)
@@ -156,6 +171,7 @@ def evaluate(
         for i in range(start, stop):
             for c in range(n_scores):
                 probabilities[i, c] = point[width, c] + offset(data, i, c)
+            prefetch_ahead(data.x, i, stop, &point[0, 0], width, n_scores)
             gather(data.x, i, &point[0, 0], &probabilities[i, 0], n_scores)
         if n_scores == 1:
             sigmoids(data, &probabilities[0, 0], start, stop, &loss)
@@ -180,6 +196,7 @@ def gradient(
         for i in range(start, stop):
             for c in range(n_scores):
                 work[c] = weight(data, i) * (probabilities[i, c] - target(data, i, c))
+            prefetch_ahead(data.x, i, stop, &sums[0, 0], width, n_scores)
             scatter(data.x, i, &work[0], &sums[0, 0], width, n_scores)
 
 
