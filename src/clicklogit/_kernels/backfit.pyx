@@ -15,7 +15,7 @@ from libc.string cimport memset
 from .folds cimport (
     FOLDS,
     Folds,
-    Residuals,
+    Pair,
     folds,
     greater,
     lesser,
@@ -32,11 +32,6 @@ N_FOLDS = FOLDS
 
 cdef enum:
     AHEAD = 16
-
-# Of a row, the odds and the adjoint's score. Of a column, the weight and the adjoint.
-cdef struct Pair:
-    Folds model
-    Folds adjoint
 
 cdef struct Label:
     float target
@@ -254,21 +249,20 @@ def step_columns(
             _step_column(own, &places[k], &values[k], starts[j + 1] - k, pairs + j, rule, sums)
 
 
-cdef wide_void _residuals(Rows rows, Residuals* out) noexcept nogil:
+cdef wide_void _residuals(Rows rows, Pair* out, float* curvatures) noexcept nogil:
     cdef Py_ssize_t i
     cdef Sums row
     for i in range(rows.n_rows):
         row = Sums(Pair(same(0), same(0)), same(0), same(0))
         add_row(&row, rows, i, 1)
-        out[i].fitted, out[i].held = row.residual.model, row.residual.adjoint
-        out[i].curvature = total(&row.curvature) / FOLDS
+        out[i], curvatures[i] = row.residual, total(&row.curvature) / FOLDS
 
 
-def residuals(rows, float[:, ::1] out):
-    """Write each row as `crosses.score` reads it.
+def residuals(rows, float[:, ::1] out, float[::1] curvatures):
+    """Write each row's fitted and held-out residuals, and its mean curvature.
 
     The adjoint takes from the held-out residuals what the other terms would give back.
     """
     cdef Rows own = view(rows)
     with nogil:
-        _residuals(own, <Residuals*>folds(out))
+        _residuals(own, <Pair*>folds(out), &curvatures[0])

@@ -1,16 +1,14 @@
 from numpy import ndarray
 
-RESIDUALS_SIZE: int
-
 def score(
-    starts: ndarray,
-    rows: ndarray,
+    groups: tuple[ndarray, ndarray],
     partners: object,
     readings: ndarray,
-    by_row: ndarray,
+    residuals: ndarray,
+    curvatures: ndarray,
     penalties: ndarray,
     scores: ndarray,
-    slots: ndarray,
-    cells: ndarray,
+    sums: ndarray,
+    spare: ndarray,
 ) -> None: ...
 def group(codes: ndarray, owners: ndarray, ends: ndarray, rows: ndarray) -> None: ...

@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from .folds cimport FOLDS, Folds, Residuals, folds, over, plus, same, times, total
-from .portable cimport prefetch, wide_void
+from .folds cimport FOLDS, Folds, Pair, folds, over, plus, same, times, total
+from .portable cimport inlined_void, prefetch, wide_void
 
 cdef enum:
     AHEAD = 8
+    LINE = 16
 
 cdef struct Partners:
     const int64_t* indptr
@@ -14,7 +15,27 @@ cdef struct Partners:
     const int32_t* readings
     int32_t width
 
-RESIDUALS_SIZE = sizeof(Residuals) // sizeof(float)
+# A cell is one value of a cross. Its summed residuals are kept apart, on a cache line of their own.
+# Its column is complemented while it has only one row.
+cdef struct Cell:
+    float curvature
+    int32_t column
+
+# `slots` has each column's cell, or 0.
+cdef struct Work:
+    Pair* sums
+    Cell* cells
+    int32_t* slots
+
+
+cdef inline inlined_void add_cell(
+    Folds* score, const Pair* sums, float curvature, const Folds* penalties
+) noexcept nogil:
+    cdef Folds inverse = over(same(1), plus(same(curvature), penalties[0]))
+    cdef Folds slope = times(sums.model, sums.adjoint), square = times(sums.model, sums.model)
+    score[0] = plus(score[0], times(inverse, same(total(&slope))))
+    inverse = times(times(inverse, inverse), same(curvature * total(&square) / (FOLDS - 1)))
+    score[1] = plus(score[1], inverse)
 
 
 cdef wide_void _score(
@@ -22,89 +43,81 @@ cdef wide_void _score(
     Py_ssize_t n_groups,
     const int32_t* rows,
     Partners x,
-    const Residuals* by_row,
+    const Pair* residuals,
+    const float* curvatures,
     const Folds* penalties,
     Folds* scores,
-    int32_t* slots,
-    Residuals* cells,
+    Work work,
 ) noexcept nogil:
-    cdef Py_ssize_t group, n_cells, j
-    cdef int64_t at, k
-    cdef int32_t column, i
-    cdef Residuals row
-    cdef Residuals* cell
-    cdef Folds inverse, product
-    cdef Folds* score
+    cdef Py_ssize_t group
+    cdef int64_t at, k, last = starts[n_groups] - 1
+    cdef int32_t column, i, slot, n_cells
+    cdef Folds fitted, held
+    cdef float curvature
     for group in range(n_groups):
         # A value that only one row has can tell nothing of another row.
         if starts[group + 1] - starts[group] < 2:
             continue
         n_cells = 0
         for at in range(starts[group], starts[group + 1]):
-            i = rows[min(at + AHEAD, starts[n_groups] - 1)]
-            prefetch(&by_row[i].fitted)
-            prefetch(&by_row[i].column)
-            prefetch(&x.indices[x.indptr[i]])
+            prefetch(&x.indptr[rows[min(at + 2 * AHEAD, last)]])
+            i = rows[min(at + AHEAD, last)]
+            prefetch(&residuals[i])
+            prefetch(&curvatures[i])
+            for k in range((x.indptr[i + 1] - x.indptr[i]) // LINE + 2):
+                prefetch(&x.indices[min(x.indptr[i] + k * LINE, x.indptr[i + 1])])
             i = rows[at]
-            row = by_row[i]
+            fitted, held, curvature = residuals[i].model, residuals[i].adjoint, curvatures[i]
             for k in range(x.indptr[i], x.indptr[i + 1]):
                 column = x.indices[k]
                 if column >= x.width:
                     break
-                if slots[column] == 0:
-                    cells[n_cells] = row
-                    cells[n_cells].column = ~column
+                slot = work.slots[column]
+                if slot == 0:
                     n_cells += 1
-                    slots[column] = n_cells
+                    work.slots[column] = n_cells
+                    work.sums[n_cells].model, work.sums[n_cells].adjoint = fitted, held
+                    work.cells[n_cells] = Cell(curvature, ~column)
                     continue
-                cell = &cells[slots[column] - 1]
-                cell.fitted = plus(cell.fitted, row.fitted)
-                cell.held = plus(cell.held, row.held)
-                cell.curvature += row.curvature
-                cell.column = column
-        for j in range(n_cells):
-            cell = &cells[j]
-            column = cell.column
-            slots[max(column, ~column)] = 0
-            if column < 0:
-                continue
-            score = scores + 2 * x.readings[column]
-            inverse = over(same(1), plus(same(cell.curvature), penalties[0]))
-            product = times(cell.fitted, cell.held)
-            score[0] = plus(score[0], times(inverse, same(total(&product))))
-            inverse = times(times(inverse, inverse), same(cell.curvature / (FOLDS - 1)))
-            product = times(cell.fitted, cell.fitted)
-            score[1] = plus(score[1], times(inverse, same(total(&product))))
+                work.sums[slot].model = plus(work.sums[slot].model, fitted)
+                work.sums[slot].adjoint = plus(work.sums[slot].adjoint, held)
+                work.cells[slot] = Cell(work.cells[slot].curvature + curvature, column)
+        for slot in range(1, n_cells + 1):
+            column, curvature = work.cells[slot].column, work.cells[slot].curvature
+            work.slots[max(column, ~column)] = 0
+            if column >= 0:
+                add_cell(scores + 2 * x.readings[column], &work.sums[slot], curvature, penalties)
 
 
 def score(
-    const int64_t[::1] starts,
-    const int32_t[::1] rows,
+    groups,
     partners,
     const int32_t[::1] readings,
-    const float[:, ::1] by_row,
+    const float[:, ::1] residuals,
+    const float[::1] curvatures,
     const float[:, ::1] penalties,
     float[:, ::1] scores,
-    int32_t[::1] slots,
-    float[:, ::1] cells,
+    float[:, ::1] sums,
+    int32_t[:, ::1] spare,
 ):
     """Add the slope and the curvature of the held-out gain along each cross's first step.
 
-    `starts` and `rows` list the rows of each of a term's values. `readings` has the reading of
-    each of the `partners` matrix's first columns; later columns are left out. With `G`, `A` and
-    `H` the fitted residual, the held-out residual and the curvature of a value of a cross, its
-    step is `w = G / (H + penalty)`, the slope `sum(A w)` and the curvature `sum(H w^2)`.
+    `groups` lists the rows of each of a term's values. `readings` has the reading of each of the
+    `partners` matrix's first columns; later columns are left out. With `G`, `A` and `H` the fitted
+    residual, the held-out residual and the curvature of a value of a cross, its step is
+    `w = G / (H + penalty)`, the slope `sum(A w)` and the curvature `sum(H w^2)`.
 
-    `scores` has those two rows for each reading, and a column for each of the `penalties`.
-    `slots`, which are zeros and stay so, and `cells` have room for each column.
+    `scores` has those two rows for each reading, and a column for each of the `penalties`. `sums`
+    and the three rows of `spare`, which are zeros, have room for one more than the columns.
     """
-    cdef const int64_t[::1] indptr = partners.indptr
-    cdef const int32_t[::1] indices = partners.indices
+    cdef const int64_t[::1] starts = groups[0], indptr = partners.indptr
+    cdef const int32_t[::1] rows = groups[1], indices = partners.indices
     cdef Partners x = Partners(&indptr[0], &indices[0], &readings[0], readings.shape[0])
+    cdef Work work = Work(<Pair*>folds(sums), <Cell*>&spare[1, 0], &spare[0, 0])
     with nogil:
         _score(
-            &starts[0], starts.shape[0] - 1, &rows[0], x, <const Residuals*>&by_row[0, 0],
-            folds(penalties), folds(scores), &slots[0], <Residuals*>&cells[0, 0],
+            &starts[0], starts.shape[0] - 1, &rows[0], x, <const Pair*>folds(residuals),
+            &curvatures[0], folds(penalties), folds(scores), work,
         )
 
 

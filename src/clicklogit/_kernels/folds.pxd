@@ -13,12 +13,10 @@ cdef extern from "folds.h" nogil:
     Folds lesser "cl_lesser"(Folds a, Folds b)
     Folds greater "cl_greater"(Folds a, Folds b)
 
-# What scoring a cross needs of a row, or of the rows that have one of its values.
-cdef struct Residuals:
-    Folds fitted
-    Folds held
-    float curvature
-    int column
+# Of a row, the odds and the adjoint's score, or their residuals. Of a column, the two weights.
+cdef struct Pair:
+    Folds model
+    Folds adjoint
 
 
 cdef inline float total(const Folds* folds) noexcept nogil:

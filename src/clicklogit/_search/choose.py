@@ -17,8 +17,8 @@ from .terms import Design, Term
 
 _FIRST_PENALTY = 10
 _COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 6, 3, 6
-# A round that saves under this share of the loss is the last.
-_LEAST_GAIN = 2e-4
+# A step, or a round, that saves under this share of the loss is the last.
+_SETTLED, _LEAST_GAIN = 1e-4, 1e-3
 # The nats by which tuning or dropping a term flatters the cross-validated loss, as seen on
 # generated logs with 50 to 200 clicks.
 _OPTIMISM = 0.3
@@ -43,12 +43,15 @@ def choose_terms(
         design = rows.designs[members[0]]
         if len(members) > 1:
             design = Design(reduce(Codes.crossed, [rows.designs[j].codes for j in members]))
-        folds.terms[members] = Term(design, first * factor)
+        # A linear reading is standardised, so its weight is about as large as a category's.
+        folds.terms[members] = Term(design, first * (factor if design.values is None else 1))
 
-    def steps(step: Callable[[Folds], None], count: int) -> None:
-        for _ in range(count):
-            step(folds)
-            bar.update()
+    def steps(step: Callable[[Folds], float], most: int) -> None:
+        enough = _SETTLED * folds.loss() / folds.dispersion()
+        for _ in range(most):
+            if step(folds) < enough:
+                break
+        bar.update()
 
     def choice(savings: Mapping[Members, float]) -> Choice:
         nat, kept = folds.dispersion(), [m for m in savings if savings[m] > 0 or m in required]
@@ -58,8 +61,7 @@ def choose_terms(
             {m: max(savings[m], 0) / rows.total for m in kept},
         )
 
-    total = _COMMON_STEPS + _FIRST_STEPS + (_ROUNDS + 1) * _ROUND_STEPS
-    hidden = None if show else True
+    total, hidden = _ROUNDS + 3, None if show else True
     with tqdm(desc="choosing terms", total=total, leave=False, delay=1, disable=hidden) as bar:
         folds.sweep()
         steps(tune_together, _COMMON_STEPS)

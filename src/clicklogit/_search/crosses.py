@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from .._core.arrays import aligned
 from .._core.codes import one_hot
 from .._core.threads import run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
-from .folds import Folds
+from .folds import Folds, Residuals
 from .sample import MAX_MEMBERS, Members, Sample, Singles
-from .terms import N_FOLDS, Design, Term
+from .terms import N_FOLDS, Design, Term, pairs_by_fold
 
 _PENALTIES = np.geomspace(0.5, 1000, N_FOLDS, dtype=np.float32)
 # In one round: the crosses judged and added, and the parents scanned for the first time and again.
@@ -36,16 +35,16 @@ class Partners:
         self._readings = np.arange(len(designs), dtype=np.int32).repeat(sizes)
 
     def gains(
-        self, parent: Design, count: int, residuals: Singles, nat: float
+        self, parent: Design, count: int, residuals: Residuals, nat: float
     ) -> tuple[Singles, Singles]:
         """The gain in nats of a cross with each of the first `count`, and its best penalty."""
         stop_if_cancelled()
         width = self._ends[count]
         scores = np.zeros((2 * count, N_FOLDS), np.float32)
-        slots, cells = np.zeros(width, np.int32), np.empty((width, residuals.shape[1]), np.float32)
+        work = pairs_by_fold(width + 1), np.zeros((3, width + 1), np.int32)
         penalties, readings = _PENALTIES * np.float32(nat), self._readings[:width]
         kernel.score(
-            *parent.groups, self._matrix, readings, residuals, penalties[None], scores, slots, cells
+            parent.groups, self._matrix, readings, *residuals, penalties[None], scores, *work
         )
         gains = (scores[0::2] - scores[1::2] / 2) / nat
         return gains.max(axis=1), penalties[gains.argmax(axis=1)]
@@ -81,7 +80,7 @@ class Crosses:
         self._best_gains: dict[Members, float] = {}
         if self._unscanned:
             self._partners = Partners([self._designs[members] for members in self._order])
-        self._residuals = aligned((folds.n_rows, kernel.RESIDUALS_SIZE), np.float32, zero=True)
+        self._residuals = pairs_by_fold(folds.n_rows), np.zeros(folds.n_rows, np.float32)
         self._taken = set(folds.terms)
         self._found_any = False
 
@@ -144,7 +143,7 @@ class Crosses:
         By chance alone a gain is about `z^2 - 1` for a standard normal `z`, times the share of the
         residuals' variance that the fit has left.
         """
-        fitted, curvature = self._residuals[:, :N_FOLDS], self._residuals[:, 2 * N_FOLDS]
+        fitted, curvature = self._residuals[0][:, :N_FOLDS], self._residuals[1]
         variance = np.einsum("ik,ik->i", fitted, fitted).sum() / N_FOLDS
         left = min((variance + 1e-9) / (curvature.sum() * nat + 1e-9), 1)
         gains = np.array([max(-candidate.loss, 0) for candidate in found])

@@ -14,6 +14,11 @@ from .terms import N_FOLDS, Design, Term, pairs_by_fold
 _NO_PENALTY, _INFINITE_PENALTY = 1e-6, 1e20
 # With this, a step is close to the logarithm of clicks over expected clicks, up to a ratio of 10.
 _DAMPING = 1 / 3
+# The share of the loss that all the terms dropped at one time may have saved.
+_NEGLIGIBLE = 5e-4
+
+# Each row's fitted and held-out residuals in every fold, and its curvature.
+Residuals = tuple[Singles, Singles]
 
 
 class Folds:
@@ -85,18 +90,19 @@ class Folds:
         return float((np.square(residual).sum() + 1e-9) / (curvature.sum() + 1e-9))
 
     def prune(self, required: Set[Members]) -> dict[Members, float]:
-        """Drop terms that save nothing, one by one, and return what each of the others saves.
+        """Drop terms that save next to nothing, one by one, and return what each other saves.
 
         That is how far the loss would rise without the term, with the other terms as they are.
         """
         scores, savings = self._held_scores(), {}
         loss, curvature = self._loss(scores), self._residual_and_curvature()[1]
         shares = curvature * (self._levels / (curvature.sum() + 1e-9))
+        least = _NEGLIGIBLE * loss / max(len(self.terms), 1)
         for members in sorted(self.terms, key=lambda m: -len(self.terms[m].weights)):
             term = self.terms[members]
             own = term.design.scores(term.weights, self._folds)
             saved = self._loss(scores - own + (own * shares).sum()) - loss
-            if saved > 0 or members in required:
+            if saved > least or members in required:
                 savings[members] = saved
                 continue
             self._step(self.terms.pop(members), _INFINITE_PENALTY, 0)
@@ -104,5 +110,5 @@ class Folds:
             loss = self._loss(scores)
         return savings
 
-    def residuals(self, out: Singles) -> None:
-        backfit.residuals(self._rows, out)
+    def residuals(self, out: Residuals) -> None:
+        backfit.residuals(self._rows, *out)

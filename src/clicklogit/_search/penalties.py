@@ -16,18 +16,22 @@ _PRICE = 2
 _LONGEST_STEPS = -0.5, 1.0
 
 
-def tune_together(folds: Folds) -> None:
-    """One sweep of the weights, and one step in a factor that all the penalties share."""
+def tune_together(folds: Folds) -> float:
+    """One sweep of the weights, and one step in a factor that all the penalties share.
+
+    Return the nats that a whole Newton step would save.
+    """
     terms, slopes = _slopes(folds)
     gradient, curvature = _derivatives(slopes.sum(axis=0, keepdims=True))
     step = (_PRICE - gradient[0]) / (curvature[0] + 1 / _SPREAD**2)
     for term in terms:
         _move(term, step)
         term.home = term.penalty
+    return float(step * (_PRICE - gradient[0]) / 2)
 
 
-def tune(folds: Folds) -> None:
-    """One sweep of the weights, and one step in each term's penalty."""
+def tune(folds: Folds) -> float:
+    """One sweep of the weights, and one step in each term's penalty. Return as above."""
     terms, slopes = _slopes(folds)
     gradient, curvature = _derivatives(slopes)
     away = np.log([term.penalty / term.home for term in terms])
@@ -40,6 +44,7 @@ def tune(folds: Folds) -> None:
     curvature += 1 / _SPREAD**2 + trust
     for term, step in zip(terms, -gradient / curvature, strict=True):
         _move(term, step)
+    return float((gradient**2 / curvature).sum() / 2)
 
 
 def _slopes(folds: Folds) -> tuple[list[Term], Floats]:
