@@ -314,6 +314,24 @@ def test_any_option_in_force_may_be_repeated():
             train(rows(1), resume=model, **change)
 
 
+def test_the_rate_that_a_stream_chose_may_be_repeated():
+    model = train(day(0, 300_000), **FTRL)
+    (rate,) = model.stream["rate"]
+    assert saved(train(day(1), resume=model, learning_rate=rate)) == saved(
+        train(day(1), resume=model)
+    )
+    with pytest.raises(ValueError, match=f"trained with {rate}"):
+        train(day(1), resume=model, learning_rate=3 * rate)
+
+
+@pytest.mark.parametrize("n", [2048, 3000, 4321, 6143, 7777])
+def test_a_run_whose_last_quarter_has_no_clicks_is_refused(n):
+    rows = day(1, n, 0.3)
+    rows.loc[n - n // 4 :, "label"] = 0
+    with pytest.raises(ValueError, match=r"the last [\d,]+ rows is 0%"):
+        train(rows, resume=train(day(0, 2 * n + 1, 0.3), **FTRL))
+
+
 def test_a_stream_takes_searched_terms_and_resumes():
     def rows(seed, n=6000):
         rng = np.random.default_rng(seed)

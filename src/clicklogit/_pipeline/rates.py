@@ -14,7 +14,7 @@ _FOLD = 3  # a rate may honestly change by this factor
 _SURPRISE = 14  # in nats: chance goes further about once in a million runs
 _ENOUGH = 50  # clicks, for a recent rate to stand beside that of all the rows
 _LAST_SHARE = 1 / 8  # of a run: an end without clicks spoils a model, however good the rest was
-_FINEST_LEVEL = 6
+_FINEST_LEVEL = 7
 
 
 class Rates:
@@ -50,7 +50,8 @@ class Rates:
         """`own_weights` are those of the rows without their impressions."""
         first, end = self.n_rows, self.n_rows + rows.n_rows
         levels = range(_FINEST_LEVEL, end.bit_length())
-        wanted = {end, *((end >> k) - back << k for k in levels for back in (0, 1))}
+        # The last four multiples of each power of two. One that is dropped is never wanted again.
+        wanted = {end, *((end >> k) - back << k for k in levels for back in range(4))}
         sums = self._sums[first]
         self._sums = {n: each for n, each in self._sums.items() if n in wanted and n}
         for stop in sorted(n for n in wanted if n > first):

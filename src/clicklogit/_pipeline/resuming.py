@@ -8,10 +8,9 @@ import numpy as np
 from .._features.recipe import Recipe
 from .._io.labels import Classes
 from .._io.names import is_among
+from .._solvers.settings import USUAL_RATE
 from .click_model import ClickModel
 from .training import Training
-
-_USUAL_RATE = 0.1
 
 
 def resumed_training(model: ClickModel, given: dict[str, Any], terms: Recipe | None) -> Training:
@@ -28,7 +27,8 @@ def resumed_training(model: ClickModel, given: dict[str, Any], terms: Recipe | N
         model.targets, model.features, settings, classes, weights, format=model.format
     )
     in_force = vars(settings) | vars(model.targets) | vars(model.features)
-    rate = settings.learning_rate or float(np.mean(model.stream.get("rate", _USUAL_RATE)))
+    # A stream that was given no rate starts from the usual one, and saves the one that it chooses.
+    rate = settings.learning_rate or float(np.mean(model.stream.get("rate", USUAL_RATE)))
     in_force |= {"learning_rate": rate, "max_iter": settings.epochs}
     in_force |= {"classes": classes.names, "bits": model.recipe and model.recipe.bits}
     in_force |= {"class_weight": model.class_weights or (1.0,) * len(classes.names)}
