@@ -56,8 +56,8 @@ def measure(options: Options) -> list[Line]:
         ("SAGA, L2", l2, "saga", 8, 50),
         ("SAGA, L1", l1, "saga", 8, 50),
         ("SAGA, L2, 10 classes", softmax, "saga", None, None),
-        ("SGD, L2", l2, "sgd", None, None),
-        ("SGD, L1", l1, "sgd", None, None),
+        ("SGD, L2", l2, "sgd", 2, None),
+        ("SGD, L1", l1, "sgd", 2, None),
         ("FTRL, L2", l2, "ftrl", None, None),
         ("L-BFGS iteration, L2", l2, "lbfgs", None, None),
     ]:
@@ -79,7 +79,8 @@ def _rate(seconds: float, X: sp.csr_matrix) -> str:
 
 
 def _epoch(fit: Callable[[int], object], extra: int, repeats: int) -> float:
-    short, long = best_times(partial(fit, 1), partial(fit, 1 + extra), repeats=repeats)
+    # Not one epoch, for which SGD and FTRL would first choose a rate.
+    short, long = best_times(partial(fit, 2), partial(fit, 2 + extra), repeats=repeats)
     return (long - short) / extra
 
 

@@ -26,19 +26,22 @@ cdef struct Copies:
 cdef inline double short_span(double l2, double times) noexcept nogil:
     """The sum of `(1 + l2)**-k` over k = 1..times, to 1e-13 where `is_short`, with no division."""
     cdef double ratio = (1.0 - 0.5 * l2) + l2 * l2 * (1.0 / 3.0 - 0.25 * l2)  # log1p(l2) / l2
-    cdef double u = times * l2 * ratio, u2 = u * u, u4 = u2 * u2
+    cdef double u = 0.25 * times * l2 * ratio, u2 = u * u, u4 = u2 * u2
     # The series of (1 - exp(-u)) / u, in pairs that need not wait for each other.
-    return times * ratio * (
+    cdef double mean = (
         ((1.0 - u * (1.0 / 2)) + u2 * (1.0 / 6 - u * (1.0 / 24)))
         + u4 * ((1.0 / 120 - u * (1.0 / 720)) + u2 * (1.0 / 5040 - u * (1.0 / 40320)))
         + u4 * u4 * (
             (1.0 / 362880 - u * (1.0 / 3628800)) + u2 * (1.0 / 39916800 - u * (1.0 / 479001600))
         )
     )
+    # The same function of 2 * u, and then of 4 * u.
+    mean -= (0.5 * u) * (mean * mean)
+    return times * ratio * (mean - u * (mean * mean))
 
 
 cdef inline bint is_short(double l2, double times) noexcept nogil:
-    return (l2 < 5e-4) & (times * l2 < 0.5)
+    return (l2 < 5e-4) & (times * l2 < 2.0)
 
 
 cdef inline double shrunk(double w, double l1, double l2, double span) noexcept nogil:

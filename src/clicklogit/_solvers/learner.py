@@ -156,9 +156,9 @@ def weighted_only(rows: Rows, order: Order) -> Order:
 
 
 def usual_sizes(columns: ColumnSums) -> Floats:
-    """The root mean square of each column's values, or 1 if it has none."""
-    ones = np.ones(len(columns.weight))
-    return np.sqrt(np.divide(columns.squares, columns.weight, ones, where=columns.squares > 0))
+    """The size of each column's values, in which zeros have no say. It is 1 if there are none."""
+    ones = np.ones(len(columns.mass))
+    return np.divide(columns.squares, columns.mass, ones, where=columns.squares > 0)
 
 
 def epochs(
@@ -190,10 +190,15 @@ def epochs(
     learner = kind(loss.width, loss.n_scores, rule, scaled=by_default)
     learner.fix_scales(np.arange(loss.width), usual_sizes(loss.columns))
     learner.assign(start.point, known=True)
+    distance = np.inf
     while True:
         learner.loss = 0.0
         loss.shards.run(Job(list, add))
-        current, value = evaluated(objective, learner.point())
-        distance = gauge.guess(current.point, value, current.gradient)
+        point, number = learner.point(), number + 1
+        # Measuring costs half an epoch, and these solvers take twice the epochs to get much nearer.
+        if number.bit_count() == 1 or number >= settings.epochs or distance <= 4 * settings.tol:
+            current, value = evaluated(objective, point)
+            distance = gauge.guess(point, value, current.gradient)
+        else:
+            value = learner.loss + penalty.value(point)
         yield Epoch(value, distance, current, running_loss=learner.loss)
-        number += 1
