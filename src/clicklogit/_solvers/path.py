@@ -33,6 +33,11 @@ class PenaltyPath:
             else 1.0
         )
 
+    def weak_C(self) -> float:
+        """The C that one row can outweigh. A row tells less, the rarer its class is."""
+        shares = self._loss.class_totals / self._loss.total_weight
+        return self.unit() / (2 * float((shares * (1 - shares)).sum()) + 1e-12)
+
     def first_C(self, l1_ratio: float) -> float:
         """The largest C at which every penalised coefficient is zero."""
         # Only unpenalised columns survive this, and they decide the gradient of the others.

@@ -50,7 +50,7 @@ class Fold:
 class _Search:
     def __init__(self, folds: Sequence[Fold], threads: int) -> None:
         self._folds, self._threads = folds, threads
-        self._unit = folds[0].path.unit()
+        self._weak_C = folds[0].path.weak_C()
         self._weights = [fold.weight for fold in folds]
         if not sum(self._weights) > 0:
             raise ValueError("no held-out row has a positive weight")
@@ -94,9 +94,10 @@ class _Search:
             last_loss, last_gain, loss = loss, gain, self.score(l1_ratio, C)
             gain = last_loss - loss
             # Under a penalty that is far too strong the loss is level too, but only for now.
-            early = stride > 1 and self._unit > C
+            early = stride > 1 and self._weak_C > C
             levelled = gain < _NOISE * loss and gain <= last_gain and not early
-            if gain < -_NOISE * loss or levelled or loss < _NOISE:
+            separated = loss < _NOISE * max(self.losses.values())
+            if gain < -_NOISE * loss or levelled or separated:
                 return
 
 
