@@ -91,3 +91,116 @@ def test_more_classes_have_the_penalties_of_a_softmax():
     choice = search(sample_of(columns, (scores + rng.gumbel(size=scores.shape)).argmax(1), 4))
     assert crosses(choice, 0.002) == {(0, 1)}
     assert 0.6 < penalty(choice, (2,)) * 0.4**2 < 1.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_gets_no_cross_and_one_strong_penalty(seed):
+    choice = search(planted({}, 10_000, SIZES * 4, base=-4, seed=seed))
+    assert not crosses(choice)
+    assert len(set(choice.factors.values())) <= 1
+    assert all(penalty(choice, members) > 100 for members in choice.factors)
+
+
+def test_saves_is_the_loss_that_a_term_explains():
+    rng = np.random.default_rng(0)
+    column, noise = columns_of(rng, 40_000, (2, 500))
+    choice = search(sample_of([column, noise], rng.random(40_000) < 0.3 + 0.4 * column.codes))
+    truth = np.log(2) + 0.3 * np.log(0.3) + 0.7 * np.log(0.7)
+    assert choice.saves[0,] == pytest.approx(truth, rel=0.05)
+    assert choice.saves.get((1,), 0) < truth / 500
+
+
+def test_finds_a_cross_among_hundreds_of_columns():
+    spreads = {(7,): 0.5, (7, 190): 0.7}
+    assert crosses(search(planted(spreads, 4000, (5, 8) * 100)), 0.002) == {(7, 190)}
+
+
+def test_ids_that_never_return_are_left_out():
+    rng = np.random.default_rng(0)
+    ads = Codes(np.arange(16_000, dtype=np.int32) // 100, 160)
+    columns = [ads, *columns_of(rng, 16_000, (10,))]
+    rates = expit(scores_of(rng, columns, {(0,): 0.5, (1,): 0.5}))
+    choice = search(replace(sample_of(columns, rng.random(16_000) < rates), in_time_order=True))
+    assert choice.saves[1,] > 0.01 > 0.001 > choice.saves.get((0,), 0)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_the_scale_of_the_weights_changes_only_C(scale):
+    sample = planted({(0,): 0.5, (1, 2): 0.6})
+    weights = np.full(sample.targets.n_rows, scale)
+    plain = search(sample)
+    scaled = search(replace(sample, targets=replace(sample.targets, weights=weights)))
+    assert scaled.factors == pytest.approx(plain.factors, rel=1e-3)
+    assert scaled.C * scale == pytest.approx(plain.C, rel=1e-3)
+
+
+@pytest.mark.parametrize("base", [-2, -11])
+def test_impressions_count_as_rows(base):
+    rng = np.random.default_rng(0)
+    columns = columns_of(rng, 4000, (6, 10, 200))
+    shown = (rng.uniform(1, 10, 4000) / expit(base)).astype(int)
+    rates = expit(base + scores_of(rng, columns, {(0, 1): 0.3, (2,): 0.2}))
+    choice = search(sample_of(columns, rng.binomial(shown, rates), impressions=shown))
+    assert crosses(choice) == {(0, 1)}
+    assert 0.6 < penalty(choice, (2,)) * 0.2**2 < 1.6
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_what_the_offsets_explain_saves_nothing(n_classes):
+    rng = np.random.default_rng(0)
+    columns = columns_of(rng, 8000, (10, 10))
+    known, other = (scores_of(rng, columns, {(j,): 0.7}, n_classes) for j in range(2))
+    labels = (known + other + rng.gumbel(size=known.shape)).argmax(axis=1)
+    offsets = known[:, 1] - known[:, 0] if n_classes == 2 else known
+    choice = search(sample_of(columns, labels, n_classes, offsets=offsets))
+    assert choice.saves[1,] > 0.02 > 0.002 > choice.saves.get((0,), 0)
+
+
+@pytest.mark.parametrize("n_classes", [3, 12])
+def test_an_additive_softmax_gets_no_cross(n_classes):
+    rng = np.random.default_rng(0)
+    columns = columns_of(rng, 10_000, (6, 10, 30))
+    scores = scores_of(rng, columns, {(j,): 1.0 for j in range(3)}, n_classes)
+    labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    choice = search(sample_of(columns, labels, n_classes))
+    assert not crosses(choice)
+    assert 0.5 < penalty(choice, (2,)) < 2
+
+
+def test_an_l1_penalty_is_the_laplace_prior_of_the_same_variance():
+    sample = planted({(4,): 0.5})
+    ridge, lasso = (penalty(search(sample, l1_ratio=ratio), (4,)) for ratio in (0, 1))
+    assert lasso**2 / 2 == pytest.approx(ridge, rel=0.05)
+
+
+def test_without_an_intercept_a_term_carries_the_base_rate():
+    sample = planted({}, sizes=(4,), base=-3)
+    assert search(sample, fit_intercept=False).saves[0,] > 0.4
+    assert search(sample).saves.get((0,), 0) < 0.001
+
+
+def test_lists_and_linear_readings():
+    rng = np.random.default_rng(0)
+    (column,), number = columns_of(rng, 10_000, (4,)), rng.normal(size=10_000).astype(np.float32)
+    has = rng.random((10_000, 12)) < 0.2
+    tags = Codes(has.nonzero()[1].astype(np.int32), 12, np.append(0, has.sum(axis=1).cumsum()))
+    scores = number + (has * rng.normal(0, 0.7, (4, 12))[column.codes]).sum(axis=1)
+    choice = search(sample_of([column, tags, number], rng.random(10_000) < expit(scores)))
+    assert crosses(choice) == {(0, 1)}
+    assert choice.saves[2,] > 0.05
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 7, 300])
+@pytest.mark.parametrize("labels", ["none", "all", "given away"])
+def test_degenerate_samples_give_finite_penalties(n_rows, labels):
+    columns = columns_of(np.random.default_rng(0), n_rows, (2, 1, 50))
+    empty = Codes(np.zeros(0, np.int32), 0, np.zeros(n_rows + 1, np.int64))
+    y = {"none": np.zeros(n_rows), "all": np.ones(n_rows), "given away": columns[0].codes}[labels]
+    choice = search(sample_of([*columns, empty, np.zeros(n_rows, np.float32)], y), named=[(0, 2)])
+    assert 1e-100 < choice.C < np.inf
+    assert all(0 < factor < np.inf for factor in choice.factors.values())
+    assert np.isfinite(list(choice.saves.values())).all()
+
+
+def test_no_readings_give_no_terms():
+    assert search(sample_of([], np.arange(100) % 2)).factors == {}

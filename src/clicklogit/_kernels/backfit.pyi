@@ -2,7 +2,7 @@ from numpy import ndarray
 
 N_FOLDS: int
 
-_Rows = tuple[ndarray, ndarray, ndarray]
+_Rows = tuple[ndarray, ndarray, ndarray, int]
 
 def step_codes(
     rows: _Rows,

@@ -43,11 +43,13 @@ cdef struct Part:
     Folds fitted
     Folds held
 
+# With more than one of `copies`, each run of so many rows shares a softmax.
 cdef struct Rows:
     Pair* state
     const Label* labels
     const Part* parts
     Py_ssize_t n_rows
+    Py_ssize_t copies
 
 cdef struct Sums:
     Pair residual
@@ -69,19 +71,33 @@ cdef struct Slope:
 
 
 cdef Rows view(rows) except *:
-    state, labels, parts = rows
-    return Rows(<Pair*>folds(state), <Label*>folds(labels), <Part*>folds(parts), len(labels))
+    state, labels, parts, copies = rows
+    return Rows(
+        <Pair*>folds(state), <Label*>folds(labels), <Part*>folds(parts), len(labels), copies
+    )
 
 
 cdef inline inlined_void add_row(Sums* sums, Rows rows, Py_ssize_t i, float x) noexcept nogil:
     cdef Label label = rows.labels[i]
     cdef const Part* part = &rows.parts[<int>label.part]
-    cdef Folds odds = rows.state[i].model
-    cdef Folds rest = over(same(1), plus(odds, same(1)))
-    cdef Folds expected = times(times(odds, rest), same(x * label.weight))
+    cdef Folds odds = rows.state[i].model, adjoint = rows.state[i].adjoint
+    cdef Folds inverse, expected, curvature, summed = same(0), mean = same(0)
+    cdef Py_ssize_t k, first
+    if rows.copies == 1:
+        inverse = over(same(1), plus(odds, same(1)))
+        expected = times(times(odds, inverse), same(x * label.weight))
+        curvature = times(expected, inverse)
+    else:
+        first = i - i % rows.copies
+        for k in range(first, first + rows.copies):
+            summed = plus(summed, rows.state[k].model)
+            mean = plus(mean, times(rows.state[k].model, rows.state[k].adjoint))
+        # The probabilities bound a softmax's Hessian, so all the classes can step at once.
+        inverse = over(same(1), summed)
+        expected = curvature = times(times(odds, inverse), same(x * label.weight))
+        adjoint = minus(adjoint, times(mean, inverse))
     cdef Folds residual = minus(same(x * label.weight * label.target), expected)
-    cdef Folds curvature = times(expected, rest)
-    cdef Folds given_back = times(times(curvature, part.fitted), rows.state[i].adjoint)
+    cdef Folds given_back = times(times(curvature, part.fitted), adjoint)
     curvature = times(curvature, same(x))
     sums.residual.model = plus(sums.residual.model, times(residual, part.fitted))
     sums.residual.adjoint = plus(

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from .._core.codes import Codes
 from .._solvers.settings import Settings
-from .binary import as_binary
+from .cases import as_cases
 from .crosses import Crosses
 from .folds import Folds
 from .penalties import tune, tune_together
@@ -36,13 +36,13 @@ def choose_terms(
     The `required` ones, which `start` has too, are always kept. `show` draws a progress bar if
     stderr is a terminal.
     """
-    rows = as_binary(sample, settings)
-    folds = Folds(rows, settings.fit_intercept)
+    cases = as_cases(sample, settings.fit_intercept, settings.seed)
+    folds = Folds(cases, settings.fit_intercept)
     first = _FIRST_PENALTY * folds.dispersion()
     for members, factor in start.items():
-        design = rows.designs[members[0]]
+        design = cases.designs[members[0]]
         if len(members) > 1:
-            design = Design(reduce(Codes.crossed, [rows.designs[j].codes for j in members]))
+            design = Design(reduce(Codes.crossed, [cases.designs[j].codes for j in members]))
         # A linear reading is standardised, so its weight is about as large as a category's.
         folds.terms[members] = Term(design, first * (factor if design.values is None else 1))
 
@@ -56,9 +56,9 @@ def choose_terms(
     def choice(savings: Mapping[Members, float]) -> Choice:
         nat, kept = folds.dispersion(), [m for m in savings if savings[m] > 0 or m in required]
         return Choice(
-            1 / (rows.unit * nat),
+            1 / (cases.unit * nat),
             {m: _factor(folds.terms[m].penalty / nat, settings.l1_ratio) for m in kept},
-            {m: max(savings[m], 0) / rows.total for m in kept},
+            {m: max(savings[m], 0) * cases.copies / folds.n_rows for m in kept},
         )
 
     total, hidden = _ROUNDS + 3, None if show else True
@@ -70,7 +70,7 @@ def choose_terms(
         for term in folds.terms.values():
             term.rate, term.last = 1.0, 0.0
         steps(tune, _FIRST_STEPS)
-        crosses = Crosses(sample, rows.designs, folds, folds.prune(required), settings.threads)
+        crosses = Crosses(sample, cases.designs, folds, folds.prune(required), settings.threads)
         for _ in range(_ROUNDS):
             before = folds.loss()
             if not crosses.add():

@@ -22,7 +22,7 @@ _JUDGED, _ADDED, _NEW_PARENTS, _OLD_PARENTS = 32, 8, 32, 6
 _FALSE_SHARES = 0.01, 0.05
 # A cross with under this share of the best one's gain waits until the model has settled.
 _LEAST_SHARE = 0.02
-_LONGEST_LIST = 32
+_MEAN_LIST, _LONGEST_LIST = 10, 100
 
 
 class Partners:
@@ -89,7 +89,7 @@ class Crosses:
         folds, nat = self._folds, self._folds.dispersion()
         folds.residuals(self._residuals)
         found = self._scan(nat)
-        least = self._least_gain(found, nat)
+        least = self._least_gain(found)
         queue, added = found[:_JUDGED], 0
         while queue and added < _ADDED and -queue[0].loss >= least:
             best = heapq.heappop(queue)
@@ -137,15 +137,15 @@ class Crosses:
             for j in parent
         )
 
-    def _least_gain(self, found: list[Candidate], nat: float) -> float:
+    def _least_gain(self, found: list[Candidate]) -> float:
         """The bar of Benjamini and Hochberg (1995), which is lower where many crosses are real.
 
         By chance alone a gain is about `z^2 - 1` for a standard normal `z`, times the share of the
-        residuals' variance that the fit has left.
+        held-out squared error that is left in the fitted rows.
         """
-        fitted, curvature = self._residuals[0][:, :N_FOLDS], self._residuals[1]
-        variance = np.einsum("ik,ik->i", fitted, fitted).sum() / N_FOLDS
-        left = min((variance + 1e-9) / (curvature.sum() * nat + 1e-9), 1)
+        fitted = self._residuals[0][:, :N_FOLDS]
+        error = float(np.einsum("ik,ik->i", fitted, fitted).sum()) / (N_FOLDS - 1)
+        left = min((error + 1e-9) / (self._folds.squared_error() + 1e-9), 1)
         gains = np.array([max(-candidate.loss, 0) for candidate in found])
         by_chance = len(gains) * ndtr(-np.sqrt(gains / left + 1))
         real = gains[by_chance <= _FALSE_SHARES[self._found_any] * np.arange(1, len(gains) + 1)]
@@ -154,6 +154,7 @@ class Crosses:
 
 def _may_be_crossed(design: Design) -> bool:
     """Long lists are not, since a cross multiplies their lengths."""
-    indptr = design.codes.indptr
-    longest = 1 if indptr is None else np.diff(indptr).max(initial=0)
-    return design.values is None and longest <= _LONGEST_LIST and len(design.codes.codes) > 0
+    if design.codes.indptr is None:
+        return design.values is None
+    lengths = np.diff(design.codes.indptr)
+    return bool(0 < lengths.mean() <= _MEAN_LIST and lengths.max() <= _LONGEST_LIST)
