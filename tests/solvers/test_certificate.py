@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from clicklogit import LogisticRegression
 from clicklogit._solvers import direct, stopping
+from clicklogit.datasets import one_hot
 
 
 def random_problem(seed):
@@ -72,6 +73,24 @@ def test_more_columns_than_a_direct_solve_takes(C, l1_ratio, monkeypatch):
     assert Problem(X, y, C, l1_ratio, weights).excess(model) - 1e-9 <= model.duality_gap_ <= 1e-4
 
 
+@pytest.mark.parametrize(("l1_ratio", "factor"), [(1, 1), (0, 0)])
+def test_collinear_columns_beside_thousands_of_ids(l1_ratio, factor):
+    ids, y = one_hot(4000)
+    rng = np.random.default_rng(0)
+    start, dwell = 1.7e9 + rng.uniform(0, 3e6, 4000), rng.exponential(30 + 20 * y)
+    options = {"C": 0.5, "l1_ratio": l1_ratio}
+    factors = np.append([factor, factor], np.ones(ids.shape[1]))
+    X = sp.hstack([np.column_stack([start, start + dwell]), ids], "csr")
+    model = LogisticRegression(penalty_factor=factors, **options).fit(X, y)
+    assert model.n_iter_[0] < 80
+    # The same model with well-scaled columns, whose weights are too small for L1 to matter.
+    easy = sp.hstack([np.column_stack([(start - 1.7e9) / 1e6, dwell / 30]), ids], "csr")
+    factors[:2] = 0
+    best = LogisticRegression(penalty_factor=factors, tol=1e-7, **options).fit(easy, y)
+    ours, theirs = (Problem(each, y, factors=factors, **options) for each in (X, easy))
+    assert abs(ours.value_of(model) / theirs.value_of(best) - 1) < 1e-4
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_active_set_method_meets_the_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
@@ -94,8 +113,10 @@ def test_the_stopping_rules():
     for polished in (True, False):
         assert 0 < stopping.next_threshold(1e-4, 9e-5, 2e-4, 1e-4, polished) < 9e-5
         assert stopping.next_threshold(1e-4, 1e-2, 1.0, 1e-4, polished) == 1e-4
-    assert stopping.needs_newton(1e-3, 1e-4, [])
-    assert not stopping.needs_newton(1e-6, 1e-4, [1e-3])
+    assert stopping.needs_newton(1, 1e-3, 1e-4, helped=False)
+    assert not stopping.needs_newton(1, 1e-6, 1e-4, helped=False)
+    assert not stopping.needs_newton(1, 1e-3, 1e-4, helped=True)
+    assert stopping.needs_newton(2, 1e-6, 1e-4, helped=True)
     assert [stopping.columns_are_due(number, 16) for number in (24, 32)] == [False, True]
     assert stopping.unprovable([np.inf] * 2)
     assert not stopping.unprovable([np.inf, 1e-3, np.inf])

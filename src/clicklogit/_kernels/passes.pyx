@@ -284,7 +284,7 @@ def hessian_block(
                 e = entry(data.x, i, k) if k < length else Entry(places.shape[0] - 1, 1.0)
                 for c in range(n_scores):
                     place[size], score[size], x[size] = places[e.column, c], c, e.value
-                    size += place[size] >= 0
+                    size += (place[size] >= 0) & (size < sums.shape[0])
             for a in range(size):
                 x[a] -= centres[place[a]]
                 expected[a] = x[a] * probabilities[i, score[a]]

@@ -93,10 +93,10 @@ def minimise(
     epochs: Iterator[Epoch] | None = None
     guesses: list[float] = []
     failures: list[float] = []
-    threshold, passes, checked = tol, 0, 0
+    threshold, passes, checked, stalls = tol, 0, 0, 0
     for number in range(1, settings.epochs + 1):
         # Each start draws its own row orders.
-        seeded = replace(settings, seed=settings.seed + (number - 1 << 32))
+        seeded = replace(settings, seed=settings.seed + ((number - 1) << 32))
         epochs = epochs or _EPOCHS[name](working.objective, current, seeded)
         epoch = next(epochs)
         history.add(name, epoch, objective.loss.total_weight)
@@ -118,7 +118,7 @@ def minimise(
             if polish and not restart:
                 if not streaming and solution.distance.value < (1 - tol) * epoch.value:
                     # The polish has found what the solver could not, which goes on from there.
-                    restart, stuck = (working, working.part_of(solution.iterate)), False
+                    restart = working, working.part_of(solution.iterate)
                 elif epoch.guess <= tol:
                     failures.append(bound)
             if polish and not restart and (epoch.exhausted or stopping.unprovable(failures)):
@@ -126,8 +126,9 @@ def minimise(
 
         if stuck or restart:
             del guesses[:-1]
+        stalls += stuck
         automatic = settings.solver == "auto" and name == "saga"
-        if stuck and automatic and stopping.needs_newton(epoch.guess, tol, failures):
+        if stuck and automatic and stopping.needs_newton(stalls, epoch.guess, tol, bool(restart)):
             name, epochs = "newton", None
         if restart := restart or working.narrowed(current, epoch.drift):
             (working, current), epochs = restart, None

@@ -78,11 +78,8 @@ class Steps:
             self._relaxation,
             caution,
         )
-        self._slope, self._set_for, self._stepped = (
-            slope,
-            self._relative / slope,
-            max(stepped, 1e-300),
-        )
+        self._slope, self._set_for = slope, self._relative / slope
+        self._stepped = max(stepped, 1e-300)
 
     def halve(self) -> None:
         """Take shorter steps, for good."""

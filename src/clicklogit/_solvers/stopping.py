@@ -28,15 +28,13 @@ def next_threshold(
     return guess * min(max((tol / bound) ** 2, 0.03), 0.5)
 
 
-def needs_newton(guess: float, tol: float, failures: Sequence[float]) -> bool:
-    """Whether SAGA, having stalled, should hand over. If only the proof lacks, it gets a second go.
-
-    `failures` are the bounds of the polished points that seemed within `tol`, and were not proven.
-    """
-    return guess > tol or len(failures) != 1
+def needs_newton(stalls: int, guess: float, tol: float, helped: bool) -> bool:
+    """Whether SAGA should hand over. It has a second go if it was `helped`, or only lacks proof."""
+    return stalls > 1 or not (helped or guess <= tol)
 
 
 def unprovable(failures: Sequence[float]) -> bool:
+    """Whether to stop trying, given the bounds of polished points that seemed within `tol`."""
     return len(failures) >= 2 and min(failures[-2:]) > 1
 
 
