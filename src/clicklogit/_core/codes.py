@@ -131,7 +131,7 @@ def placed(
         if isinstance(own, np.ndarray) and len(own) and own[0] >= 0 and (np.diff(own) == 1).all():
             own = int(own[0])
         listed = isinstance(own, np.ndarray)
-        full = full and term.indptr is None and np.min(own, initial=0) >= 0
+        full = full and term.indptr is None and int(np.min(own, initial=0)) >= 0
         if term.n_rows != n_rows or term.codes.dtype not in (np.int32, np.uint16, np.uint8):
             raise ValueError("the terms must have small integers for the same rows")
         row[:2] = term.codes.ctypes.data, term.codes.itemsize
