@@ -57,10 +57,8 @@ class Encoder:
         self.recipe, self.names, self.compiled = recipe, recipe.names, Compiled(recipe)
         self._numbers = {term: k for k, term in enumerate(self.compiled.terms)}
         self._items = {
-            column.name: column_encoder(column, [reading])
+            column.name: column_encoder(column, recipe.by_column[column.name])
             for column in self.compiled.lists
-            for reading in recipe.readings
-            if reading.column == column.name
         }
 
     def __reduce__(self) -> tuple[Any, ...]:

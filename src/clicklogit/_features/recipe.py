@@ -63,6 +63,13 @@ class Recipe:
         return tuple(dict.fromkeys(reading for term in self.terms for reading in term.readings))
 
     @cached_property
+    def by_column(self) -> dict[str, list[Reading]]:
+        found: dict[str, list[Reading]] = {}
+        for reading in self.readings:
+            found.setdefault(reading.column, []).append(reading)
+        return found
+
+    @cached_property
     def linear(self) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if term.is_linear)
 
@@ -74,8 +81,7 @@ class Recipe:
     @cached_property
     def used(self) -> tuple[Column, ...]:
         """The columns that some term reads."""
-        read = {reading.column for reading in self.readings}
-        return tuple(column for column in self.columns if column.name in read)
+        return tuple(column for column in self.columns if column.name in self.by_column)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

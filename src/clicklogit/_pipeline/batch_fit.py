@@ -104,7 +104,7 @@ def _time_column(name: str, first: Batch, training: Training, columns: Any) -> s
     names = first.table.schema.names
     if (place := positions([name], names)[0]) in positions(training.targets.names, names):
         raise ValueError("the time cannot be the label, weight, impressions or offset too")
-    own = next((each for each in columns if positions([each], names)[0] == place), names[place])
+    own = dict(zip(positions(list(columns), names), columns, strict=True)).get(place, names[place])
     columns.setdefault(own, None)
     return own
 

@@ -107,8 +107,7 @@ def _numbered(recipe: Recipe, threads: int, store: Store) -> _Part:
     vocabularies, read = store.facts.vocabularies, dict[Reading, Any]()
 
     def read_column(column: Any) -> dict[Reading, Any]:
-        own = [reading for reading in recipe.readings if reading.column == column.name]
-        return vocabularies[column.name].read(column, own, recipe.hash)
+        return vocabularies[column.name].read(column, recipe.by_column[column.name], recipe.hash)
 
     def number(term: Term) -> tuple[Codes, Keys, Ints]:
         first, own = term.readings[0], [store.codes[each.column] for each in term.members]

@@ -24,6 +24,7 @@ from .targets import OutcomeCache, Outcomes, TargetOptions
 
 # Batches are numbered this many cells at a time, a column to a thread, whose table then stays warm.
 _GROUP_CELLS = 4_000_000
+_LEAST_GROUP_ROWS = 4_000  # a column of fewer costs more in Python than in the kernels
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def read_store(
     starts: list[int] = [0]
     places: list[Place] = []
     place = Joined(starts, places)
+    group_rows = max(_GROUP_CELLS // (len(names) or 1), _LEAST_GROUP_ROWS)
 
     def groups() -> Iterator[list[pa.RecordBatch]]:
         group: list[pa.RecordBatch] = []
@@ -94,7 +96,7 @@ def read_store(
                 raise ValueError(f"{batch.file} is LIBSVM text, but the first file is a table")
             else:
                 group.append(batch.select(names))
-            if group and (starts[-1] - starts[-1 - len(group)]) * len(names) >= _GROUP_CELLS:
+            if group and starts[-1] - starts[-1 - len(group)] >= group_rows:
                 yield group
                 group = []
         yield group

@@ -51,7 +51,7 @@ class Drawn:
             present = np.zeros(len(vocabulary), bool)
             present[own.codes] = True
             places = (present.cumsum(dtype=np.int32) - 1)[own.codes]
-            wanted = [reading for reading in recipe.readings if reading.column == column.name]
+            wanted = recipe.by_column[column.name]
             read = vocabulary.take(np.flatnonzero(present)).read(column, wanted, recipe.hash)
             for reading, keys in read.items():
                 if reading.is_linear:
