@@ -48,7 +48,7 @@ class Column:
         texts = (self.name, self.role, self.spelling, self.reason)
         if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"the name, role and spelling of column {self.name!r} must be text")
-        if any("\ud800" <= character <= "\udfff" for character in self.name):
+        if self.name.encode(errors="replace").decode() != self.name:
             raise ValueError(f"the name of column {self.name!r} is not valid Unicode")
         if self.role not in ROLES:
             raise ValueError(

@@ -1,9 +1,8 @@
 """A reading is one column seen one way, and a term is one to four readings crossed."""
 
 import math
+import operator
 from dataclasses import dataclass, field
-from itertools import pairwise
-from numbers import Real
 
 from .._io.names import printable
 
@@ -36,9 +35,9 @@ class Reading:
     def __post_init__(self) -> None:
         numbers = (*self.edges, self.low, self.high, self.shift, self.centre, self.scale)
         sound = (
-            all(isinstance(number, Real) and abs(number) <= _MOST for number in numbers)
+            all(abs(number) <= _MOST for number in numbers)
             and len(self.edges) <= MAX_EDGES
-            and all(below < above for below, above in pairwise(self.edges))
+            and all(map(operator.lt, self.edges, self.edges[1:]))
             and self.low <= self.high
             and self.scale > 0
             and (self.low + self.shift > 0 or not self.logarithm)
@@ -48,6 +47,9 @@ class Reading:
                 f"a reading of column {self.column!r} needs rising edges, finite numbers and a "
                 "positive scale"
             )
+
+    def __hash__(self) -> int:
+        return hash((self.column, self.kind))
 
     def _size(self, x: float) -> float:
         return abs((math.log(x + self.shift) if self.logarithm else x) - self.centre) / self.scale
@@ -82,7 +84,7 @@ class Term:
         if len(self.readings) > 1 and any(reading.is_linear for reading in self.readings):
             raise ValueError(f"the term {self.name} crosses a linear reading")
         numbers = (self.penalty, self.size, self.saves or 0, self.spread or 0)
-        if not all(isinstance(number, Real) and 0 <= float(number) < 1e300 for number in numbers):
+        if not all(0 <= number < 1e300 for number in numbers):
             raise ValueError(f"the numbers of term {self.name} must be finite and not negative")
 
     @property

@@ -8,7 +8,7 @@ from .words cimport double_bits
 
 
 cdef inline bint is_number(Value value) noexcept nogil:
-    return INTEGER <= value.kind <= FRACTION or value.kind == ROUNDED
+    return (<unsigned>(value.kind - INTEGER) <= FRACTION - INTEGER) | (value.kind == ROUNDED)
 
 
 cdef inline Value wordy_value(int kind, uint64_t word) noexcept nogil:

@@ -1,7 +1,7 @@
 # From a value to a reading's key, from keys to a term's, and from that to a matrix column.
 
 from libc.math cimport fabs, floor, log
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .cell_time cimport as_instant
 from .cell_value cimport floor_divide, is_number
@@ -117,11 +117,15 @@ cdef inline void cross_block(
             left = joined
 
 
+cdef inline uint64_t hashed_column(const Term* term, uint64_t key) noexcept nogil:
+    return term.first + ((key >> 32) * <uint32_t>term.span >> 32)
+
+
 cdef inline uint64_t cut_key(const Term* term, uint64_t key) noexcept nogil:
     """A key as the table has it: whole, or cut down to a hashed column."""
     if not key:
         return term.average
-    return term.first + ((key >> 32) * term.span >> 32) if term.span else key
+    return hashed_column(term, key) if term.span else key
 
 
 cdef inline void prefetch_column(const Steps* steps, const Term* term, uint64_t key) noexcept nogil:
@@ -131,6 +135,6 @@ cdef inline void prefetch_column(const Steps* steps, const Term* term, uint64_t 
 cdef inline int32_t column_of(const Steps* steps, const Term* term, uint64_t key) noexcept nogil:
     """The matrix column, or -1 for a key that has no weight."""
     if not steps.table.slots:
-        return <int32_t>cut_key(term, key)
+        return <int32_t>hashed_column(term, key)
     cdef int32_t number = slot_of(steps.table, cut_key(term, key)).number
     return <int32_t>steps.n_dense + number - 1 if number else -1

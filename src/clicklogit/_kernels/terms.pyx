@@ -5,15 +5,17 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from .arrow_cells cimport cell_value, is_valid
 from .cell_text cimport quick_text_value
-from .cells cimport LARGE_STRING, MISSING, Rule, Source, Value
+from .cell_value cimport is_number
+from .cells cimport BUCKET, LARGE_STRING, MISSING, Rule, Source, Value
 from .numbering cimport view_table, without_repeats
-from .portable cimport inlined_void
+from .portable cimport inlined_void, wide_void
 from .readings cimport (
     column_of,
     count_odd,
     cross_block,
     crossed_key,
     feature_key,
+    hashed_column,
     is_odd,
     is_refused,
     linear_value,
@@ -26,6 +28,7 @@ from .words cimport digest
 
 cdef enum:
     MOST_BLOCK_ROWS = 1024
+    MOST_EDGES = 1023  # as `Reading` checks
 
 
 cdef struct Block:  # where the readings of some rows go
@@ -76,13 +79,33 @@ cdef inline inlined_void read_quick_strings(
     done[0] = row
 
 
-cdef inline inlined_void write_keys(
-    const Value* values, Py_ssize_t n_rows, int way, Reading reading, const Rule* rule,
-    const float* edges, uint64_t* keys,
+cdef wide_void write_buckets(
+    const Value* values, Py_ssize_t n_rows, Reading reading, const float* edges, uint64_t* keys
 ) noexcept nogil:
-    cdef Py_ssize_t row
+    """As `reading_key`. Vectors compare many rows with every edge sooner than they search."""
+    cdef float[MOST_BLOCK_ROWS] numbers
+    cdef int32_t[MOST_BLOCK_ROWS] buckets
+    cdef uint64_t[MOST_EDGES + 2] by_bucket  # that of no number first
+    cdef Py_ssize_t row, k = 0
+    cdef int32_t counted
+    edges += reading.first_edge
     for row in range(n_rows):
-        keys[row] = reading_key(values[row], way, &reading, rule, edges)
+        numbers[row], buckets[row] = <float>values[row].number, 1
+    # There are 2^n - 1 edges, and the padding is NaN, which no number reaches.
+    while k + 3 <= reading.n_edges and edges[k] == edges[k]:
+        for row in range(n_rows):
+            counted = (numbers[row] >= edges[k]) + (numbers[row] >= edges[k + 1])
+            buckets[row] += counted + (numbers[row] >= edges[k + 2])
+        k += 3
+    if k + 1 == reading.n_edges:
+        for row in range(n_rows):
+            buckets[row] += numbers[row] >= edges[k]
+        k += 1
+    by_bucket[0] = reading.missing
+    for row in range(k + 1):
+        by_bucket[row + 1] = feature_key(reading.seed, BUCKET, row)
+    for row in range(n_rows):
+        keys[row] = by_bucket[buckets[row] * is_number(values[row])]
 
 
 cdef Fault read_column(
@@ -117,10 +140,11 @@ cdef Fault read_column(
                 block.dense[row * steps.n_dense + reading.slot] = linear_value(values[row], reading)
         else:
             keys = block.keys + reading.slot * block.stride
-            if reading.way == BUCKETS:  # a constant, for a loop of its own
-                write_keys(values, n_rows, BUCKETS, reading[0], rule, steps.edges, keys)
+            if reading.way == BUCKETS:
+                write_buckets(values, n_rows, reading[0], steps.edges, keys)
             else:
-                write_keys(values, n_rows, reading.way, reading[0], rule, steps.edges, keys)
+                for row in range(n_rows):
+                    keys[row] = reading_key(values[row], reading.way, reading, rule, steps.edges)
         reading += 1
     return Fault(-1, 0, 0)
 
@@ -136,6 +160,12 @@ cdef Fault read_block(const Steps* steps, const Source* sources, Block block) no
     return fault
 
 
+cdef wide_void cut_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(n_rows):
+        keys[row] = hashed_column(&term, keys[row])
+
+
 cdef void place_block(
     Steps steps, Block block, uint16_t* stamps, Py_ssize_t n_stamps, int64_t* indptr,
     int32_t* indices,
@@ -143,16 +173,24 @@ cdef void place_block(
     cdef Py_ssize_t row, t, size
     cdef const Term* term
     cdef int32_t* out
+    cdef uint64_t* keys
+    if not steps.table.slots:
+        for t in range(steps.n_single):
+            cut_keys(steps.terms[t], block.keys + steps.terms[t].slot * block.stride, block.n_rows)
     for row in range(block.n_rows):
-        out, size = indices + indptr[row], 0
-        if steps.table.slots and row + 1 < block.n_rows:
+        out, size, keys = indices + indptr[row], 0, block.keys + row
+        if not steps.table.slots:
+            size = steps.n_single
+            for t in range(size):
+                out[t] = <int32_t>keys[steps.terms[t].slot * block.stride]
+        else:
+            for t in range(steps.n_single if row + 1 < block.n_rows else 0):
+                term = steps.terms + t
+                prefetch_column(&steps, term, keys[term.slot * block.stride + 1])
             for t in range(steps.n_single):
                 term = steps.terms + t
-                prefetch_column(&steps, term, block.keys[term.slot * block.stride + row + 1])
-        for t in range(steps.n_single):
-            term = steps.terms + t
-            out[size] = column_of(&steps, term, block.keys[term.slot * block.stride + row])
-            size += out[size] >= 0
+                out[size] = column_of(&steps, term, keys[term.slot * block.stride])
+                size += out[size] >= 0
         if n_stamps:
             size = without_repeats(out, size, stamps, n_stamps, <uint16_t>(block.start + row + 1))
         indptr[row + 1] = indptr[row] + size
