@@ -113,10 +113,10 @@ def test_the_stopping_rules():
     for polished in (True, False):
         assert 0 < stopping.next_threshold(1e-4, 9e-5, 2e-4, 1e-4, polished) < 9e-5
         assert stopping.next_threshold(1e-4, 1e-2, 1.0, 1e-4, polished) == 1e-4
-    assert stopping.needs_newton(1, 1e-3, 1e-4, helped=False)
-    assert not stopping.needs_newton(1, 1e-6, 1e-4, helped=False)
-    assert not stopping.needs_newton(1, 1e-3, 1e-4, helped=True)
-    assert stopping.needs_newton(2, 1e-6, 1e-4, helped=True)
+    assert stopping.needs_newton([0.1], hopeful=False)
+    assert not stopping.needs_newton([0.1], hopeful=True)
+    assert not stopping.needs_newton([0.1, 0.01], hopeful=False)
+    assert stopping.needs_newton([0.1, 0.05], hopeful=True)
     assert [stopping.columns_are_due(number, 16) for number in (24, 32)] == [False, True]
     assert stopping.unprovable([np.inf] * 2)
     assert not stopping.unprovable([np.inf, 1e-3, np.inf])

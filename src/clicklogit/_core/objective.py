@@ -88,6 +88,9 @@ class Objective:
         """The objective with every other column's coefficients held at zero."""
         return replace(self, loss=self.loss.keep(columns), penalty=self.penalty.take(columns))
 
+    def value(self, point: Floats) -> float:
+        return self.loss.evaluate(point, gradient=False).value + self.penalty.value(point)
+
     def without_l2(self) -> "Objective":
         return replace(self, penalty=replace(self.penalty, l2=0.0))
 

@@ -93,7 +93,8 @@ def minimise(
     epochs: Iterator[Epoch] | None = None
     guesses: list[float] = []
     failures: list[float] = []
-    threshold, passes, checked, stalls = tol, 0, 0, 0
+    stalls: list[float] = []
+    threshold, passes, checked = tol, 0, 0
     for number in range(1, settings.epochs + 1):
         # Each start draws its own row orders.
         seeded = replace(settings, seed=settings.seed + ((number - 1) << 32))
@@ -116,7 +117,8 @@ def minimise(
             if polish or not due:
                 threshold = stopping.next_threshold(threshold, epoch.guess, bound, tol, polish)
             if polish and not restart:
-                if not streaming and solution.distance.value < (1 - tol) * epoch.value:
+                unpolished = working.objective.value(current.point)
+                if not streaming and solution.distance.value < (1 - tol) * unpolished:
                     # The polish has found what the solver could not, which goes on from there.
                     restart = working, working.part_of(solution.iterate)
                 elif epoch.guess <= tol:
@@ -126,10 +128,10 @@ def minimise(
 
         if stuck or restart:
             del guesses[:-1]
-        stalls += stuck
-        automatic = settings.solver == "auto" and name == "saga"
-        if stuck and automatic and stopping.needs_newton(stalls, epoch.guess, tol, bool(restart)):
-            name, epochs = "newton", None
+        if stuck and settings.solver == "auto" and name == "saga":
+            stalls.append(solution.distance.bound if solution else math.inf)
+            if stopping.needs_newton(stalls, hopeful=bool(restart) or epoch.guess <= tol):
+                name, epochs = "newton", None
         if restart := restart or working.narrowed(current, epoch.drift):
             (working, current), epochs = restart, None
     if solution is None:
@@ -152,7 +154,7 @@ def _start(gauge: Gauge, tol: float, point: Floats, dual: PerPart | None) -> tup
     if point[:-1].any() and not value < objective.base_value:
         # A warm start that is worse than none can leave every row certain, and no curvature.
         base = objective.base_point()
-        if not value < objective.loss.evaluate(base, gradient=False).value:
+        if not value < objective.value(base):
             return _start(gauge, tol, base, None)
     if tol == 0 and dual is None:
         return Iterate.of(point, at), math.inf

@@ -9,8 +9,11 @@ _EPOCHS_BETWEEN_FULL_CHECKS = 8
 
 
 def stalled(guesses: Sequence[float], tol: float) -> bool:
-    span = _PROOF_EPOCHS if min(guesses) <= tol else _STALL_EPOCHS
-    recent, earlier = guesses[-span:], guesses[:-span]
+    return _no_progress(guesses, _PROOF_EPOCHS if min(guesses) <= tol else _STALL_EPOCHS)
+
+
+def _no_progress(distances: Sequence[float], span: int) -> bool:
+    recent, earlier = distances[-span:], distances[:-span]
     return bool(earlier) and not min(recent) < _STALL_SHARE * min(earlier)
 
 
@@ -28,9 +31,13 @@ def next_threshold(
     return guess * min(max((tol / bound) ** 2, 0.03), 0.5)
 
 
-def needs_newton(stalls: int, guess: float, tol: float, helped: bool) -> bool:
-    """Whether SAGA should hand over. It has a second go if it was `helped`, or only lacks proof."""
-    return stalls > 1 or not (helped or guess <= tol)
+def needs_newton(stalls: Sequence[float], hopeful: bool) -> bool:
+    """Whether SAGA should hand over, given the bound that a polish proved at each of its stalls.
+
+    A few badly scaled columns can spoil its guesses while it does well on the rest. So if the first
+    stall left it `hopeful`, it goes on for as long as those bounds fall.
+    """
+    return _no_progress(stalls, 1) if len(stalls) > 1 else not hopeful
 
 
 def unprovable(failures: Sequence[float]) -> bool:
