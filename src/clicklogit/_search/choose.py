@@ -16,7 +16,7 @@ from .sample import Choice, Members, Sample
 from .terms import Design, Term
 
 _FIRST_PENALTY = 10
-_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 6, 3, 6
+_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 9, 5, 6
 # A step, or a round, that saves under this share of the loss is the last.
 _SETTLED, _LEAST_GAIN = 1e-4, 1e-3
 # The nats by which tuning or dropping a term flatters the cross-validated loss, as seen on
