@@ -1,6 +1,7 @@
 """The search, on generated rows whose true terms and priors are known."""
 
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -204,3 +205,13 @@ def test_degenerate_samples_give_finite_penalties(n_rows, labels):
 
 def test_no_readings_give_no_terms():
     assert search(sample_of([], np.arange(100) % 2)).factors == {}
+
+
+def test_draws_a_bar_only_when_asked(monkeypatch):
+    bar = MagicMock()
+    monkeypatch.setattr("tqdm.tqdm", bar)
+    sample = planted({(0,): 1.0}, 500)
+    search(sample)
+    assert not bar.called
+    choose_terms(sample, {(0,): 1.0}, frozenset(), Settings(), True)
+    assert 0 < bar.return_value.__enter__().update.call_count <= bar.call_args.kwargs["total"]

@@ -1,10 +1,9 @@
 """The search: tune the penalties, drop what saves nothing, add crosses, and again."""
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from functools import reduce
-
-from tqdm import tqdm
 
 from .._core.codes import Codes
 from .._solvers.settings import Settings
@@ -18,7 +17,7 @@ from .terms import Design, Term
 _FIRST_PENALTY = 10
 _COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 9, 5, 6
 # A step, or a round, that saves under this share of the loss is the last.
-_SETTLED, _LEAST_GAIN = 1e-4, 1e-3
+_SETTLED, _LEAST_GAIN = 3e-5, 1e-3
 # The nats by which tuning or dropping a term flatters the cross-validated loss, as seen on
 # generated logs with 50 to 200 clicks.
 _OPTIMISM = 0.3
@@ -51,7 +50,7 @@ def choose_terms(
         for _ in range(most):
             if step(folds) < enough:
                 break
-        bar.update()
+        advance()
 
     def choice(savings: Mapping[Members, float]) -> Choice:
         nat, kept = folds.dispersion(), [m for m in savings if savings[m] > 0 or m in required]
@@ -61,8 +60,7 @@ def choose_terms(
             {m: max(savings[m], 0) * cases.copies / folds.n_rows for m in kept},
         )
 
-    total, hidden = _ROUNDS + 3, None if show else True
-    with tqdm(desc="choosing terms", total=total, leave=False, delay=1, disable=hidden) as bar:
+    with _progress(show) as advance:
         folds.sweep()
         steps(tune_together, _COMMON_STEPS)
         plain = choice(folds.prune(folds.terms.keys()))
@@ -82,6 +80,18 @@ def choose_terms(
         steps(tune, _ROUND_STEPS)
     savings = folds.prune(required)
     return choice(savings) if folds.loss() < to_beat else plain
+
+
+@contextmanager
+def _progress(show: bool) -> Iterator[Callable[[], object]]:
+    # Even a disabled bar would leave a thread behind.
+    if not show:
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="choosing terms", total=_ROUNDS + 3, leave=False, delay=1, disable=None) as bar:
+        yield bar.update
 
 
 def _factor(precision: float, l1_ratio: float) -> float:
