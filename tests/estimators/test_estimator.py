@@ -194,6 +194,8 @@ def test_alphas_stand_for_Cs():
 
 @pytest.mark.parametrize("options", [{}, {"penalty": "l1"}, {"l1_ratio": 1}])
 def test_features_can_be_selected_by_it(options):
+    if "l1_ratio" in options and linear_model.LogisticRegression().l1_ratio is None:
+        pytest.skip("this scikit-learn looks only at `penalty`")
     selector = SelectFromModel(LogisticRegression(C=0.3, **options)).fit(*clicks())
     sizes = abs(selector.estimator_.coef_[0])
     assert_array_equal(selector.get_support(), sizes >= (1e-5 if options else sizes.mean()))

@@ -1,8 +1,10 @@
 """One pass: its predictions, its default rate, and its state."""
 
+import os
 import signal
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from oracle import clicks
 from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
-from clicklogit import LogisticRegression
+from clicklogit import LogisticRegression, read_libsvm
 from clicklogit._core.matrix import Matrix, as_matrix
 from clicklogit._core.rows import checked_rows
 from clicklogit._solvers import race
@@ -195,3 +197,15 @@ def test_an_interrupted_call_leaves_the_model_of_its_first_rows(solver, monkeypa
     assert_array_equal(model.coef_, whole.coef_)
     assert model.progressive_loss_ == whole.progressive_loss_
     assert not np.array_equal(model.coef_, stale)
+
+
+@pytest.mark.skipif("CLICKLOGIT_DATA" not in os.environ, reason="needs the real data")
+@pytest.mark.parametrize("name", ["a9a_train", "w8a"])
+def test_the_default_rate_is_near_the_best_on_real_rows(solver, name):
+    X, y = read_libsvm(Path(os.environ["CLICKLOGIT_DATA"], "libsvm", f"{name}.svm.gz"))
+    order = np.random.default_rng(0).permutation(len(y))
+    default, *fixed = (
+        streamed(X[order], y[order], solver=solver, learning_rate=rate).progressive_loss_
+        for rate in (None, 0.03, 0.1, 0.3, 1, 2)
+    )
+    assert default < 1.02 * min(fixed)
