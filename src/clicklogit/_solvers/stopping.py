@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 # A solver has stalled when so many epochs have not cut its guess to this share. One that seems
-# within `tol`, and only lacks the proof, gets longer.
-_STALL_EPOCHS, _PROOF_EPOCHS, _STALL_SHARE = 8, 20, 0.3
+# near `tol` gets longer, as one step of Newton's method would cost more than the rest of its way.
+_STALL_EPOCHS, _NEAR_EPOCHS, _STALL_SHARE = 8, 20, 0.3
+_NEAR = 10
 _EPOCHS_BETWEEN_FULL_CHECKS = 8
 
 
 def stalled(guesses: Sequence[float], tol: float) -> bool:
-    return _no_progress(guesses, _PROOF_EPOCHS if min(guesses) <= tol else _STALL_EPOCHS)
+    return _no_progress(guesses, _NEAR_EPOCHS if min(guesses) <= _NEAR * tol else _STALL_EPOCHS)
 
 
 def _no_progress(distances: Sequence[float], span: int) -> bool:
