@@ -91,16 +91,16 @@ def saga_epoch(
     point: Floats,
     memory: Floats,
     steps: Floats,
-    pulls: Floats,
+    mean_steps: Floats,
 ) -> None:
     """Update `point` and the rows' remembered probabilities, in place.
 
-    `steps` has one for each feature, and `pulls` is that over the feature's visits in an epoch.
+    `steps` has one for each feature, and `mean_steps` is that over its visits in an epoch.
     """
     gradient = problem.gradient(memory)
     for i in order:
         features, x = problem.row(i)
-        w, step, pull = point[features], steps[features, None], pulls[features, None]
+        w, step, mean_step = point[features], steps[features, None], mean_steps[features, None]
         score = (x * w).sum(axis=0) + problem.offsets[i]
         miss = link(score) - memory[i]
         # The link's secant between the remembered score and this one makes the step implicit.
@@ -109,9 +109,9 @@ def saga_epoch(
         slope = miss @ miss / divergence if divergence > 1e-28 else 0.5
         miss /= 1 + problem.weights[i] * slope * (step * x**2).sum()
         memory[i] += miss
-        w -= pull * (gradient[features] + problem.l2[features] * w)
+        w -= mean_step * (gradient[features] + problem.l2[features] * w)
         w -= step * problem.weights[i] * x * miss
-        point[features] = soft_threshold(w, pull * problem.l1[features])
+        point[features] = soft_threshold(w, mean_step * problem.l1[features])
 
 
 def saga(problem: Problem, epochs: int, seed: int = 0) -> Floats:

@@ -128,6 +128,15 @@ def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
     assert np.abs(read[linear]).max() < 4
 
 
+def test_counts_are_bucketed_as_documented():
+    counts = np.arange(-40, 3000).clip(-30, 2900)
+    (reading,) = recipe_of({"x": counts}, roles={"x": "count"}).readings
+    sizes = np.abs(counts)
+    wanted = np.sign(counts) * np.where(sizes < 3, sizes, np.log(sizes.clip(1)) ** 2 // 1 + 2)
+    found = np.searchsorted(reading.edges, counts, "right")
+    assert np.array_equal(found, np.unique(wanted, return_inverse=True)[1])
+
+
 def test_a_number_that_most_rows_have_leaves_buckets_for_the_rest():
     cells = np.where(rng.random(N) < 0.9, 0, rng.lognormal(size=N))
     fine = next(each for each in recipe_of({"x": cells}).readings if each.kind == "fine")

@@ -288,3 +288,16 @@ def test_version_1_files_still_resume(name):
     resumed = train(rows, resume=old)
     # What the release that wrote them gives.
     np.testing.assert_allclose(resumed.predict_proba(rows[:3])[:, 1], RESUMED[name], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["exact", "hashed", "stream", "resumed"])
+def test_version_2_files_still_predict_the_same_and_resume(name):
+    folder = VERSION_1.with_name("version2")
+    saved = json.loads((folder / "predictions.json").read_text())
+    if name == "resumed":
+        later = [row | {"label": k % 2} for k, row in enumerate(saved["rows"][:20])]
+        model = train(later, resume=folder / "stream.clk")
+    else:
+        model = load(folder / f"{name}.clk")
+    assert np.std(saved[name]) > 0.01
+    np.testing.assert_allclose(model.predict_proba(saved["rows"])[:, 1], saved[name], rtol=1e-9)

@@ -30,7 +30,7 @@ def scores_of(rng, columns, spreads, n_scores=1):
 
 def sample_of(readings, labels, n_classes=2, **others):
     targets = checked_targets(len(labels), labels, n_classes, **others)
-    return Sample(readings, list(range(len(readings))), frozenset(), targets, False, 1.0)
+    return Sample(readings, list(range(len(readings))), frozenset(), targets)
 
 
 def planted(spreads, n_rows=12_000, sizes=SIZES, base=-1, seed=0):
@@ -121,7 +121,7 @@ def test_ids_that_never_return_are_left_out():
     ads = Codes(np.arange(16_000, dtype=np.int32) // 100, 160)
     columns = [ads, *columns_of(rng, 16_000, (10,))]
     rates = expit(scores_of(rng, columns, {(0,): 0.5, (1,): 0.5}))
-    choice = search(replace(sample_of(columns, rng.random(16_000) < rates), in_time_order=True))
+    choice = search(sample_of(columns, rng.random(16_000) < rates))
     assert choice.saves[1,] > 0.01 > 0.001 > choice.saves.get((0,), 0)
 
 

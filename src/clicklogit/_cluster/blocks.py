@@ -78,7 +78,8 @@ def by_block(function: Callable[..., Any], shared: Any, X: Any, **beside: Any) -
     # A persisted block is a future under its own key.
     needs = {key: get_dependencies(tasks, key) - {key} for key in tasks}
     outputs = [[each.key for each in row] for row in zip(*columns, strict=True)]
-    name, layer = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}", {}
+    name = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+    layer: Any = {}
     for number, (keys, own) in enumerate(zip(outputs, _branches(needs, outputs), strict=True)):
         inputs = list(set(keys).union(*(needs[key] for key in own)) - own)
         steps = _Steps({key: tasks[key] for key in own}, inputs, keys, names)
@@ -141,6 +142,7 @@ def _call(
 def stacked(blocks: list[Delayed], sizes: tuple[float, ...], meta: Any) -> da.Array:
     """A lazy array from `by_block`'s results, each like `meta` but for its number of rows."""
     name, others = f"clicklogit_stacked-{uuid.uuid4().hex}", meta.shape[1:]
-    layer = {(name, number, *[0] * len(others)): each.key for number, each in enumerate(blocks)}
-    graph = HighLevelGraph.from_collections(name, layer, blocks[:1])
+    layer: Any = {(name, k, *[0] * len(others)): each.key for k, each in enumerate(blocks)}
+    first: Any = blocks[:1]
+    graph = HighLevelGraph.from_collections(name, layer, first)
     return da.Array(graph, name, (sizes, *((size,) for size in others)), meta=meta)

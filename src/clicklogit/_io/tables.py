@@ -124,18 +124,22 @@ def _from_polars(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if dtype.startswith("Extension"):
         table = cells.to_frame().to_arrow()
         return standard(table.column(0), table.schema.field(0))
-    # Polars reads Parquet's UUIDs as bare bytes, which would match no other reader's cells.
-    # Other bytes have a UUID's version and variant bits one time in eight.
     if dtype == "Binary":
-        seen = set(cells.drop_nulls().head(256).to_list())
-        if len(seen) >= 8 and all(
-            len(c) == 16 and 0 < c[6] >> 4 < 9 and c[8] >> 6 == 2 for c in seen
-        ):
-            raise ValueError(
-                f"column {name!r} holds UUIDs as Binary, since Polars has no type for them; "
-                "give the Parquet file itself, or convert them to text"
-            )
+        _refuse_uuids(cells.drop_nulls().head(256).to_list(), name)
     return cells.to_arrow()
+
+
+def _refuse_uuids(first: list[bytes | None], name: str) -> None:
+    """Polars, and pandas before 3, read Parquet's UUIDs as bytes, which match no other reader's.
+
+    Other bytes have a UUID's version and variant bits one time in eight.
+    """
+    seen = set(filter(None, first))
+    if len(seen) >= 8 and all(len(c) == 16 and 0 < c[6] >> 4 < 9 and c[8] >> 6 == 2 for c in seen):
+        raise ValueError(
+            f"column {name!r} holds UUIDs as Binary, since its library has no type for them; "
+            "give the Parquet file itself, or convert them to text"
+        )
 
 
 def first_cells(cells: Any, name: str, count: int) -> pa.Array:
@@ -184,6 +188,8 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     types = set(map(type, cells)) - {type(None)}
     if any(issubclass(each, LISTS) for each in types):
         return _from_lists(cells, name)
+    if types == {bytes}:
+        _refuse_uuids(cells[:256], name)
     if types == {str, float} and all(cell != cell for cell in cells if type(cell) is float):
         types = {str}
     try:

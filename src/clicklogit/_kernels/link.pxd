@@ -58,7 +58,3 @@ cdef inline void apply_curvature(
         mean += p[c] * change[c]
     for c in range(n_scores):
         change[c] = p[c] * (change[c] - mean)
-
-
-cdef inline double entropy_term(double p) noexcept nogil:
-    return -p * log(p) if p > 0 else 0.0

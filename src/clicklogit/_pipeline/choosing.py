@@ -45,8 +45,6 @@ def searched(
         [columns[reading.column] for reading in readings],
         frozenset(k for reading, k in places.items() if reading.kind in ("hour", "weekday")),
         drawn.targets.class_weighted(class_weights),
-        not split.is_random,
-        share,
     )
     start = {tuple(sorted(places[each] for each in term.readings)): term for term in recipe.terms}
     names = [column.name for column in recipe.columns]

@@ -14,9 +14,8 @@ from .._io.labels import Classes
 from .._io.log import Log, on_terminal
 from .._io.source import STDIN, Path
 from .._solvers.settings import STREAMING_SOLVERS, Settings
-from .click_model import ClickModel, load
+from .click_model import ClickModel, opened_model
 from .describe import VALIDATION
-from .predict import checked_model
 from .resuming import resumed_training
 from .streaming import resume_stream, train_stream
 from .targets import TargetOptions
@@ -130,7 +129,7 @@ def train(
     if streaming and min_count > 1:
         raise ValueError("`min_count=` needs every row counted first, which a stream cannot do")
 
-    earlier, source = _model(resume), _model(terms_from)
+    earlier, source = (None if m is None else opened_model(m) for m in (resume, terms_from))
     terms = _terms(source, features) if source else None
     if earlier:
         given = options | named | _given(classes=classes, class_weight=class_weight)
@@ -202,12 +201,6 @@ def _spread(log: Log, scheduler: Any, workers: int | None, stack: ExitStack) -> 
     if log.files is None:
         raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
     return OnWorkers.of_log(stack.enter_context(connected(scheduler, workers)), log)
-
-
-def _model(given: ClickModel | Path | None) -> ClickModel | None:
-    if given is None:
-        return None
-    return load(given) if isinstance(given, str | os.PathLike) else checked_model(given)
 
 
 def _terms(source: ClickModel, features: FeatureOptions) -> Recipe:

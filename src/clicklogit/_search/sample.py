@@ -18,19 +18,17 @@ _MOST_ENTRIES, _MOST_ROWS, _LEAST_ROWS = 20_000_000, 500_000, 50_000
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows to choose terms on, a `share` of those that the model will be fitted to.
+    """Rows to choose terms on.
 
     A reading that is an array is linear and standardised, and never crosses. Two readings of one
-    of the table's `columns` cross only if `clock` has both. The rows are in random order, unless
-    they are `in_time_order`.
+    of the table's `columns` cross only if `clock` has both. The rows are in time order, or else
+    in random order.
     """
 
     readings: list[Codes | Singles]
     columns: list[int]
     clock: frozenset[int]
     targets: Targets
-    in_time_order: bool
-    share: float
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Block:
         size = min(int(np.count_nonzero(urgency)), MOST_VARIABLES)
         first = np.argpartition(-urgency, size - 1)[:size]
         first = first[np.argsort(-urgency[first], kind="stable")]
-        entries = np.append(loss.columns.entries, loss.n_rows)
+        entries = np.append(loss.columns.entries, [loss.n_rows])
         work = np.cumsum(entries[first // n_scores], dtype=float) ** 2 / (2 * loss.n_rows)
         work += np.arange(size) ** 3 / 6
         budget = _LEAST_WORK + passes * n_scores * entries.sum()

@@ -112,7 +112,8 @@ class Race:
 
     def _lay_out(self, columns: Ints, features: Ints, table: Floats) -> None:
         """Make rivals with room for twice these sorted columns, and give them an `export`."""
-        self._columns, self._places[columns] = columns, np.arange(1, len(columns) + 1)
+        self._columns = columns.astype(np.int64, copy=False)
+        self._places[columns] = np.arange(1, len(columns) + 1)
         room = min(2 * len(columns), self.width)
         places = np.where(features == self.width, room, np.searchsorted(columns, features))
         for number, part in enumerate(np.hsplit(table, len(RATES))):

@@ -133,5 +133,5 @@ class Steps:
 
         size = loss.width + 1
         (extra,), self.row_visits = loss.shards.run(Job(lambda: [np.zeros(size)], plan), relative)
-        self._visits[:] = extra + np.append(np.maximum(loss.columns.entries, 1), loss.n_rows)
+        self._visits[:] = extra + np.append(np.maximum(loss.columns.entries, 1), [loss.n_rows])
         self._set(max(total / self._stepped, self._slope / 2))
