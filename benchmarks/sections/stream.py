@@ -2,7 +2,8 @@
 
 Whole processes. `clicklogit train --format criteo --solver ftrl` reads the raw file. Vowpal Wabbit
 (`-b 22 --ftrl --ftrl_alpha 0.05 --ftrl_beta 1`) reads the same rows, already in its text format
-and with the counts bucketed. The test rows are generated with another seed.
+and with the counts bucketed. The test rows are generated with another seed. The CSV has a header,
+and its columns are given the roles that the Criteo layout declares.
 """
 
 import sys
@@ -14,8 +15,8 @@ import numpy as np
 from clicklogit.datasets import click_log, write_tsv
 
 from .. import THREADS
-from ..criteo import write_vowpal_wabbit
-from ..lines import Line, megabytes, speedup, verdict
+from ..criteo import COLUMNS, COUNTS, write_vowpal_wabbit
+from ..lines import Line, cost, megabytes, speedup, verdict
 from ..measure import CLICKLOGIT, Usage, held_out_loss, run_command
 from ..options import Options
 
@@ -30,13 +31,19 @@ def measure(options: Options) -> list[Line]:
         write_tsv(rows, log)
         write_tsv(test_rows, test, seed=1)
 
-        def train(*files: Path) -> Usage:
-            flags = ["--format", "criteo", "--solver", "ftrl", "--threads", THREADS]
+        def train(*files: Path, solver: tuple = ("--solver", "ftrl")) -> Usage:
+            flags = ["--format", "criteo", *solver, "--threads", THREADS]
             return run_command(CLICKLOGIT, "train", *files, *flags, "--model", model)
 
         tenth = train(test)
         ours = min(train(log) for _ in range(3))
         loss = held_out_loss(model, test)
+        from_csv = _from_csv(log, model)
+        exact = min(train(log, solver=("--C", 0.03)) for _ in range(2))
+        exact_work = (
+            f"`train --C 0.03` to the optimum, test log loss {held_out_loss(model, test):.4f}"
+        )
+        seconds = None
         work = f"FTRL, {rows:,} rows, {megabytes(log.stat().st_size)}"
         if options.ours_only:
             lines = [speedup(work, ours.seconds, "", None, 3), Line("Test log loss", f"{loss:.4f}")]
@@ -44,14 +51,26 @@ def measure(options: Options) -> list[Line]:
             seconds, scores = _vowpal_wabbit(log, test)
             y = click_log(test_rows, seed=1)[2]
             theirs = np.mean(np.logaddexp(0, scores) - y * scores)
-            quality = f"Test log loss, at most 0.001 above: {verdict(loss <= theirs + 0.001)}"
+            quality = f"Test log loss, at most 0.0005 above: {verdict(loss <= theirs + 0.0005)}"
             lines = [
                 speedup(work, ours.seconds, "Vowpal Wabbit", seconds, 3),
                 Line(quality, f"{loss:.4f}", f"Vowpal Wabbit: {theirs:.4f}"),
             ]
+    lines += [
+        cost("FTRL from a CSV", from_csv, "the Criteo layout", ours.seconds, 1.15),
+        speedup(exact_work, exact.seconds, "Vowpal Wabbit's one pass", seconds, 1.25),
+    ]
     memory = f"{test_rows:,} rows: {megabytes(tenth.peak_bytes)}"
     growth = ours.peak_bytes / tenth.peak_bytes
     return [*lines, Line("Peak memory", megabytes(ours.peak_bytes), memory, growth, at_most=1.1)]
+
+
+def _from_csv(log: Path, model: Path) -> float:
+    csv = log.with_suffix(".csv")
+    csv.write_bytes(",".join(COLUMNS).encode() + b"\n" + log.read_bytes().replace(b"\t", b","))
+    roles = [f"{name}={'count' if name in COUNTS else 'category'}" for name in COLUMNS[1:]]
+    flags = ["--role", ",".join(roles), "--solver", "ftrl", "--threads", THREADS, "--model", model]
+    return min(run_command(CLICKLOGIT, "train", csv, *flags).seconds for _ in range(3))
 
 
 def _vowpal_wabbit(log: Path, test: Path) -> tuple[float, np.ndarray]:
