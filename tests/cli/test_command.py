@@ -225,6 +225,7 @@ def test_more_than_two_classes_work_throughout(run, solver):
         ("train train.csv --C -1", "C must be"),
         ("train train.csv --format xlsx", "format must be one of"),
         ("train train.csv --model train.csv", "train.csv is also an input"),
+        ("train train.csv --validate test.csv --model test.csv", "test.csv is also an input"),
         ("train train.csv --model no/m.clk", "no: No such folder"),
         ("train train.csv --resume m.clk", "only a model trained with --solver ftrl or sgd"),
         ("train big.svm --label label", "big.svm, line 2: index 300,000,000 is above the limit"),

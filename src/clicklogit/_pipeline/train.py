@@ -228,7 +228,8 @@ def _first_batch(log: Log, training: Training, label: str | None) -> Batch:
 
 def _without(validate: Any, log: Log, verbose: bool) -> Log:
     """The log less any file that is there to judge on. A wrong one is found before training."""
-    if not isinstance(validate[0] if isinstance(validate, list) else validate, str | os.PathLike):
+    given = validate if isinstance(validate, list | tuple) else [validate]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
         return log
     with Log(validate, log.options) as judged:
         files = [path for path in judged.files or () if os.path.isfile(path) and path != STDIN]

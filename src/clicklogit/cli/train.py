@@ -97,7 +97,7 @@ def run(data: list[str], model: str, **options: Any) -> None:
     from .._pipeline.describe import fit_text
     from .._pipeline.train import train
 
-    check_output(model, expand(data))
+    check_output(model, expand([*data, *options.get("validate", ())]))
     trained = train(data, **options)
     trained.save(model)
     if options["verbose"]:
