@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._estimators.encoder import FeatureEncoder as FeatureEncoder
     from ._estimators.logistic import LogisticRegression as LogisticRegression
     from ._estimators.path import regularization_path as regularization_path
+    from ._export.export import export as export
     from ._io.libsvm import read_libsvm as read_libsvm
     from ._pipeline.click_model import ClickModel as ClickModel
     from ._pipeline.click_model import load as load
