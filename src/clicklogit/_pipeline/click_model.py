@@ -163,8 +163,6 @@ class ClickModel:
         offset : array-like, optional
             A term added to each score. By default, the offset column if training had one.
         """
-        if self.recipe is not None:
-            table = materialised(table)
         if type(table) is list and self.recipe and set(map(type, table)) <= {dict}:
             assert isinstance(self._scorer, RowScorer)
             if offset is None and self.offset is not None:
@@ -175,6 +173,7 @@ class ClickModel:
                 probabilities, odd = self._scorer.of_rows(table, offsets.ravel())
                 OddCells(odd).warn()
                 return probabilities
+        table = materialised(table) if self.recipe else table
         matrix, odd = self.encoder.of_table(table)
         if offset is None and self.offset is not None:
             offset = finite_numbers(as_table(table, [self.offset]).column(0), self.offset)
@@ -296,7 +295,8 @@ def load(path: str | os.PathLike[str]) -> ClickModel:
         if version == 1:
             header, arrays = version1.upgraded(header, arrays)
         model = ClickModel(**schema.restored(header, arrays), _lineage=lineage)
-        _ = model._scorer  # now, so that the first request does not wait for it
+        if model.recipe:  # builds the scorer now, so that the first request does not wait for it
+            model.predict_proba([])
         return model
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise model_file.damaged(path, error) from None
