@@ -15,3 +15,8 @@ def data_dir():
     if not folder:
         pytest.skip("CLICKLOGIT_DATA is not set")
     return Path(folder)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time, and parallel workers must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None
