@@ -148,7 +148,7 @@ def checked_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: 
             if low < 0 or high >= width:
                 at = span.start + np.argmax((indices[span] < 0) | (indices[span] >= width))
                 raise ValueError(
-                    f"row {_row_of(indptr, at)} has column index {indices[at]}, "
+                    f"row {row_of(indptr, at)} has column index {indices[at]}, "
                     f"which is out of range for {width} columns"
                 )
             if narrow is not indices:
@@ -159,7 +159,7 @@ def checked_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: 
                 if not finite:
                     at = span.start + np.argmin(np.isfinite(values[span]))
                     kind = "NaN" if np.isnan(values[at]) else "infinity"
-                    place = f"row {_row_of(indptr, at)}, column {indices[at]}"
+                    place = f"row {row_of(indptr, at)}, column {indices[at]}"
                     raise ValueError(f"X contains {kind} in {place}")
                 all_ones, clean = all_ones and ones, clean and no_zeros
         return all_ones, clean
@@ -180,7 +180,7 @@ def _as_floats(values: NDArray[Any]) -> NDArray[np.floating[Any]]:
     return plain(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
-def _row_of(indptr: Ints, position: int) -> int:
+def row_of(indptr: Ints, position: int) -> int:
     return int(np.searchsorted(indptr, position, side="right")) - 1
 
 

@@ -66,7 +66,7 @@ class WeightTable:
         """The last code of a value reading is that of any value that has no weight."""
         if reading.kind == "value":
             return len(self.values[reading]) + 2
-        return {"hour": 24, "weekday": 7}.get(reading.kind, len(reading.edges) + 1) + 1
+        return reading.n_levels + 1
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The table, with a line for each weight. See docs/shipping.md."""

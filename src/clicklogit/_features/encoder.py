@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._core.codes import Codes, Indptr, pairs, placed, stamps_for
-from .._core.matrix import Matrix
+from .._core.matrix import Matrix, row_of
 from .._core.numbering import Keys
 from .._io.batch import Batch
 from .._io.cells import CellError
@@ -18,7 +18,7 @@ from .._kernels.terms import cross_keys
 from .arrow import bad_cell, shown_cell, source
 from .columns import Column
 from .faults import Odd, cell_error, located
-from .lists import flattened, item_column, row_of
+from .lists import flattened, item_column
 from .plan import Compiled
 from .recipe import HASH_VERSION, Recipe
 from .terms import Reading, Term

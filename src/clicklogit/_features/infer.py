@@ -75,8 +75,7 @@ def with_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary], n_rows: i
     """The recipe with about how many features each term has in these rows."""
 
     def size(reading: Reading) -> int:
-        others = {"hour": 24, "weekday": 7}.get(reading.kind, len(reading.edges) + 1)
-        return len(vocabularies[reading.column]) if reading.kind == "value" else others
+        return len(vocabularies[reading.column]) if reading.kind == "value" else reading.n_levels
 
     sizes = (min(math.prod(map(size, term.readings)), n_rows) for term in recipe.terms)
     terms = (replace(term, size=n) for term, n in zip(recipe.terms, sizes, strict=True))

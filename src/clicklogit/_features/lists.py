@@ -55,10 +55,6 @@ def items_of(column: Column, cell: Any) -> list[Any]:
     return [None] if items is None else items
 
 
-def row_of(indptr: NDArray[np.int64] | None, item: int) -> int:
-    return item if indptr is None else int(indptr.searchsorted(item, "right")) - 1
-
-
 def _not_a_list(column: Column, held: Any) -> str:
     return (
         f"column {column.name!r} holds {held}, where lists are expected; to read the words of a "

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.matrix import Matrix, as_matrix
+from .._core.matrix import Matrix, as_matrix, row_of
 from .._core.model import Model
 from .._io.batch import Batch
 from .encoder import Encoded
@@ -33,7 +33,7 @@ class Numbered:
             )
         if self.width is None and matrix.width > MAX_INDEX + 1:
             at = int(matrix.indices.argmax())
-            row = int(matrix.indptr.searchsorted(at, "right")) - 1
+            row = row_of(matrix.indptr, at)
             raise ValueError(
                 f"{batch.place(row)}: index {matrix.indices[at]:,} is above the limit of "
                 f"{MAX_INDEX:,} for training"

@@ -59,6 +59,11 @@ class Reading:
         return self.kind == "linear"
 
     @property
+    def n_levels(self) -> int:
+        """The number of its buckets, hours or weekdays."""
+        return {"hour": 24, "weekday": 7}.get(self.kind, len(self.edges) + 1)
+
+    @property
     def name(self) -> str:
         """Such as `site` or `price[fine]`, safe to print on a terminal."""
         return printable(self.column) + ("" if self.kind == "value" else f"[{self.kind}]")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._core.matrix import row_of
 from .cells import CellError, check_flat, standard
 from .names import STORED_INDEX, is_among, positions
 from .streams import are_tables, tables_of
@@ -226,7 +227,7 @@ def _from_lists(cells: list[Any], name: str) -> pa.Array:
             raise CellError(f"column {name!r} holds a list of lists; flatten it, or ignore it", at)
         values = _from_objects(items, name)
     except CellError as error:
-        row = int(offsets.searchsorted(error.row or 0, "right")) - 1
+        row = row_of(offsets, error.row or 0)
         raise CellError(error.problem, row) from None
     missing = pa.array([each is None for each in lists])
     return pa.LargeListArray.from_arrays(offsets, values, mask=missing)
