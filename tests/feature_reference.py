@@ -109,7 +109,7 @@ def key(reading, cell):
 
 def keys(term, row):
     """A term's keys for a dict: one for each way to pick an item from each list."""
-    readings = sorted(term.readings, key=lambda reading: (reading.column, reading.kind))
+    readings = sorted(term.transforms, key=lambda reading: (reading.column, reading.kind))
     cells = [row[reading.column] for reading in readings]
     picks = itertools.product(*(cell if isinstance(cell, list) else [cell] for cell in cells))
     return [cross(*map(key, readings, pick)) for pick in picks]

@@ -8,22 +8,26 @@ import pytest
 SOURCE = Path(__file__).parent.parent / "src" / "clicklogit"
 LAYERS = [
     "_kernels",
-    "_core",
+    "_display",
+    "_glm",
     "_solvers",
     "_search",
     "_io",
     "_features",
-    "_cluster",
-    "_pipeline",
+    "_targets",
+    "_model",
+    "_evaluate",
+    "_dask",
+    "_train",
     "_export",
-    "_estimators",
+    "_sklearn",
 ]
 # The lowest layer that may import each heavy library.
 FIRST_USERS = {
-    "sklearn": "_estimators",
+    "sklearn": "_sklearn",
     "pyarrow": "_io",
-    "dask": "_cluster",
-    "distributed": "_cluster",
+    "dask": "_dask",
+    "distributed": "_dask",
 }
 
 
@@ -47,7 +51,7 @@ def imports(path):
     "path", sorted(SOURCE.rglob("*.py")), ids=lambda p: str(p.relative_to(SOURCE))
 )
 def test_a_module_imports_nothing_from_above(path):
-    own = height(path.relative_to(SOURCE).parts[0])
+    own = height(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
     for name in imports(path):
         layer = name[1] if name[0] == "clicklogit" else FIRST_USERS.get(name[0], "_kernels")
         assert height(layer) <= own, ".".join(name)
@@ -55,4 +59,4 @@ def test_a_module_imports_nothing_from_above(path):
 
 
 def test_every_private_package_is_a_layer():
-    assert {path.parent.name for path in SOURCE.glob("_*/__init__.py")} == set(LAYERS)
+    assert {path.parent.name for path in SOURCE.glob("_*/__init__.py")} <= set(LAYERS)

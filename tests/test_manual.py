@@ -89,11 +89,11 @@ def test_rare_clicks(example):
 @pytest.mark.parametrize(
     "name",
     [
-        "_estimators.logistic",
-        "_estimators.cross_validated",
-        "_estimators.path",
-        "_estimators.encoder",
-        "_pipeline.click_model",
+        "_sklearn.logistic",
+        "_sklearn.cross_validated",
+        "_sklearn.path",
+        "_sklearn.encoder",
+        "_model.click_model",
         "dask",
         "metrics",
         "reference",

@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
-from clicklogit._core.matrix import checked_matrix
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm.matrix import check_matrix
+from clicklogit._glm.rows import check_rows
 from clicklogit._solvers.loop import History
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.train import fit_objective, local_loss, objective_of
@@ -49,12 +49,10 @@ def measure(options: Options) -> list[Line]:
         y = np.concatenate([np.tile(*pair) for pair in zip(labels, copies, strict=True)])
         indptr = np.arange(len(y) + 1) * int(small.indptr[1])
         start = time.perf_counter()
-        matrix = checked_matrix(
-            indptr, np.memmap(path, np.int32, "r"), None, small.shape[1], THREADS
-        )
+        matrix = check_matrix(indptr, np.memmap(path, np.int32, "r"), None, small.shape[1], THREADS)
         settings = Settings(C=C, fit_intercept=False, threads=THREADS)
         # Not `fit`, which would merge the repeated rows and never pass the 2^31st.
-        objective = objective_of(local_loss(checked_rows(matrix, y, 2), settings), settings, None)
+        objective = objective_of(local_loss(check_rows(matrix, y, 2), settings), settings, None)
         result = fit_objective(objective, settings, None, None, History())
         seconds = time.perf_counter() - start
         last_scores = result.model.scores(matrix, threads=THREADS)[-ROWS:]

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from clicklogit._io.batch import LABEL, ReadOptions
 from clicklogit._io.criteo import COUNTS, IDS
-from clicklogit._io.log import Log
+from clicklogit._io.reader import Reader
 from clicklogit.datasets import write_tsv
 
 from ..lines import Line, cost, megabytes, speedup
@@ -57,7 +57,7 @@ def measure(options: Options) -> list[Line]:
 
 
 def _read(path: Path) -> None:
-    with Log(path, ReadOptions(label=LABEL)) as log:
+    with Reader(path, ReadOptions(label=LABEL)) as log:
         deque(log.batches(), maxlen=0)
 
 

@@ -7,33 +7,33 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import metrics as metrics
     from . import reference as reference
-    from ._estimators.cross_validated import LogisticRegressionCV as LogisticRegressionCV
-    from ._estimators.encoder import FeatureEncoder as FeatureEncoder
-    from ._estimators.logistic import LogisticRegression as LogisticRegression
-    from ._estimators.path import regularization_path as regularization_path
+    from ._evaluate.evaluate import evaluate as evaluate
+    from ._evaluate.inspect import inspect as inspect
     from ._export.export import export as export
-    from ._io.libsvm import read_libsvm as read_libsvm
-    from ._pipeline.click_model import ClickModel as ClickModel
-    from ._pipeline.click_model import load as load
-    from ._pipeline.evaluate import evaluate as evaluate
-    from ._pipeline.inspect import inspect as inspect
-    from ._pipeline.predict import predict as predict
-    from ._pipeline.predict import write_predictions as write_predictions
-    from ._pipeline.train import train as train
+    from ._io import read_libsvm as read_libsvm
+    from ._model import ClickModel as ClickModel
+    from ._model import load as load
+    from ._model import predict as predict
+    from ._model import write_predictions as write_predictions
+    from ._sklearn.cross_validated import LogisticRegressionCV as LogisticRegressionCV
+    from ._sklearn.encoder import FeatureEncoder as FeatureEncoder
+    from ._sklearn.logistic import LogisticRegression as LogisticRegression
+    from ._sklearn.path import regularization_path as regularization_path
+    from ._train.train import train as train
 
 # Imported on first use, so that the command can stream a file without loading scikit-learn.
 _HOMES = {
-    "FeatureEncoder": "._estimators.encoder",
-    "LogisticRegression": "._estimators.logistic",
-    "LogisticRegressionCV": "._estimators.cross_validated",
-    "regularization_path": "._estimators.path",
-    "ClickModel": "._pipeline.click_model",
-    "load": "._pipeline.click_model",
-    "train": "._pipeline.train",
-    "predict": "._pipeline.predict",
-    "write_predictions": "._pipeline.predict",
-    "evaluate": "._pipeline.evaluate",
-    "inspect": "._pipeline.inspect",
+    "FeatureEncoder": "._sklearn.encoder",
+    "LogisticRegression": "._sklearn.logistic",
+    "LogisticRegressionCV": "._sklearn.cross_validated",
+    "regularization_path": "._sklearn.path",
+    "ClickModel": "._model.click_model",
+    "load": "._model.click_model",
+    "train": "._train.train",
+    "predict": "._model.predict",
+    "write_predictions": "._model.predict",
+    "evaluate": "._evaluate.evaluate",
+    "inspect": "._evaluate.inspect",
     "export": "._export.export",
     "read_libsvm": "._io.libsvm",
 }

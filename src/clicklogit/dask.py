@@ -11,16 +11,14 @@ from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ._cluster.blocks import by_block, is_lazy, sizes_of, stacked
-from ._cluster.connect import connected
-from ._cluster.shards import DaskShards, gather
-from ._cluster.train import check_solver, cluster_loss, resolved_weights
-from ._core.matrix import as_matrix
-from ._core.rows import MAX_CLASSES, Rows, checked_vector
-from ._core.threads import serial_blas
-from ._estimators import logistic
-from ._estimators.base import unchanged_on_error
-from ._estimators.inputs import (
+from ._dask.blocks import by_block, is_lazy, sizes_of, stacked
+from ._dask.connect import connect
+from ._dask.shards import DaskShards, gather
+from ._dask.train import check_solver, cluster_loss, resolved_weights
+from ._glm import MAX_CLASSES, Rows, as_matrix, check_vector, serial_blas
+from ._sklearn import logistic
+from ._sklearn.base import unchanged_on_error
+from ._sklearn.inputs import (
     class_weights_of,
     classes_in,
     distinct_labels,
@@ -28,9 +26,7 @@ from ._estimators.inputs import (
     numbers_of,
     rows_of,
 )
-from ._solvers.loop import History
-from ._solvers.settings import checked_factors
-from ._solvers.train import fit_objective, objective_of
+from ._solvers import History, check_factors, fit_objective, objective_of
 
 __all__ = ["LogisticRegression"]
 
@@ -78,9 +74,9 @@ class LogisticRegression(logistic.LogisticRegression):
         history, settings = History(), self._settings()
         check_solver(settings)
         start = self._model() if self.warm_start and hasattr(self, "classes_") else None
-        with unchanged_on_error(self), serial_blas(), connected(get_client(), None) as client:
+        with unchanged_on_error(self), serial_blas(), connect(get_client(), None) as client:
             width = self._check_columns(X, reset=True)
-            factors = checked_factors(self.penalty_factor, width)
+            factors = check_factors(self.penalty_factor, width)
             classes = _classes(client, y) if impressions is None else np.array([0, 1])
             beside = {"sample_weight": sample_weight, "impressions": impressions, "offset": offset}
             blocks = by_block(_rows, classes, X, width=width, y=y, **beside)
@@ -165,7 +161,7 @@ def _predicted(model: logistic.LogisticRegression, X: Any, method: str, offset: 
 def _hits(model: logistic.LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Any:
     right = model.predict(numbers_of(X)) == label_vector(y, X.shape[0])
     weights = 1 if sample_weight is None else sample_weight
-    weights = checked_vector("sample_weight", weights, len(right))
+    weights = check_vector("sample_weight", weights, len(right))
     return weights[right].sum(), weights.sum()
 
 

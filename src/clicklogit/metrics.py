@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core.metrics import Measures
-from ._core.rows import checked_targets
+from ._glm import Metrics, check_targets
 
 __all__ = ["calibration", "normalized_entropy"]
 
@@ -63,7 +62,7 @@ def calibration(
     return _measured(y_true, y_proba, sample_weight, impressions, labels).calibration
 
 
-def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> Measures:
+def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> Metrics:
     y, proba = np.asarray(y), np.asarray(proba, np.float64)
     if proba.ndim == 1 or proba.shape[1:] == (1,):
         proba = np.column_stack([1 - proba, proba])
@@ -74,10 +73,10 @@ def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -
         raise ValueError(f"y_proba is not between 0 and 1 at row {valid.argmin()}")
     if impressions is None:
         y = _class_numbers(y, labels, proba.shape[1])
-    rows = checked_targets(len(y), y, proba.shape[1], weights=weights, impressions=impressions)
+    rows = check_targets(len(y), y, proba.shape[1], weights=weights, impressions=impressions)
     if not rows.class_totals.any():
         raise ValueError("there are no rows with a positive weight to score")
-    return Measures.of(rows, proba, ranked=False)
+    return Metrics.of(rows, proba, ranked=False)
 
 
 def _class_numbers(y: Any, labels: Any, n_classes: int) -> Any:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from ._core.arrays import Floats, Ints
+from ._glm import Floats, Ints
 
 __all__ = ["Problem", "ftrl", "saga", "saga_epoch", "sgd"]
 

@@ -16,7 +16,8 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import clicklogit
-from clicklogit._io import row_cache, source, text
+from clicklogit._glm import cache
+from clicklogit._io import source, text
 from clicklogit.cli import main
 from clicklogit.datasets import write_tsv
 
@@ -272,7 +273,7 @@ def test_a_full_disk_is_named(run, monkeypatch):
     full = os.strerror(errno.ENOSPC)
     assert f"/dev/full: {full}" in run("predict m.clk test.csv -o /dev/full", status=1)
     assert full in run("train test.csv --label click -C 1 --model /dev/full", status=1)
-    monkeypatch.setattr(row_cache, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(cache, "MEMORY_BYTES", 100)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "wb", 0))  # noqa: SIM115
     message = run("train test.csv --label click --model m.clk", status=1)
     assert f"{full} for the row cache; set TMPDIR" in message

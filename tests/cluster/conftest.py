@@ -1,7 +1,7 @@
 import pytest
 from distributed import Client
 
-from clicklogit._cluster.connect import local_cluster
+from clicklogit._dask.connect import local_cluster
 
 
 @pytest.fixture(scope="module")

@@ -83,7 +83,7 @@ def test_a_bad_file_on_a_worker_is_named(client, tmp_path, capsys):
 
 
 def test_an_unreachable_scheduler_is_named(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("clicklogit._cluster.connect._SECONDS_TO_CONNECT", 1)
+    monkeypatch.setattr("clicklogit._dask.connect._SECONDS_TO_CONNECT", 1)
     write_logs(tmp_path, 2)
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))

@@ -18,9 +18,9 @@ from oracle import Problem, clicks
 from sklearn.pipeline import make_pipeline
 
 import clicklogit
-from clicklogit._cluster.blocks import by_block
-from clicklogit._cluster.connect import connected, local_cluster
-from clicklogit._cluster.shards import DaskShards
+from clicklogit._dask.blocks import by_block
+from clicklogit._dask.connect import connect, local_cluster
+from clicklogit._dask.shards import DaskShards
 from clicklogit.dask import LogisticRegression
 from clicklogit.datasets import one_hot
 
@@ -175,11 +175,11 @@ def in_process(workers):
 def test_a_cluster_without_workers_is_waited_for_and_then_named(monkeypatch):
     with in_process(0) as cluster, Client(cluster, set_as_default=False) as client:
         with monkeypatch.context() as patch:
-            patch.setattr("clicklogit._cluster.connect._SECONDS_FOR_A_WORKER", 0.2)
-            with pytest.raises(OSError, match="has no workers"), connected(client, None):
+            patch.setattr("clicklogit._dask.connect._SECONDS_FOR_A_WORKER", 0.2)
+            with pytest.raises(OSError, match="has no workers"), connect(client, None):
                 pass
         cluster.adapt(minimum=0, maximum=1, interval="50ms")
-        with connected(client, None):
+        with connect(client, None):
             assert len(client.nthreads()) == 1
 
 
@@ -188,7 +188,7 @@ def test_a_lost_scheduler_is_an_os_error():
     closing = threading.Timer(0.1, cluster.close)
     with (
         pytest.raises(OSError, match="was lost"),
-        connected(cluster.scheduler_address, None) as client,
+        connect(cluster.scheduler_address, None) as client,
     ):
         closing.start()
         client.submit(int, resources={"nobody has": 1}).result()

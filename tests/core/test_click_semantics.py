@@ -8,9 +8,9 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 from clicklogit import LogisticRegression, metrics
-from clicklogit._core.matrix import as_matrix
-from clicklogit._core.metrics import Measures
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm.matrix import as_matrix
+from clicklogit._glm.metrics import Metrics
+from clicklogit._glm.rows import check_rows
 
 
 def aggregated():
@@ -104,8 +104,8 @@ def test_metrics_equal_scikit_learn_on_the_expanded_rows():
         )
         both = np.column_stack([1 - p, p])[rows]
         assert metric(np.where(labels, 1, -1), both, **expanded) == pytest.approx(expected)
-    checked = checked_rows(as_matrix(X), clicked, 2, weights=weights, impressions=shown)
-    area = Measures.of(checked, np.column_stack([1 - p, p])).auc
+    checked = check_rows(as_matrix(X), clicked, 2, weights=weights, impressions=shown)
+    area = Metrics.of(checked, np.column_stack([1 - p, p])).auc
     assert area == pytest.approx(sk.roc_auc_score(labels, p[rows], **expanded))
 
 

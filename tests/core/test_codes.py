@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from clicklogit._core.codes import Codes, one_hot, placed
-from clicklogit._core.numbering import Numbering, joined
+from clicklogit._glm.codes import Codes, assemble_csr, one_hot
+from clicklogit._glm.numbering import KeyDictionary, merge_dictionaries
 
 
 def lists(rows, size):
@@ -20,7 +20,7 @@ def rows_of(indptr, items):
 
 def test_keys_are_numbered_as_a_dict_numbers_them():
     keys = np.random.default_rng(0).zipf(1.2, 30_000).astype(np.uint64) - np.uint64(1)
-    numbering, seen = Numbering(), {}
+    numbering, seen = KeyDictionary(), {}
     for part in np.array_split(keys, 7):
         before = len(seen)
         codes, firsts = numbering.add(part)
@@ -32,7 +32,7 @@ def test_keys_are_numbered_as_a_dict_numbers_them():
 
 
 def test_lists_of_keys_are_numbered_together():
-    keys, numbers, firsts = joined(
+    keys, numbers, firsts = merge_dictionaries(
         [np.array(part, np.uint64) for part in ([7, 3], [], [3, 9, 7])], 3
     )
     assert (keys.tolist(), firsts.tolist()) == ([7, 3, 9], [0, 1, 3])
@@ -57,7 +57,7 @@ def test_one_hot_gives_each_term_its_own_columns():
 
 def test_placing_drops_and_merges_columns():
     columns = [np.array([5, -1, 5, 6], np.int32)]
-    matrix = placed([lists([[0, 2, 3], [1], [2]], 4)], columns, 3, 7, repeats=True)
+    matrix = assemble_csr([lists([[0, 2, 3], [1], [2]], 4)], columns, 3, 7, repeats=True)
     assert rows_of(matrix.indptr, matrix.indices) == [[5, 6], [], [5]]
 
 

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
 
-from clicklogit._core.loss import survey
-from clicklogit._core.matrix import Matrix, as_matrix
-from clicklogit._core.rows import checked_rows
-from clicklogit._core.shards import ThreadShards
+from clicklogit._glm.loss import survey
+from clicklogit._glm.matrix import Matrix, as_matrix
+from clicklogit._glm.rows import check_rows
+from clicklogit._glm.shards import ThreadShards
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.train import fit
 
@@ -27,7 +27,7 @@ def split_rows(n_classes=2, unused=0, **others):
     matrix = Matrix(
         ones.indptr.astype(np.int64), ones.indices + 3 + unused, None, X.shape[1], dense
     )
-    return checked_rows(matrix, y, n_classes, **others), X
+    return check_rows(matrix, y, n_classes, **others), X
 
 
 @pytest.mark.parametrize("pick", [slice(None), slice(7, 90), slice(1, 50, 3), np.array([5, 2, 5])])

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import clicks
 
 from clicklogit import LogisticRegression
-from clicklogit._core.matrix import as_matrix, checked_matrix
+from clicklogit._glm.matrix import as_matrix, check_matrix
 
 
 @pytest.fixture(params=[(2, 0), (2, 1), (3, 0), (3, 1)], ids=str)
@@ -164,13 +164,13 @@ def test_any_arrays_give_the_right_scores_or_an_error(rows, damage, index_type):
     valid = indptr[0] == 0 and (np.diff(indptr) >= 0).all() and indptr[-1] <= len(indices)
     if not (valid and all(0 <= j < 7 for j in indices[: indptr[-1]])):
         with pytest.raises(ValueError, match=r"indptr|index"):
-            checked_matrix(indptr, indices, values, 7)
+            check_matrix(indptr, indices, values, 7)
         return
     dense = np.zeros((len(rows), 7))
     for i in range(len(rows)):
         for k in range(indptr[i], indptr[i + 1]):
             dense[i, indices[k]] += values[k]
-    matrix = checked_matrix(indptr, indices, values, 7)
+    matrix = check_matrix(indptr, indices, values, 7)
     assert len(matrix.indices) == np.count_nonzero(dense)
     backwards = np.arange(len(rows))[::-1]
     assert_array_equal(matrix.take(backwards).to_scipy().toarray(), dense[backwards])
@@ -179,9 +179,9 @@ def test_any_arrays_give_the_right_scores_or_an_error(rows, damage, index_type):
 @pytest.mark.parametrize("length", [50, 1024, 3000])
 def test_a_repeat_is_found_in_a_long_unsorted_row(length):
     indices = np.random.default_rng(0).permutation(10**6)[:length]
-    assert checked_matrix([0, length], indices, None, 10**6).values is None
+    assert check_matrix([0, length], indices, None, 10**6).values is None
     indices[-1] = indices[0]
-    matrix = checked_matrix([0, length], indices, None, 10**6)
+    matrix = check_matrix([0, length], indices, None, 10**6)
     assert matrix.values[matrix.indices == indices[0]] == [2]
 
 

@@ -8,10 +8,10 @@ import scipy.sparse as sp
 from oracle import Problem, clicks
 
 from clicklogit import LogisticRegression
-from clicklogit._core import blocks
-from clicklogit._core.matrix import as_matrix
-from clicklogit._core.merge import merged
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm import blocks
+from clicklogit._glm.matrix import as_matrix
+from clicklogit._glm.merge import merge_equal_rows
+from clicklogit._glm.rows import check_rows
 
 
 def repeated_rows():
@@ -27,7 +27,7 @@ def test_each_distinct_row_gets_its_weight_and_its_clicks(weighted, monkeypatch)
     monkeypatch.setattr(blocks, "BLOCK_WORK", 3000)
     X, y, weights = repeated_rows()
     weights = weights if weighted else np.ones(len(y))
-    rows = merged(checked_rows(as_matrix(X), y, 2, weights=weights))
+    rows = merge_equal_rows(check_rows(as_matrix(X), y, 2, weights=weights))
     keys, ours = (each @ 2.0 ** np.arange(6) for each in (X, rows.matrix.to_scipy()))
     assert sorted(ours) == sorted(set(keys))
     for key, weight, share in zip(ours, rows.weights, rows.targets, strict=True):
@@ -37,15 +37,15 @@ def test_each_distinct_row_gets_its_weight_and_its_clicks(weighted, monkeypatch)
 
 def test_other_rows_stay_as_they_are():
     X, y, _ = repeated_rows()
-    plain = checked_rows(as_matrix(X), y, 2)
+    plain = check_rows(as_matrix(X), y, 2)
     distinct, labels = clicks()
     for rows in (
-        checked_rows(as_matrix(distinct), labels, 2),
-        checked_rows(as_matrix(X * 2), y, 2),
+        check_rows(as_matrix(distinct), labels, 2),
+        check_rows(as_matrix(X * 2), y, 2),
         replace(plain, offsets=np.ones((len(y), 1))),
         replace(plain, n_classes=3),
     ):
-        assert merged(rows) is rows
+        assert merge_equal_rows(rows) is rows
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])

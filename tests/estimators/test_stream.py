@@ -15,8 +15,8 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 from clicklogit import LogisticRegression, read_libsvm
-from clicklogit._core.matrix import Matrix, as_matrix
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm.matrix import Matrix, as_matrix
+from clicklogit._glm.rows import check_rows
 from clicklogit._solvers import race
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.stream import Stream
@@ -31,12 +31,12 @@ def solver(request):
 def test_each_row_is_predicted_by_the_model_of_those_before_it(solver, n_classes):
     X, y = clicks(n_classes=n_classes)
     whole, single = (Stream(X.shape[1], n_classes, Settings(solver=solver)) for _ in range(2))
-    predicted = whole.update(checked_rows(as_matrix(X), y, n_classes))
+    predicted = whole.update(check_rows(as_matrix(X), y, n_classes))
     for i in range(60):
         model = single.model()
         scores = (X[[i]] @ model.coef + model.intercept)[0]
         assert_allclose(predicted[i], expit(scores[0]) if n_classes == 2 else softmax(scores))
-        single.update(checked_rows(as_matrix(X[[i]]), y[[i]], n_classes))
+        single.update(check_rows(as_matrix(X[[i]]), y[[i]], n_classes))
     table = np.column_stack([1 - predicted, predicted]) if n_classes == 2 else predicted
     assert whole.progressive_loss == pytest.approx(-np.log(table[np.arange(len(y)), y]).mean())
 
@@ -124,7 +124,7 @@ def test_a_stream_resumes_to_the_bit_during_and_after_its_race(solver, form):
         if form == "dense":
             ones, dense = as_matrix(X[span][:, 2:]), X[span][:, :2].toarray().astype(np.float32)
             matrix = Matrix(ones.indptr, ones.indices + 2, None, 602, dense)
-        return checked_rows(matrix, y[span], 2, weights=weights[span])
+        return check_rows(matrix, y[span], 2, weights=weights[span])
 
     whole, resumed = (Stream(602, 2, settings, factors) for _ in range(2))
     expected, parts = whole.update(rows(slice(None))), set()

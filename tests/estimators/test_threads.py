@@ -10,8 +10,8 @@ from oracle import clicks
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from clicklogit import LogisticRegression, LogisticRegressionCV, regularization_path
-from clicklogit._core import threads
-from clicklogit._core.shards import ThreadShards
+from clicklogit._glm import threads
+from clicklogit._glm.shards import ThreadShards
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_blas_has_one_thread_during_a_fit_and_its_own_after(monkeypatch, fit):
 def test_pools_work_after_the_main_thread_and_never_hold_up_the_exit():
     code = """if True:
         import threading
-        from clicklogit._core.threads import run_all
+        from clicklogit._glm.threads import run_all
         from clicklogit._io.pipeline import in_order
 
         def late():

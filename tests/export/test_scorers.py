@@ -13,9 +13,9 @@ import pyarrow.parquet
 import pytest
 
 import clicklogit
-from clicklogit._core.model import Model
 from clicklogit._export.spelling import MISSING
 from clicklogit._features.recipe import Recipe
+from clicklogit._glm.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -55,9 +55,9 @@ def test_typed_columns_with_crosses_and_missing_and_unseen_values(scorer):
     rows = drawn(pools)
     crosses = [("site", 'the "App"'), ("slot", "price"), ("id", "new", "share", "site")]
     model = trained(rows, crosses=crosses, roles={"near": "number"})
-    assert {each.kind for each in model.recipe.readings} == {"value", "coarse", "fine", "linear"}
-    assert {each.averaged for each in model.recipe.readings} == {True, False}
-    edges = [e for r in model.recipe.readings if r.column == "price" for e in r.edges]
+    assert {each.kind for each in model.recipe.transforms} == {"value", "coarse", "fine", "linear"}
+    assert {each.averaged for each in model.recipe.transforms} == {True, False}
+    edges = [e for r in model.recipe.transforms if r.column == "price" for e in r.edges]
     others = {
         "site": ["other", None],
         'the "App"': ["other", None],
@@ -77,7 +77,7 @@ def test_every_spelling_of_a_value(scorer, role):
     numbers = [str(k) for k in range(60)] if role == "inferred" else []
     rows = drawn({"x": [*TEXTS, *numbers, "V57", "250.83", None], "flag": ["t", "f"]}, 2000)
     model = trained(rows, roles={"x": role} if role == "category" else {})
-    assert any(each.is_linear for each in model.recipe.readings) == (role == "inferred")
+    assert any(each.is_linear for each in model.recipe.transforms) == (role == "inferred")
     cells = [*TEXTS, *MISSING, "02", "+2", "2.0", " 2. ", "-07", "-0", ".0", "0.10", "1e-01", ".1"]
     cells += ["TRUE", "false", "t", "1.5e1", "15e0", "1e1", "e\u0301", "  news ", "News", "V57"]
     cells += ["2020-02-29 00:00:00", "2020-03-01", "9007199254740992", "0.00001", "250.830", "  "]
@@ -125,7 +125,7 @@ def test_times(scorer, spelling):
     times = [START + timedelta(hours=5 * k, seconds=k) for k in range(60)]
     rows = table(times * 10)
     model = trained(rows, roles={"b": "time", "c": "time"}, crosses="a:b")
-    assert {"hour", "weekday"} <= {each.kind for each in model.recipe.readings}
+    assert {"hour", "weekday"} <= {each.kind for each in model.recipe.transforms}
     later = [datetime(1969, 12, 31, 23, 59), datetime(2000, 2, 29), datetime(2031, 1, 1, 7), None]
     new = [table(times + later)]
     if spelling != "typed":  # numbers that are no times

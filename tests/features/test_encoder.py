@@ -23,8 +23,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from clicklogit import FeatureEncoder
-from clicklogit._features.census import Census
 from clicklogit._features.encoder import Encoder
+from clicklogit._features.names import Census
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_every_reader_gives_the_same_recipe_and_rows(csv, reader):
         wanted.recipe_.used,
         wanted.recipe_.bits,
     )
-    assert encoder.recipe_.readings == wanted.recipe_.readings
+    assert encoder.recipe_.transforms == wanted.recipe_.transforms
     assert rows_of(encoder.transform(table)) == rows_of(wanted.transform(text))
 
 

@@ -15,12 +15,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from clicklogit._core.model import Model
 from clicklogit._features.columns import Column
 from clicklogit._features.encoder import Encoder
 from clicklogit._features.one_row import RowScorer
 from clicklogit._features.recipe import Recipe
-from clicklogit._features.terms import Reading, Term
+from clicklogit._features.terms import Term, Transform
+from clicklogit._glm.model import Model
 from clicklogit._io.cells import CellError
 
 CATEGORY = Column("x", "category", ids=True)
@@ -33,7 +33,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(2**16, 1))
 
 def readings_of(column):
     kinds = KINDS.get(column.role, ["value"])
-    return [Reading(column.name, kind, EDGES.get(kind, ())) for kind in kinds]
+    return [Transform(column.name, kind, EDGES.get(kind, ())) for kind in kinds]
 
 
 def recipe_of(columns, bits=28, crosses=()):
@@ -69,7 +69,7 @@ def test_the_documented_vectors():
     assert len(vectors) >= 10
     for name, kind, cell, wanted in vectors:
         role = {"value": "category", "fine": "number"}.get(kind, "time")
-        reading = Reading(name, kind, (1, 10) if kind == "fine" else ())
+        reading = Transform(name, kind, (1, 10) if kind == "fine" else ())
         encoder = Encoder(Recipe((Column(name, role),), (Term((reading,)),), 28))
         assert f"{encoder.read(pa.table({name: [cell]}), [])[reading].keys[0]:016x}" == wanted
         assert reference.key(reading, cell) == int(wanted, 16)

@@ -7,15 +7,15 @@ import pytest
 
 from clicklogit._features.infer import infer_recipe
 from clicklogit._features.options import FeatureOptions, wanted_names
-from clicklogit._features.roles import Purpose
-from clicklogit._features.vocabulary import merged, vocabulary_of
+from clicklogit._features.roles import InferenceMode
+from clicklogit._features.vocabulary import build_vocabulary, merge_vocabularies
 from clicklogit._io.tables import as_table
 
 N = 10_000
 rng = np.random.default_rng(0)
 VISITS = np.exp(rng.normal(2, 1.5, N)).astype(int)
 HOURS = pd.date_range("2020-01-01", periods=N, freq="h")
-BATCH, STREAM = Purpose(rich=True), Purpose(partial=True)
+BATCH, STREAM = InferenceMode(rich=True), InferenceMode(partial=True)
 EVERY, NUMERIC, CLOCK = "value coarse fine linear", "coarse fine linear", "hour weekday"
 
 
@@ -23,14 +23,14 @@ def recipe_of(table, purpose=BATCH, **options):
     options = FeatureOptions.of(**options)
     declared = options.declared(list(table), {})
     table = as_table(table, wanted_names(declared))
-    found = {n: vocabulary_of(n, declared[n], table[n].chunks) for n in table.column_names}
+    found = {n: build_vocabulary(n, declared[n], table[n].chunks) for n in table.column_names}
     return infer_recipe(found, declared, options, purpose)
 
 
 def read_as(cells, purpose=BATCH, name="x", **options):
     recipe = recipe_of({name: cells, "other": ["a"] * len(cells)}, purpose, **options)
     role = ":".join(filter(None, [recipe.columns[0].role, recipe.columns[0].spelling]))
-    return role, " ".join(each.kind for each in recipe.readings if each.column == name)
+    return role, " ".join(each.kind for each in recipe.transforms if each.column == name)
 
 
 CASES = {
@@ -116,12 +116,12 @@ def test_amounts_that_would_be_misread_need_a_role(cells, message):
     [rng.normal(37.7, 0.01, N), rng.lognormal(-9, 1.5, N), rng.normal(size=N), rng.random(N) * 1e9],
 )
 def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
-    coarse, fine, linear = recipe_of({"x": cells}).readings
+    coarse, fine, linear = recipe_of({"x": cells}).transforms
     for reading, n in [(coarse, 6), (fine, 24)]:
         counts = np.bincount(np.searchsorted(reading.edges, cells, "right"))
         assert len(counts) == n and 0.5 < counts.min() * n / N < counts.max() * n / N < 1.5
     assert all(edge == float(f"{edge:.6g}") for edge in fine.edges)
-    read = vocabulary_of("x", None, [pa.array(cells)]).read(
+    read = build_vocabulary("x", None, [pa.array(cells)]).read(
         recipe_of({"x": cells}).used[0], [linear]
     )
     assert abs(read[linear].mean()) < 0.05 and 0.95 < read[linear].std() < 1.15
@@ -130,7 +130,7 @@ def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
 
 def test_counts_are_bucketed_as_documented():
     counts = np.arange(-40, 3000).clip(-30, 2900)
-    (reading,) = recipe_of({"x": counts}, roles={"x": "count"}).readings
+    (reading,) = recipe_of({"x": counts}, roles={"x": "count"}).transforms
     sizes = np.abs(counts)
     wanted = np.sign(counts) * np.where(sizes < 3, sizes, np.log(sizes.clip(1)) ** 2 // 1 + 2)
     found = np.searchsorted(reading.edges, counts, "right")
@@ -139,13 +139,15 @@ def test_counts_are_bucketed_as_documented():
 
 def test_a_number_that_most_rows_have_leaves_buckets_for_the_rest():
     cells = np.where(rng.random(N) < 0.9, 0, rng.lognormal(size=N))
-    fine = next(each for each in recipe_of({"x": cells}).readings if each.kind == "fine")
+    fine = next(each for each in recipe_of({"x": cells}).transforms if each.kind == "fine")
     assert len(fine.edges) == 23
 
 
 def test_vocabularies_of_parts_merge_into_that_of_the_whole():
     pieces = [pa.array(VISITS[:4000]), pa.array(VISITS[4000:].astype(str))]
-    joined, numbers = merged([vocabulary_of("x", None, [each]) for each in pieces], [0, 4000])
+    joined, numbers = merge_vocabularies(
+        [build_vocabulary("x", None, [each]) for each in pieces], [0, 4000]
+    )
     values, rows, counts = np.unique(VISITS, return_index=True, return_counts=True)
     order = rows.argsort()
     assert [int(joined.cell(k)) for k in range(len(joined))] == values[order].tolist()

@@ -13,7 +13,7 @@ import pytest
 
 import clicklogit
 from clicklogit._io.batch import ReadOptions
-from clicklogit._io.log import Log
+from clicklogit._io.reader import Reader
 
 IDS = [uuid.UUID(int=k * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128) for k in (1, 2)]
 MOMENTS = [dt.datetime(2024, 3, 1, 5, 6, 7), dt.datetime(1969, 7, 20, 20, 17)]
@@ -81,7 +81,7 @@ def test_every_type_means_the_same_from_every_reader(tmp_path, kind, values):
 
 
 def read(data, **options):
-    with Log(data, ReadOptions(**options)) as log:
+    with Reader(data, ReadOptions(**options)) as log:
         return next(batch for batch in log.batches() if batch.table.num_rows)
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from clicklogit._io import source, text
 from clicklogit._io.batch import ReadOptions
-from clicklogit._io.log import Log
-from clicklogit._io.portions import portions
+from clicklogit._io.portions import partition_reader
+from clicklogit._io.reader import Reader
 from clicklogit._io.tables import as_table
 
 OPTIONS = ReadOptions(label="click")
@@ -23,14 +23,14 @@ def read(log):
     """Each row, with its place."""
     with log:
         return [
-            (batch.place(k), row)
+            (batch.locate(k), row)
             for batch in log.batches(2)
             for k, row in enumerate(batch.table.to_pylist())
         ]
 
 
 def rows(data, **options):
-    return [row for _, row in read(Log(data, ReadOptions(label="click", **options)))]
+    return [row for _, row in read(Reader(data, ReadOptions(label="click", **options)))]
 
 
 class OnlyAStream:
@@ -52,7 +52,7 @@ STREAMS = {
 
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_stream_gives_every_row_once(kind):
-    places, cells = zip(*read(Log(STREAMS[kind](), OPTIONS)), strict=True)
+    places, cells = zip(*read(Reader(STREAMS[kind](), OPTIONS)), strict=True)
     assert list(cells) == TABLE.to_pylist()
     assert places[299] == "the table, row 299"
     assert as_table(STREAMS[kind](), ["site", "click"]).to_pylist() == TABLE.to_pylist()
@@ -66,7 +66,7 @@ def test_a_stream_is_read_as_it_is_needed_and_only_once():
             made.append(1)
             yield {"site": np.arange(20_000), "click": np.zeros(20_000)}
 
-    with Log(endless(), OPTIONS) as log:
+    with Reader(endless(), OPTIONS) as log:
         assert next(log.batches()).table.schema.names == ["site", "click"]
         assert len(made) <= 2
         with pytest.raises(ValueError, match="only once"):
@@ -91,7 +91,7 @@ def test_chunks_with_dictionaries_of_their_own_stay_dictionaries():
     frames = [
         pd.DataFrame({"site": pd.Categorical(range(100 * k, 100 * k + 100))}) for k in range(3)
     ]
-    with Log(frames, OPTIONS) as log:
+    with Reader(frames, OPTIONS) as log:
         [batch] = log.batches()
     assert pa.types.is_dictionary(batch.column("site").type)
     assert batch.column("site").to_pylist() == list(range(300))
@@ -101,7 +101,7 @@ def test_small_files_are_joined_and_keep_their_places(tmp_path):
     for k in range(50):
         header = "site,click" if k < 40 else "click,site"
         (tmp_path / f"{k}.csv").write_text(f"{header}\n{k},{k}\n\n{k},{k}\n")
-    with Log(tmp_path, OPTIONS) as log:
+    with Reader(tmp_path, OPTIONS) as log:
         assert [batch.table.num_rows for batch in log.batches()] == [2, 78, 20]
     assert read(log) == [
         (f"{tmp_path / f'{k}.csv'}, line {line}", {"site": str(k), "click": str(k)})
@@ -159,8 +159,10 @@ def test_portions_share_a_file(tmp_path, small_blocks, kind, n):
         pq.write_table(TABLE, path, row_group_size=11)
     else:
         path.write_bytes(SHARED[kind])
-    whole = read(Log(path, OPTIONS))
-    parts = [read(log) for log in pickle.loads(pickle.dumps(portions(Log(path, OPTIONS), n)))]
+    whole = read(Reader(path, OPTIONS))
+    parts = [
+        read(log) for log in pickle.loads(pickle.dumps(partition_reader(Reader(path, OPTIONS), n)))
+    ]
     assert len(whole) == 300
     assert [row for part in parts for row in part] == whole
     assert min(n, 20) <= len(parts) <= n
@@ -171,12 +173,12 @@ def test_portions_keep_compressed_files_whole_and_notice_a_change(tmp_path, smal
     for k in range(4):
         (tmp_path / f"day={k}").mkdir()
         (tmp_path / f"day={k}/log.gz").write_bytes(gzip.compress(SHARED["plain"]))
-    logs = portions(Log(tmp_path, OPTIONS), 9)
+    logs = partition_reader(Reader(tmp_path, OPTIONS), 9)
     assert [{row["day"] for _, row in read(log)} for log in logs] == [{d} for d in "0123"]
-    assert [row for log in logs for row in read(log)] == read(Log(tmp_path, OPTIONS))
+    assert [row for log in logs for row in read(log)] == read(Reader(tmp_path, OPTIONS))
     os.utime(tmp_path / "day=1/log.gz", (0, 0))
     with pytest.raises(ValueError, match="has changed"):
         read(logs[1])
     for data in ["-", TABLE]:
         with pytest.raises(ValueError, match="workers cannot read"):
-            portions(Log(data, OPTIONS), 2)
+            partition_reader(Reader(data, OPTIONS), 2)

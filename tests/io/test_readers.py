@@ -12,13 +12,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clicklogit._core.matrix import checked_matrix
-from clicklogit._io import criteo, delimited, row_cache, source, text, unquoted
+from clicklogit._glm import cache as row_cache
+from clicklogit._glm.matrix import check_matrix
+from clicklogit._io import criteo, delimited, source, text, unquoted
 from clicklogit._io.batch import MAX_COLUMNS, ReadOptions
 from clicklogit._io.formats import FORMATS, format_of
-from clicklogit._io.labels import Classes, Tally, label_cells
+from clicklogit._io.labels import label_cells
 from clicklogit._io.layout import Layout
-from clicklogit._io.pipeline import in_order
+from clicklogit._io.pipeline import map_in_order
+from clicklogit._targets.classes import Classes, LabelCounts
 from clicklogit.datasets import write_tsv
 
 CLEAN = b"click,id,site\n1,623049e6,a b\n0,10000169349117863715,\n0,007,NA\n"
@@ -39,7 +41,7 @@ def batches(tmp_path_factory):
         reading = ReadOptions(label=label, **options)
         with source.opened(str(path), reading.encoding) as file:
             pieces = FORMATS[format_of(file, reading)].pieces(file, reading)
-            return list(in_order(lambda piece: piece(), pieces, 2))
+            return list(map_in_order(lambda piece: piece(), pieces, 2))
 
     return batches
 
@@ -241,10 +243,10 @@ def test_the_splitter_takes_whole_rows_whose_cells_grow(tmp_path, end):
 def test_a_pattern_lists_files_in_counting_order(tmp_path):
     for name in ["day_10", "day_2", "day[1]"]:
         (tmp_path / name).touch()
-    assert [path[-3:] for path in source.expand(tmp_path / "day_*")] == ["y_2", "_10"]
-    assert source.expand([tmp_path / "day[1]"]) == [str(tmp_path / "day[1]")]
+    assert [path[-3:] for path in source.list_files(tmp_path / "day_*")] == ["y_2", "_10"]
+    assert source.list_files([tmp_path / "day[1]"]) == [str(tmp_path / "day[1]")]
     with pytest.raises(FileNotFoundError, match="night"):
-        source.expand([tmp_path / "day_2", tmp_path / "night_*"])
+        source.list_files([tmp_path / "day_2", tmp_path / "night_*"])
 
 
 @pytest.fixture
@@ -255,7 +257,7 @@ def classify(batches):
         cells = label_cells(batch, "click")
         if classes:
             return Classes(classes).numbers(batch, cells).tolist()
-        tally = Tally()
+        tally = LabelCounts()
         met = tally.add(batch, cells)
         found = tally.classes()
         return found.names, tally.renumbering(found)[met].tolist()
@@ -310,6 +312,6 @@ def test_the_row_cache_stacks_matrices_and_leaves_no_file(monkeypatch, tmp_path,
         part = expected[10 * k : 10 * k + 10, :width]
         part[rng.random(part.shape) < 0.5] = value
         indptr = np.cumsum([0, *(part != 0).sum(axis=1)])
-        cache.append(checked_matrix(indptr, part.nonzero()[1], part[part != 0], width))
+        cache.append(check_matrix(indptr, part.nonzero()[1], part[part != 0], width))
     np.testing.assert_array_equal(cache.finish().to_scipy().toarray(), expected)
     assert not list(tmp_path.iterdir())

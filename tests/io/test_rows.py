@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from clicklogit._io import source, text
-from clicklogit._io.atomic import replacing
+from clicklogit._io.atomic import write_atomically
 from clicklogit._io.batch import ReadOptions
-from clicklogit._io.log import Log
 from clicklogit._io.output import write_batches
-from clicklogit._io.portions import portions
+from clicklogit._io.portions import partition_reader
+from clicklogit._io.reader import Reader
 
 HEADER, BODY = b"site,slot,click\n", b"a,top,0\nb,side,1\n"
 ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side", "click": "1"}]
@@ -28,10 +28,10 @@ ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side"
 def read(tmp_path):
     def read(content, label="click", places=False, **options):
         (tmp_path / "log").write_bytes(content)
-        with Log(tmp_path / "log", ReadOptions(label=label, **options)) as log:
+        with Reader(tmp_path / "log", ReadOptions(label=label, **options)) as log:
             batches = list(log.batches())
         if places:
-            return [int(b.place(k).split()[-1]) for b in batches for k in range(len(b.table))]
+            return [int(b.locate(k).split()[-1]) for b in batches for k in range(len(b.table))]
         return [row for batch in batches for row in batch.table.to_pylist()]
 
     return read
@@ -162,8 +162,8 @@ def test_json_keys_are_those_at_the_logs_start(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 50)
     (tmp_path / "1").write_bytes(json_lines([{"a": 1, "b": 2}] + [{"a": 1}] * 30))
     (tmp_path / "2").write_bytes(json_lines([{"a": 1, "late": 3}]))
-    log = Log(tmp_path, ReadOptions())
-    for logs in [[log], portions(log, 30)]:
+    log = Reader(tmp_path, ReadOptions())
+    for logs in [[log], partition_reader(log, 30)]:
         with pytest.warns(UserWarning, match="not used: 'late'"):
             rows = [row for each in logs for b in each.batches() for row in b.table.to_pylist()]
         assert rows == [{"a": 1, "b": 2}] + [{"a": 1, "b": None}] * 31
@@ -207,7 +207,7 @@ def test_output_follows_its_suffix(tmp_path, suffix, codec):
             ".parquet": b"PAR",
         }
         assert file.head.startswith(starts[suffix])
-    rows = [row for b in Log(path, ReadOptions()).batches() for row in b.table.to_pylist()]
+    rows = [row for b in Reader(path, ReadOptions()).batches() for row in b.table.to_pylist()]
     assert [(float(r["probability"]), r["site"]) for r in rows] == [(0.1, "a,b"), (0.25, "c")] * 2
 
 
@@ -233,7 +233,7 @@ class TestDescriptors:
     def test_an_open_file_is_added_to_and_not_replaced(self, tmp_path):
         with open(tmp_path / "out", "w+b", buffering=0) as out:
             out.write(b"old ")
-            with replacing(f"/dev/fd/{out.fileno()}") as file:
+            with write_atomically(f"/dev/fd/{out.fileno()}") as file:
                 file.write(b"new")
             out.seek(0)
             assert out.read() == b"old new"
@@ -245,6 +245,6 @@ class TestDescriptors:
             pytest.skip("this user has one group")
         (path := tmp_path / "out").touch(0o640)
         os.chown(path, -1, min(groups))
-        with replacing(path) as file:
+        with write_atomically(path) as file:
             file.write(b"new")
         assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (min(groups), 0o640)

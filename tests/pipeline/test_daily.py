@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import clicklogit
 from clicklogit import load, train
-from clicklogit._io import model_file
+from clicklogit._model import container
 from clicklogit.cli import main
 
 FTRL = {"solver": "ftrl", "bits": 14}
@@ -269,7 +269,7 @@ def test_a_job_does_not_save_over_another():
 def test_of_two_saves_at_once_one_fails(monkeypatch):
     train(day(0), **FTRL).save("m")
     slow, fast = (train(day(k, 1000 * k), resume="m") for k in (1, 2))
-    write, errors = model_file.write, []
+    write, errors = container.write, []
 
     def save_fast():
         try:
@@ -278,13 +278,13 @@ def test_of_two_saves_at_once_one_fails(monkeypatch):
             errors.append(str(error))
 
     def write_late(*arguments):
-        monkeypatch.setattr(model_file, "write", write)
+        monkeypatch.setattr(container, "write", write)
         other.start()
         other.join(0.3)
         return write(*arguments)
 
     other = threading.Thread(target=save_fast)
-    monkeypatch.setattr(model_file, "write", write_late)
+    monkeypatch.setattr(container, "write", write_late)
     slow.save("m")
     other.join()
     assert "another job" in errors[0]

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clicklogit import ClickModel, load, train
-from clicklogit._core.model import Model
+from clicklogit._glm.model import Model
 from clicklogit._solvers.settings import Settings
 
 VERSION_1 = Path(__file__).parents[1] / "version1"

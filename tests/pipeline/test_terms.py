@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import clicklogit
-from clicklogit._io import row_cache
+from clicklogit._glm import cache
 
 N = 4000
 
@@ -100,7 +100,7 @@ def test_a_list_or_a_text_is_scikit_learns_bag_of_items(as_text, monkeypatch):
     tags = [[f"t{k}" for k in rng.integers(0, 9, rng.integers(1, 5))] for _ in range(500)]
     y, X = rng.integers(0, 2, 500), MultiLabelBinarizer().fit_transform(tags)
     log = {"tags": list(map(" ".join, tags)) if as_text else tags, "label": y}
-    monkeypatch.setattr(row_cache, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(cache, "MEMORY_BYTES", 1000)
     model = clicklogit.train(log, roles={"tags": "tokens"} if as_text else None, C=1, tol=1e-10)
     wanted = LogisticRegression(tol=1e-10).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(log), wanted, atol=1e-5)

@@ -16,7 +16,8 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder
 
 import clicklogit
-from clicklogit._io import row_cache, source, text
+from clicklogit._glm import cache
+from clicklogit._io import source, text
 
 
 def id_frame(n_rows, seed=0):
@@ -128,7 +129,7 @@ def test_files_tables_and_the_disk_cache_give_one_model(tmp_path, monkeypatch):
     frame[:5].to_csv(tmp_path / "day_1.csv", index=False)
     frame[5:].to_csv(tmp_path / "day_2.csv.gz", index=False)
     expected = clicklogit.train(frame.assign(junk=object()), ignore="junk").model.coef
-    monkeypatch.setattr(row_cache, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(cache, "MEMORY_BYTES", 100)
     for data in [tmp_path / "day_*", pl.DataFrame(frame.to_dict("list"))]:
         np.testing.assert_array_equal(clicklogit.train(data).model.coef, expected)
 
@@ -136,8 +137,8 @@ def test_files_tables_and_the_disk_cache_give_one_model(tmp_path, monkeypatch):
 def test_rows_drawn_and_measured_in_blocks_give_the_same_figures(monkeypatch):
     frame = id_frame(600)
     expected = clicklogit.train(frame).summary["held_out"]
-    monkeypatch.setattr("clicklogit._pipeline.fitting._BLOCK_ROWS", 37)
-    monkeypatch.setattr("clicklogit._pipeline.stored_log._BLOCK_ROWS", 37)
+    monkeypatch.setattr("clicklogit._train.fitting._BLOCK_ROWS", 37)
+    monkeypatch.setattr("clicklogit._train.stored_log._BLOCK_ROWS", 37)
     assert clicklogit.train(frame).summary["held_out"] == pytest.approx(expected, rel=1e-12)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from clicklogit._core.codes import Codes
-from clicklogit._core.rows import checked_targets
+from clicklogit._glm.codes import Codes
+from clicklogit._glm.rows import check_targets
 from clicklogit._search import Sample, choose_terms
 from clicklogit._solvers.settings import Settings
 
@@ -29,7 +29,7 @@ def scores_of(rng, columns, spreads, n_scores=1):
 
 
 def sample_of(readings, labels, n_classes=2, **others):
-    targets = checked_targets(len(labels), labels, n_classes, **others)
+    targets = check_targets(len(labels), labels, n_classes, **others)
     return Sample(readings, list(range(len(readings))), frozenset(), targets)
 
 
@@ -41,7 +41,7 @@ def planted(spreads, n_rows=12_000, sizes=SIZES, base=-1, seed=0):
 
 
 def search(sample, named=(), **settings):
-    start = dict.fromkeys([*((j,) for j in range(len(sample.readings))), *named], 1.0)
+    start = dict.fromkeys([*((j,) for j in range(len(sample.transforms))), *named], 1.0)
     return choose_terms(sample, start, frozenset(named), Settings(**settings), False)
 
 

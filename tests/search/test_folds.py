@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from clicklogit._core.codes import Codes
+from clicklogit._glm.codes import Codes
 from clicklogit._search.cases import Cases
 from clicklogit._search.folds import Folds
 from clicklogit._search.terms import N_FOLDS, Design, Term

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from clicklogit._core.codes import Codes, one_hot
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm.codes import Codes, one_hot
+from clicklogit._glm.rows import check_rows
 from clicklogit._solvers.select import select_penalty
 from clicklogit._solvers.settings import Settings
 
@@ -17,7 +17,7 @@ def test_rare_clicks_do_not_end_on_a_constant_model(base, Cs, l1_ratio):
     shown = (rng.uniform(1, 50, 600) / base).astype(int)
     rates = base * 1.3**group
     matrix = one_hot([Codes(group, 4)])
-    rows = checked_rows(matrix, rng.binomial(shown, rates), 2, impressions=shown)
+    rows = check_rows(matrix, rng.binomial(shown, rates), 2, impressions=shown)
     splits = [(slice(0, 480), slice(480, None))]
     chosen = select_penalty(rows, splits, Settings(l1_ratio=l1_ratio), Cs)
     assert chosen.fits[0].model.probabilities(matrix)[:, 1] == pytest.approx(rates, rel=0.1)

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from clicklogit import LogisticRegression, reference
-from clicklogit._core.matrix import as_matrix
-from clicklogit._core.objective import Penalty
-from clicklogit._core.rows import checked_rows
+from clicklogit._glm.matrix import as_matrix
+from clicklogit._glm.objective import Penalty
+from clicklogit._glm.rows import check_rows
 from clicklogit._kernels import saga
 from clicklogit._kernels.saga_features import join, lay_out
 from clicklogit._solvers.order import epoch_seed, shuffled
@@ -60,7 +60,7 @@ def shape(request):
 @pytest.mark.parametrize(("l1", "l2"), PENALTIES)
 def test_saga_matches_the_reference(shape, l1, l2):
     problem, extras, factors = awkward(*shape, l1, l2)
-    rows = checked_rows(as_matrix(problem.X), problem.y, shape[0], **extras)
+    rows = check_rows(as_matrix(problem.X), problem.y, shape[0], **extras)
     counts = np.append(problem.X.getnnz(axis=0), N_ROWS) + 1.0
     shapes = (counts**-0.35).astype(np.float32)
     sizing = SimpleNamespace(

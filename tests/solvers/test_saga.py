@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from oracle import Problem, clicks
 
-from clicklogit._core import blocks
-from clicklogit._core.codes import Codes, one_hot
-from clicklogit._core.loss import survey
-from clicklogit._core.matrix import Matrix, as_matrix
-from clicklogit._core.rows import checked_rows
-from clicklogit._core.shards import ThreadShards
+from clicklogit._glm import blocks
+from clicklogit._glm.codes import Codes, one_hot
+from clicklogit._glm.loss import survey
+from clicklogit._glm.matrix import Matrix, as_matrix
+from clicklogit._glm.rows import check_rows
+from clicklogit._glm.shards import ThreadShards
 from clicklogit._solvers import saga, saga_order
 from clicklogit._solvers.loop import History
 from clicklogit._solvers.settings import Settings
@@ -33,7 +33,7 @@ class HeldShards:
 
 
 def rows_of(X, y, **others):
-    return checked_rows(as_matrix(X), y, int(y.max()) + 1, **others)
+    return check_rows(as_matrix(X), y, int(y.max()) + 1, **others)
 
 
 def nested(n_rows=20_000):
@@ -51,7 +51,7 @@ def nested(n_rows=20_000):
     scores = numbers[0] * 2 - 2 + sum(rng.normal(0, 0.3, t.size)[t.codes] for t in terms[::2])
     factors = np.repeat(rng.permutation(np.geomspace(0.03, 1000, 11)), [t.size for t in terms])
     y = (scores + rng.logistic(size=n_rows) > 0).astype(int)
-    return checked_rows(matrix, y, 2), np.append([0.03] * 3, factors)
+    return check_rows(matrix, y, 2), np.append([0.03] * 3, factors)
 
 
 def assert_within(result, budget):
@@ -104,7 +104,7 @@ def test_epochs_on_rows_sorted_by_user():
     terms = [Codes(users, 667), Codes(users // 30, 23), Codes(rng.permutation(users), 667)]
     scores = sum(rng.normal(0, 0.5, term.size)[term.codes] for term in terms)
     y = (scores + rng.logistic(size=len(users)) > 2).astype(int)
-    assert_within(fit(checked_rows(one_hot(terms), y, 2), Settings()), 6)
+    assert_within(fit(check_rows(one_hot(terms), y, 2), Settings()), 6)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is the system asked")
@@ -112,7 +112,7 @@ def test_rows_that_are_not_in_memory_go_in_long_spans():
     n_rows = 1 << 21
     # Pages that were never touched count as absent.
     indices = np.frombuffer(mmap.mmap(-1, 4 * n_rows), np.int32)
-    rows = checked_rows(Matrix(np.arange(n_rows + 1), indices, None, 1), np.zeros(n_rows), 2)
+    rows = check_rows(Matrix(np.arange(n_rows + 1), indices, None, 1), np.zeros(n_rows), 2)
     absent = saga_order.grain_for(rows)
     indices[:] = 0
     assert absent.span > 100 * saga_order.grain_for(rows).span

@@ -12,7 +12,7 @@ from oracle import Problem, clicks
 from sklearn.exceptions import ConvergenceWarning
 
 from clicklogit import LogisticRegression, LogisticRegressionCV
-from clicklogit._core import blocks
+from clicklogit._glm import blocks
 from clicklogit.datasets import one_hot
 
 

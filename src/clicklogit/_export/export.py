@@ -4,12 +4,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from .._core.threads import thread_count
-from .._io.atomic import replacing
-from .._io.output import write_batches
-from .._io.source import Path, check_output
-from .._pipeline.click_model import ClickModel
-from .._pipeline.predict import checked_model, log_for
+from .._io import Path, Reader, check_output, write_atomically, write_batches
+from .._model import ClickModel, checked_model, request_columns
 from .naming import Namer
 from .sql import query
 from .table import numbered_batches
@@ -87,13 +83,15 @@ def export(
 
     namer = Namer(model)
     if data is not None:
-        with log_for(replace(model, offset=None), data, format, encoding, verbose) as log:
+        with Reader(
+            data, request_columns(replace(model, offset=None)), format, encoding, n_jobs, verbose
+        ) as log:
             check_output(output, log.files or [])
-            for batch in log.batches(thread_count(n_jobs)):
+            for batch in log.batches():
                 namer.add(batch, typed=log.format in (None, "parquet"))
     table = namer.table()
     if suffix in _TABLES:
         return write_batches(table.batches(), output)
     content = query(table).encode() if suffix == ".sql" else graph(table)
-    with replacing(output) as file:
+    with write_atomically(output) as file:
         file.write(content)

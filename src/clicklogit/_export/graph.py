@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from onnx import TensorProto, helper, numpy_helper
 
-from .._features.columns import Column
+from .._features import Column
 from .._kernels.cells import Kind
 from . import spelling
 from .program import Maybe, Program, Step

@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._core.arrays import Ints
-from .._core.codes import pairs
-from .._core.numbering import Keys, Numbering
-from .._features.arrow import from_numpy, shown_cell, values_of
-from .._features.columns import Column
-from .._features.encoder import Encoder, Keyed, column_encoder, crossed
-from .._features.faults import located
-from .._features.lists import flattened, item_column
-from .._features.terms import Reading, Term
-from .._features.vocabulary import cells_at
-from .._features.words import composed
-from .._io.batch import Batch
+from .._features import (
+    Column,
+    Encoder,
+    RowKeys,
+    Term,
+    Transform,
+    cells_at,
+    column_encoder,
+    combine_keys,
+    flatten_lists,
+    from_numpy,
+    item_column,
+    locate_errors,
+    normalize_nfc,
+    parse_cells,
+    show_cell,
+)
+from .._glm import Ints, KeyDictionary, Keys, pair_entries
+from .._io import Batch
 from .._kernels.cells import Kind
-from .._pipeline.click_model import ClickModel
+from .._model import ClickModel
 from .spelling import SPACES
 from .table import Held, Value, Weights, WeightTable
 
@@ -31,8 +38,8 @@ _HOUR = 3600 * 10**6
 class _Levels:
     """A reading's distinct keys, numbered from 0 for missing, and the first cell of each."""
 
-    def __init__(self, column: Column, reading: Reading) -> None:
-        self.column, self.reading, self.numbering = item_column(column), reading, Numbering()
+    def __init__(self, column: Column, reading: Transform) -> None:
+        self.column, self.reading, self.numbering = item_column(column), reading, KeyDictionary()
         self._cells: list[pa.Array] = []
         for cells in (pa.nulls(1), _every_level(reading)):
             self.add(self._keys(cells), cells)
@@ -63,7 +70,7 @@ class _Levels:
         return found
 
 
-def _every_level(reading: Reading) -> pa.Array:
+def _every_level(reading: Transform) -> pa.Array:
     """A cell for each bucket, hour or weekday, in order. Only values need data."""
     if reading.kind in ("hour", "weekday"):
         hours = np.arange(24) if reading.kind == "hour" else 24 * np.arange(4, 11)  # from a Monday
@@ -75,11 +82,11 @@ def _every_level(reading: Reading) -> pa.Array:
 
 
 def _values(column: Column, cells: pa.Array) -> list[Value]:
-    read, found = values_of(column, cells), []
+    read, found = parse_cells(column, cells), []
     for k, (kind, word, number) in enumerate(
         zip(read.kinds.tolist(), read.words.tolist(), read.numbers.tolist(), strict=True)
     ):
-        text = spelled = str(shown_cell(cells, k)).strip(SPACES)
+        text = spelled = str(show_cell(cells, k)).strip(SPACES)
         if kind in (Kind.INTEGER, Kind.NEGATIVE):
             number = word if kind == Kind.INTEGER else -word
             text = str(number)
@@ -95,7 +102,7 @@ def _values(column: Column, cells: pa.Array) -> list[Value]:
                 text += spelled[len(spelled.rstrip("0")) :]
         elif kind == Kind.ROUNDED:
             text = np.format_float_scientific(number, trim="-")
-        found.append(Value(Kind(kind), composed(text), spelled, number))
+        found.append(Value(Kind(kind), normalize_nfc(text), spelled, number))
     return found
 
 
@@ -107,7 +114,7 @@ class Namer:
         self._model, self._encoder, recipe = model, model.encoder, model.encoder.recipe
         self._columns = {column.name: column for column in recipe.used}
         self._held = {name: Held() for name in recipe.names}
-        readings = (reading for reading in recipe.readings if not reading.is_linear)
+        readings = (reading for reading in recipe.transforms if not reading.is_linear)
         self._levels = {each: _Levels(self._columns[each.column], each) for each in readings}
         self._found: dict[Term, list[Ints]] = {term: [] for term in recipe.keyed}
         # The last is for the column -1, of a key that has no weight.
@@ -123,28 +130,28 @@ class Namer:
         rows = batch.select(self._encoder.names)
         if not rows.num_rows:
             return
-        with located(batch.file, batch.place):
+        with locate_errors(batch.file, batch.locate):
             read = self._encoder.read(rows, [])
         cells = {}
         for name, column in self._columns.items():
-            cells[name] = flattened(column, rows[name])[0] if column.is_list else rows[name]
+            cells[name] = flatten_lists(column, rows[name])[0] if column.is_list else rows[name]
             _note(self._held[name], item_column(column), cells[name], typed)
         codes = {r: own.add(read[r].keys, cells[r.column]) for r, own in self._levels.items()}
         for term in self._found:
             members = term.members
             picked, indptr = [codes[members[0]]], read[members[0]].indptr
             for other in members[1:]:
-                left, right, indptr = pairs(indptr, read[other].indptr, rows.num_rows)
+                left, right, indptr = pair_entries(indptr, read[other].indptr, rows.num_rows)
                 picked = [*(each[left] for each in picked), codes[other][right]]
             self._name(term, [read[each] for each in members], rows.num_rows, picked)
 
-    def _name(self, term: Term, keys: list[Keyed], n_rows: int, codes: Sequence[Ints]) -> None:
+    def _name(self, term: Term, keys: list[RowKeys], n_rows: int, codes: Sequence[Ints]) -> None:
         """`keys` and `codes` are those of the term's members."""
-        columns = self._encoder.columns_of(term, crossed(keys, n_rows).keys)
+        columns = self._encoder.columns_of(term, combine_keys(keys, n_rows).keys)
         new = np.flatnonzero(self._unnamed[columns])
         columns, firsts = np.unique(columns[new], return_index=True)
         own = dict(zip(term.members, codes, strict=True))
-        lines = [columns, *(own[reading][new[firsts]] for reading in term.readings)]
+        lines = [columns, *(own[reading][new[firsts]] for reading in term.transforms)]
         self._found[term].append(np.column_stack(lines).astype(np.int64))
         self._unnamed[columns] = False
 
@@ -156,7 +163,7 @@ class Namer:
         if count > _MOST_COMBINATIONS or not self._unnamed.any():
             count = 0
         codes = np.unravel_index(np.arange(count), sizes if count else [1] * len(sizes))
-        keys = [Keyed(own[picked]) for own, picked in zip(every, codes, strict=True)]
+        keys = [RowKeys(own[picked]) for own, picked in zip(every, codes, strict=True)]
         self._name(term, keys, count, codes)
 
     def table(self) -> WeightTable:
@@ -170,9 +177,9 @@ class Namer:
                 "it was trained on with `data=`"
             )
         found = {term: np.concatenate(parts) for term, parts in self._found.items()}
-        uses: dict[Reading, list[Ints]] = {}
+        uses: dict[Transform, list[Ints]] = {}
         for term, lines in found.items():
-            for k, reading in enumerate(term.readings, 1):
+            for k, reading in enumerate(term.transforms, 1):
                 if reading.kind == "value":
                     uses.setdefault(reading, []).append(lines[:, k])
         values = {}
@@ -186,7 +193,7 @@ class Namer:
             lines, average = lines[np.lexsort(lines.T[::-1][:-1])], self._averages[term]
             own = coef[average] if average >= 0 else np.zeros(coef.shape[1])
             keyed.append(Weights(term, lines[:, 1:], coef[lines[:, 0]], own))
-        linear = {term.readings[0]: coef[k] for k, term in enumerate(self._encoder.recipe.linear)}
+        linear = {term.transforms[0]: coef[k] for k, term in enumerate(self._encoder.recipe.linear)}
         first = (model.classes, model.model.intercept, model.offset)
         return WeightTable(*first, self._columns, linear, keyed, values, self._held)
 
@@ -196,8 +203,8 @@ def _note(held: Held, column: Column, cells: pa.Array, typed: bool) -> None:
     if cells.null_count < len(cells):
         held.types.add(cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type)
     # As a category, a time that is written as a number stays one.
-    numeric = column.role == "time" and values_of(Column(column.name, "category"), cells)
-    read = values_of(column, cells)
+    numeric = column.role == "time" and parse_cells(Column(column.name, "category"), cells)
+    read = parse_cells(column, cells)
     kinds = np.where(numeric.is_number, numeric.kinds, read.kinds) if numeric else read.kinds
     held.kinds.update(np.flatnonzero(np.bincount(kinds)).tolist())
     whole = (numeric or read).numbers[(kinds >= Kind.INTEGER) & (kinds <= Kind.LONG_INTEGER)]

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .._features.columns import COMPACT, Column
-from .._features.terms import Reading
+from .._features import COMPACT, Column, Transform
+from .._glm import Floats, Ints
 from .table import Value, Weights, WeightTable
 
 _HOUR = 3600 * 10**6
@@ -119,7 +118,7 @@ class Program(ABC):
         return list(map(self._keyed, terms))
 
     def _keyed(self, each: Weights) -> tuple[Step, Ints, Floats]:
-        readings = each.term.readings
+        readings = each.term.transforms
         sizes, codes = list(map(self.table.n_codes, readings)), list(map(self._code, readings))
         if math.prod(sizes) >= 2**63:
             raise ValueError(f"the term {each.term.name} has too many values to number in 64 bits")
@@ -134,7 +133,7 @@ class Program(ABC):
             key = reduce(or_, missing).choose(0, key)
         return key, np.append(0, keys), np.vstack([each.average, each.weights])
 
-    def _coded(self, reading: Reading) -> Step:
+    def _coded(self, reading: Transform) -> Step:
         column = self.table.columns[reading.column]
         if reading.kind == "value":
             instant = self._instant(column) if column.role == "time" else None

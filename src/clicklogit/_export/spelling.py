@@ -5,7 +5,7 @@ The patterns match a whole text, and mean the same to PostgreSQL and to RE2.
 
 import unicodedata
 
-from .._features.columns import Column
+from .._features import Column
 from .table import Value
 
 SPACES = " \t\n\v\f\r"

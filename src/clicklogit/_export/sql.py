@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .._features.columns import Column
+from .._features import Column
+from .._glm import Floats, Ints
 from .._kernels.cells import Kind
-from .._pipeline.predict import class_columns
+from .._model import class_columns
 from . import spelling
 from .program import Maybe, Program, Step
 from .table import Value, WeightTable

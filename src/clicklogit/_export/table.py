@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._core.arrays import Floats, Ints
-from .._features.columns import Column
-from .._features.terms import Reading, Term
+from .._features import Column, Term, Transform
+from .._glm import Floats, Ints
 from .._kernels.cells import Kind
-from .._pipeline.click_model import ClickModel
-from .._pipeline.predict import class_columns
+from .._model import ClickModel, class_columns
 
 
 class Value(NamedTuple):
@@ -57,12 +55,12 @@ class WeightTable:
     intercept: Floats
     offset: str | None
     columns: dict[str, Column]
-    linear: dict[Reading, Floats]
+    linear: dict[Transform, Floats]
     keyed: list[Weights]
-    values: dict[Reading, list[Value]]
+    values: dict[Transform, list[Value]]
     held: dict[str, Held]
 
-    def n_codes(self, reading: Reading) -> int:
+    def n_codes(self, reading: Transform) -> int:
         """The last code of a value reading is that of any value that has no weight."""
         if reading.kind == "value":
             return len(self.values[reading]) + 2
@@ -70,7 +68,7 @@ class WeightTable:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The table, with a line for each weight. See docs/shipping.md."""
-        size = max((len(each.term.readings) for each in self.keyed), default=1)
+        size = max((len(each.term.transforms) for each in self.keyed), default=1)
         lines = _Lines(self.classes, size, bool(self.linear))
         yield lines.of("(intercept)", self.intercept[None])
         if self.offset is not None:
@@ -86,10 +84,10 @@ class WeightTable:
                 centre=reading.centre,
                 scale=reading.scale,
             )
-        levels = {r: self._levels(r) for each in self.keyed for r in each.term.readings}
+        levels = {r: self._levels(r) for each in self.keyed for r in each.term.transforms}
         for each in self.keyed:
             cells: dict[str, Any] = {}
-            for k, reading in enumerate(each.term.readings, 1):
+            for k, reading in enumerate(each.term.transforms, 1):
                 if reading.averaged and each.average.any():
                     yield lines.of(each.term.name, each.average[None], **_named(reading, k))
                 cells |= _named(reading, k)
@@ -97,7 +95,7 @@ class WeightTable:
                     cells[f"{name}_{k}"] = every[each.codes[:, k - 1]]
             yield lines.of(each.term.name, each.weights, **cells)
 
-    def _levels(self, reading: Reading) -> dict[str, Any]:
+    def _levels(self, reading: Transform) -> dict[str, Any]:
         """What each code stands for."""
         if reading.kind in ("coarse", "fine"):
             low, high = [None, -np.inf, *reading.edges], [None, *reading.edges, np.inf]
@@ -114,7 +112,7 @@ def numbered_batches(model: ClickModel) -> Iterator[pa.RecordBatch]:
     yield lines.of(used.astype(str), model.model.coef[used])
 
 
-def _named(reading: Reading, k: int) -> dict[str, str]:
+def _named(reading: Transform, k: int) -> dict[str, str]:
     return {f"column_{k}": reading.column, f"reading_{k}": reading.kind}
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._io.cells import TICKS_A_SECOND, CellError, is_list, simpler
+from .._io import TICKS_A_SECOND, CellError, is_list, simpler
 from .._kernels.cells import Kind, Layout, may_decompose, read_values
 from .columns import Column
-from .words import composed
+from .words import normalize_nfc
 
 _LAYOUTS = {
     pa.string().id: Layout.STRING,
@@ -33,7 +33,7 @@ def from_numpy(items: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(kind, len(items), [None, pa.py_buffer(items)])
 
 
-def shown_cell(array: pa.Array, row: int) -> Any:
+def show_cell(array: pa.Array, row: int) -> Any:
     """A cell for people to read, whether or not its text is valid UTF-8."""
     cell = array[row]
     if cell.is_valid and pa.types.is_dictionary(cell.type):
@@ -44,12 +44,12 @@ def shown_cell(array: pa.Array, row: int) -> Any:
 
 
 def bad_cell(array: pa.Array, row: int) -> Any:
-    """As `shown_cell`, for one that a kernel refused: Arrow would follow a bad offset."""
+    """As `show_cell`, for one that a kernel refused: Arrow would follow a bad offset."""
     try:
         array.validate(full=True)
     except pa.ArrowException:
         return "damaged data"
-    return shown_cell(array, row)
+    return show_cell(array, row)
 
 
 def _aligned(array: pa.Array) -> pa.Array:
@@ -102,7 +102,7 @@ def _composed(array: pa.Array) -> pa.Array | None:
         return None
     coded = binary.dictionary_encode()
     texts = coded.dictionary.to_pylist()
-    changed = list(map(composed, texts))
+    changed = list(map(normalize_nfc, texts))
     return None if changed == texts else pa.array(changed, pa.large_binary()).take(coded.indices)
 
 
@@ -123,7 +123,7 @@ class Values:
         return int(np.count_nonzero(self.kinds == kind))
 
 
-def values_of(column: Column, *arrays: pa.Array) -> Values:
+def parse_cells(column: Column, *arrays: pa.Array) -> Values:
     """The values of the arrays' cells, end to end."""
     n, done = sum(map(len, arrays)), 0
     found: list[Any] = [np.empty(n, np.uint8), np.empty(n, np.uint64), np.empty(n)]
@@ -138,7 +138,7 @@ def values_of(column: Column, *arrays: pa.Array) -> Values:
 def finite_numbers(cells: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
     """A column in which every cell must be a number."""
     array = cells.combine_chunks()
-    values = values_of(Column(name, "number"), array)
+    values = parse_cells(Column(name, "number"), array)
     good = values.is_number & np.isfinite(values.numbers)
     if not good.all():
         row = int(good.argmin())

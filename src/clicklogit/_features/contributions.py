@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.codes import placed
-from .._core.model import Model
-from .._io.tables import as_table
-from .census import Named
+from .._glm import Floats, Model, assemble_csr
+from .._io import as_table
 from .encoder import Encoder
+from .names import Named
 from .numbered import Numbered
 from .one_row import named_cells
 from .terms import Term
@@ -29,7 +27,7 @@ def active_features(
     named = Named(encoder, as_table({name: [cell] for name, cell in cells}, names))
     parts, taken = {}, {-1}
     for k, term in enumerate(encoder.recipe.linear):
-        if (part := coef[k] * float(named.read[term.readings[0]].keys[0])).any():
+        if (part := coef[k] * float(named.read[term.transforms[0]].keys[0])).any():
             parts[term.name] = part
     for term in encoder.recipe.keyed:
         columns = encoder.term_columns(term, named.read, 1).codes
@@ -44,8 +42,8 @@ def active_features(
 def term_parts(named: Named, coef: Floats, term: Term) -> Floats:
     """A term's part of each score of each row."""
     if term.is_linear:
-        reading = term.readings[0]
+        reading = term.transforms[0]
         return named.read[reading].keys[:, None] * coef[named.encoder.compiled.slots[reading]]
     codes = named.encoder.term_columns(term, named.read, named.n_rows)
-    matrix = placed([codes], [0], named.n_rows, len(coef), repeats=True)
+    matrix = assemble_csr([codes], [0], named.n_rows, len(coef), repeats=True)
     return Model(coef, np.zeros(coef.shape[1])).scores(matrix)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from html import escape
 
-from .._io.names import printable
+from .._io import printable
 from .recipe import Recipe
 
 MOST_ROWS = 40
@@ -47,7 +47,7 @@ def for_notebook(*parts: str) -> str:
 
 def recipe_html(recipe: Recipe) -> str:
     kinds: dict[str, list[str]] = {}
-    for reading in recipe.readings:
+    for reading in recipe.transforms:
         kinds.setdefault(reading.column, []).append(reading.kind)
     columns = [["column", "role", "read as"]]
     for column in sorted(recipe.columns, key=lambda column: column.name not in kinds):

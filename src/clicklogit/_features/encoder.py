@@ -8,20 +8,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._core.codes import Codes, Indptr, pairs, placed, stamps_for
-from .._core.matrix import Matrix, row_of
-from .._core.numbering import Keys
-from .._io.batch import Batch
-from .._io.cells import CellError
-from .._io.tables import as_table, named_columns
+from .._glm import Codes, Indptr, Keys, Matrix, assemble_csr, pair_entries, row_of, stamps_for
+from .._io import Batch, CellError, as_table, named_columns
 from .._kernels.terms import cross_keys
-from .arrow import bad_cell, shown_cell, source
+from .arrow import bad_cell, show_cell, source
 from .columns import Column
-from .faults import Odd, cell_error, located
-from .lists import flattened, item_column
+from .faults import Unparseable, cell_error, locate_errors
+from .lists import flatten_lists, item_column
 from .plan import Compiled
 from .recipe import HASH_VERSION, Recipe
-from .terms import Reading, Term
+from .terms import Term, Transform
 
 _CHUNK_CELLS = 4_000_000  # one call of the kernel, after which Ctrl-C is heard
 _BLOCK_CELLS = 20_000  # whose keys stay in the cache
@@ -29,23 +25,23 @@ _BLOCK_CELLS = 20_000  # whose keys stay in the cache
 
 class Encoded(NamedTuple):
     matrix: Matrix
-    odd: list[Odd]
+    odd: list[Unparseable]
 
 
 @dataclass(frozen=True)
-class Keyed:
+class RowKeys:
     """A key for each row or, with `indptr`, any number. A linear reading has its numbers here."""
 
     keys: NDArray[Any]
     indptr: Indptr = None
 
 
-def crossed(members: Sequence[Keyed], n_rows: int) -> Keyed:
+def combine_keys(members: Sequence[RowKeys], n_rows: int) -> RowKeys:
     """A term's keys, from those of its `members`."""
     joined = members[0]
     for other in members[1:]:
-        left, right, indptr = pairs(joined.indptr, other.indptr, n_rows)
-        joined = Keyed(np.array(joined.keys[left]), indptr)
+        left, right, indptr = pair_entries(joined.indptr, other.indptr, n_rows)
+        joined = RowKeys(np.array(joined.keys[left]), indptr)
         cross_keys(joined.keys, other.keys[right])
     return joined
 
@@ -67,9 +63,9 @@ class Encoder:
     def of_batch(self, batch: Batch) -> Encoded:
         if batch.matrix is not None:
             raise ValueError(f"{batch.file} is LIBSVM text, but the model is of a table's columns")
-        with located(batch.file, batch.place):
+        with locate_errors(batch.file, batch.locate):
             matrix, odd = self.encode(batch.select(self.names), batch.table.num_rows)
-        return Encoded(matrix, [replace(each, place=batch.place) for each in odd])
+        return Encoded(matrix, [replace(each, locate=batch.locate) for each in odd])
 
     def of_table(self, table: Any) -> Encoded:
         if self.names:
@@ -80,15 +76,17 @@ class Encoder:
 
     def encode(self, rows: pa.RecordBatch | pa.Table, n_rows: int) -> Encoded:
         """`rows` has the columns `names`, under those names."""
-        recipe, compiled, odd = self.recipe, self.compiled, list[Odd]()
+        recipe, compiled, odd = self.recipe, self.compiled, list[Unparseable]()
         dense = np.empty((n_rows, len(recipe.linear)), np.float32)
         if compiled.lists:
             read = self.read(rows, odd)
             for k, term in enumerate(recipe.linear):
-                dense[:, k] = read[term.readings[0]].keys
+                dense[:, k] = read[term.transforms[0]].keys
             codes = [self.term_columns(term, read, n_rows) for term in compiled.terms]
             firsts = [0] * len(codes)
-            return Encoded(placed(codes, firsts, n_rows, recipe.width, dense, repeats=True), odd)
+            return Encoded(
+                assemble_csr(codes, firsts, n_rows, recipe.width, dense, repeats=True), odd
+            )
 
         n_slots = max(compiled.plan.n_slots, 1)
         indptr = np.zeros(n_rows + 1, np.int64)
@@ -102,7 +100,9 @@ class Encoder:
         beside = dense if recipe.linear else None
         return Encoded(Matrix(indptr, indices[: indptr[-1]], None, recipe.width, beside), odd)
 
-    def read(self, rows: pa.RecordBatch | pa.Table, odd: list[Odd]) -> dict[Reading, Keyed]:
+    def read(
+        self, rows: pa.RecordBatch | pa.Table, odd: list[Unparseable]
+    ) -> dict[Transform, RowKeys]:
         """Each reading of the rows. Odd cells are appended to `odd`."""
         compiled, n_rows = self.compiled, rows.num_rows
         keys = np.empty((max(compiled.plan.n_slots, 1), n_rows), np.uint64)
@@ -113,7 +113,7 @@ class Encoder:
             if own is not keys:
                 keys[:, span] = own
         read = {
-            reading: Keyed(dense[:, slot] if reading.is_linear else keys[slot])
+            reading: RowKeys(dense[:, slot] if reading.is_linear else keys[slot])
             for reading, slot in compiled.slots.items()
         }
         for column in compiled.lists:
@@ -122,18 +122,18 @@ class Encoder:
             read |= self._items[column.name].read_list(column, cells)
         return read
 
-    def read_list(self, column: Column, cells: pa.Array) -> dict[Reading, Keyed]:
+    def read_list(self, column: Column, cells: pa.Array) -> dict[Transform, RowKeys]:
         """As `read`, by the `column_encoder` of a column of lists or words."""
-        items, indptr = flattened(column, cells)
+        items, indptr = flatten_lists(column, cells)
         try:
             read = self.read(pa.record_batch([items], [column.name]), [])
         except CellError as error:
             raise CellError(error.problem, error.row and row_of(indptr, error.row)) from None
-        return {reading: Keyed(each.keys, indptr) for reading, each in read.items()}
+        return {reading: RowKeys(each.keys, indptr) for reading, each in read.items()}
 
-    def term_columns(self, term: Term, read: Mapping[Reading, Keyed], n_rows: int) -> Codes:
+    def term_columns(self, term: Term, read: Mapping[Transform, RowKeys], n_rows: int) -> Codes:
         """A keyed term's matrix columns in each row, with -1 where it has no weight."""
-        keyed = crossed([read[reading] for reading in term.members], n_rows)
+        keyed = combine_keys([read[reading] for reading in term.members], n_rows)
         return Codes(self.columns_of(term, keyed.keys), self.recipe.width, keyed.indptr)
 
     def columns_of(self, term: Term, keys: Keys) -> NDArray[np.int32]:
@@ -154,7 +154,7 @@ class Encoder:
         self,
         chunk: pa.RecordBatch,
         start: int,
-        odd: list[Odd],
+        odd: list[Unparseable],
         keys: Any,
         dense: Any,
         *placing: Any,
@@ -168,11 +168,11 @@ class Encoder:
             raise cell_error(columns[k], kind, bad_cell(arrays[k], row), start + row)
         for k in np.flatnonzero(tallies[:, 0]).tolist():
             count, row = tallies[k].tolist()
-            odd.append(Odd(columns[k], count, shown_cell(arrays[k], row), start + row))
+            odd.append(Unparseable(columns[k], count, show_cell(arrays[k], row), start + row))
 
 
 def column_encoder(
-    column: Column, readings: Sequence[Reading], hash: int = HASH_VERSION
+    column: Column, readings: Sequence[Transform], hash: int = HASH_VERSION
 ) -> Encoder:
     """An encoder for some readings of one column, or of its items, of which only `read` is used."""
     terms = tuple(Term((reading,)) for reading in readings)

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._io.cells import CellError
-from .._io.places import Place
+from .._io import CellError, Locator
 from .._kernels.cells import Kind
 from .columns import SPELLINGS, Column
 
@@ -31,7 +30,7 @@ def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> 
 
 
 @contextmanager
-def located(file: str, place: Place) -> Iterator[None]:
+def locate_errors(file: str, place: Locator) -> Iterator[None]:
     """Give the file and the line of a refused cell."""
     try:
         yield
@@ -41,24 +40,24 @@ def located(file: str, place: Place) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Odd:
+class Unparseable:
     """How many cells of a column of numbers, or of times, are something else; and the first."""
 
     column: Column
     count: int
     cell: Any
     row: int
-    place: Place = "row {}".format
+    locate: Locator = "row {}".format
 
 
-class OddCells:
+class UnparseableCells:
     """The odd cells of consecutive batches."""
 
-    def __init__(self, found: Iterable[Odd] = ()) -> None:
-        self._by_name: dict[str, Odd] = {}
+    def __init__(self, found: Iterable[Unparseable] = ()) -> None:
+        self._by_name: dict[str, Unparseable] = {}
         self.add(found)
 
-    def add(self, found: Iterable[Odd]) -> None:
+    def add(self, found: Iterable[Unparseable]) -> None:
         for odd in found:
             first = self._by_name.get(odd.column.name)
             self._by_name[odd.column.name] = (
@@ -72,7 +71,7 @@ class OddCells:
             cells = "1 cell that is" if odd.count == 1 else f"{odd.count:,} cells that are"
             warnings.warn(
                 f"column {odd.column.name!r} has {cells} not read as a {kind}; the first is "
-                f"{odd.cell!r:.60} in {odd.place(odd.row)}",
+                f"{odd.cell!r:.60} in {odd.locate(odd.row)}",
                 stacklevel=3,
             )
         if others := found[_MOST_WARNINGS:]:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 
-from .._core.threads import run_all
+from .._glm import run_all
 from .columns import Column
 from .options import ALL_PAIRS, FeatureOptions, check_cross_count
 from .recipe import Recipe
-from .roles import Purpose, read_as
-from .terms import Reading, Term
+from .roles import InferenceMode, infer_column
+from .terms import Term, Transform
 from .vocabulary import Vocabulary
 
 # One weight that all the rows share needs far less penalty than one of many.
@@ -26,17 +26,17 @@ def infer_recipe(
     vocabularies: Mapping[str, Vocabulary],
     declared: Mapping[str, Column | None],
     options: FeatureOptions,
-    purpose: Purpose,
+    purpose: InferenceMode,
     threads: int = 1,
 ) -> Recipe:
     """A term for each reading of the `declared` columns, and the crosses that were asked for."""
     crosses = options.named_crosses(list(declared))
     crossed = {name for cross in crosses for name in cross}
 
-    def read(name: str) -> tuple[Column, list[Reading]]:
+    def read(name: str) -> tuple[Column, list[Transform]]:
         if (column := declared[name]) and column.role == "ignore":
             return column, []
-        return read_as(vocabularies[name], column, purpose, name in crossed)
+        return infer_column(vocabularies[name], column, purpose, name in crossed)
 
     found = {column.name: (column, own) for column, own in run_all(read, declared, threads)}
     columns = tuple(column for column, _ in found.values())
@@ -50,7 +50,7 @@ def infer_recipe(
     if not terms:
         raise ValueError(f"no column is left to make features from\n{Recipe(columns, ())}".strip())
 
-    def joins_by(name: str, kinds: tuple[str, ...]) -> Reading | None:
+    def joins_by(name: str, kinds: tuple[str, ...]) -> Transform | None:
         column, readings = found[name]
         by_kind = {reading.kind: reading for reading in readings}
         wanted = ("hour",) if column.role == "time" else kinds
@@ -71,13 +71,13 @@ def infer_recipe(
     return Recipe(columns, (*terms, *joined.values()))
 
 
-def with_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary], n_rows: int) -> Recipe:
+def estimate_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary], n_rows: int) -> Recipe:
     """The recipe with about how many features each term has in these rows."""
 
-    def size(reading: Reading) -> int:
+    def size(reading: Transform) -> int:
         return len(vocabularies[reading.column]) if reading.kind == "value" else reading.n_levels
 
-    sizes = (min(math.prod(map(size, term.readings)), n_rows) for term in recipe.terms)
+    sizes = (min(math.prod(map(size, term.transforms)), n_rows) for term in recipe.terms)
     terms = (replace(term, size=n) for term, n in zip(recipe.terms, sizes, strict=True))
     return replace(recipe, terms=tuple(terms))
 

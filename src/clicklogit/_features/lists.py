@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._io.cells import CellError, is_list, standard
-from .._io.tables import LISTS, list_items
+from .._io import LISTS, CellError, is_list, list_items, standard
 from .arrow import from_numpy
 from .columns import Column
 from .tokens import tokens
@@ -25,7 +24,7 @@ def holds_lists(array: pa.Array) -> bool:
     return is_list(kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind)
 
 
-def flattened(column: Column, array: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
+def flatten_lists(column: Column, array: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     """All the rows' items, and where each row's begin. A missing cell has one missing item."""
     if array.null_count == len(array):
         return pa.nulls(len(array)), np.arange(len(array) + 1)
@@ -44,7 +43,7 @@ def flattened(column: Column, array: pa.Array) -> tuple[pa.Array, NDArray[np.int
 
 
 def items_of(column: Column, cell: Any) -> list[Any]:
-    """As `flattened`, for one Python object."""
+    """As `flatten_lists`, for one Python object."""
     cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
     items = list_items(cell)
     if items is not None and not isinstance(cell, LISTS):

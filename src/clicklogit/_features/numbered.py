@@ -9,9 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.matrix import Matrix, as_matrix, row_of
-from .._core.model import Model
-from .._io.batch import Batch
+from .._glm import Matrix, Model, as_matrix, row_of
+from .._io import Batch
 from .encoder import Encoded
 from .recipe import MAX_BITS
 
@@ -35,7 +34,7 @@ class Numbered:
             at = int(matrix.indices.argmax())
             row = row_of(matrix.indptr, at)
             raise ValueError(
-                f"{batch.place(row)}: index {matrix.indices[at]:,} is above the limit of "
+                f"{batch.locate(row)}: index {matrix.indices[at]:,} is above the limit of "
                 f"{MAX_INDEX:,} for training"
             )
         return self._fitted(matrix)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .terms import Reading
+from .._glm import Floats, Ints
+from .terms import Transform
 
 BUCKETS = {"coarse": 6, "fine": 24}
 _MOST_LEVELS = 100_000
@@ -45,7 +45,7 @@ class Levels:
         ends = self.counts.cumsum()
         return float(self.numbers[ends.searchsorted(share * ends[-1])])
 
-    def buckets(self, kind: str) -> Reading:
+    def buckets(self, kind: str) -> Transform:
         """Buckets with about as many rows each. A very common number gets one of its own."""
         n, weights = BUCKETS[kind], self.counts
         for _ in range(20):
@@ -58,22 +58,22 @@ class Levels:
             edges.add(_roundest(self.numbers[first], self.numbers[last + 1]))
         return self._filled(kind, np.array(sorted(edges)), self.numbers)
 
-    def count_buckets(self) -> Reading:
+    def count_buckets(self) -> Transform:
         numbers = self.numbers.clip(self.quantile(_TAIL), self.quantile(1 - _TAIL))
         return self._filled("fine", _COUNT_GRID, numbers)
 
-    def _filled(self, kind: str, edges: Floats, numbers: Floats) -> Reading:
+    def _filled(self, kind: str, edges: Floats, numbers: Floats) -> Transform:
         """Only the edges that leave no bucket empty, since that would have no weight."""
         buckets = np.unique(edges.astype(np.float32).searchsorted(numbers, "right"))
-        return Reading(self.name, kind, tuple(edges[buckets[1:] - 1].tolist()))
+        return Transform(self.name, kind, tuple(edges[buckets[1:] - 1].tolist()))
 
-    def linear(self) -> Reading:
+    def linear(self) -> Transform:
         """The number, or its logarithm if that is less skewed, with mean 0 and deviation 1."""
         low, high = self.quantile(_TAIL), self.quantile(1 - _TAIL)
         if low == high:
             low, high = self.numbers[[0, -1]].tolist()
         if low == high:
-            return Reading(self.name, "linear", low=-1e6, high=1e6)
+            return Transform(self.name, "linear", low=-1e6, high=1e6)
         spread = high - low
         low = _roundest(low - 0.02 * min(abs(low), spread), low)
         high = 0.0 - _roundest(-high - 0.02 * min(abs(high), spread), -high)
@@ -86,7 +86,7 @@ class Levels:
             choices.append((*self._moments(np.log(numbers + shift)), True))
         _, centre, scale, logarithm = min(choices)
         centre, scale = _roundest(centre - scale / 100, centre), _roundest(0.9 * scale, scale)
-        return Reading(
+        return Transform(
             self.name, "linear", (), low, high, logarithm, shift * logarithm, centre, scale
         )
 

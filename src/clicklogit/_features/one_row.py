@@ -8,24 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.codes import check_row_features, stamps_for
-from .._core.model import Model
-from .._io.cells import CellError
-from .._io.names import positions
-from .._io.tables import plain_cell
+from .._glm import Floats, Model, check_row_features, stamps_for
+from .._io import CellError, find_columns, plain_cell
 from .._kernels.one_row import RowModel
 from .columns import Column
 from .encoder import Encoder
-from .faults import Odd, cell_error
+from .faults import Unparseable, cell_error
 from .lists import items_of
-from .words import composed
+from .words import normalize_nfc
 
 
 class _Cells:
     """What the kernel leaves to Python, because it is rare."""
 
-    plain, composed = staticmethod(plain_cell), staticmethod(composed)
+    plain, composed = staticmethod(plain_cell), staticmethod(normalize_nfc)
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._columns = columns
@@ -73,7 +69,9 @@ class RowScorer:
             cells = named_cells(row, self._names)
         return self._kernel.probabilities(cells, offset)
 
-    def of_rows(self, rows: list[dict[Any, Any]], offsets: Floats) -> tuple[Floats, list[Odd]]:
+    def of_rows(
+        self, rows: list[dict[Any, Any]], offsets: Floats
+    ) -> tuple[Floats, list[Unparseable]]:
         """Each class's probability for each row. A cell that only some rows lack is missing."""
         try:
             cells = list(map(self._cells, rows))
@@ -84,10 +82,12 @@ class RowScorer:
         tallies = np.zeros((len(self._columns), 2), np.int64)
         self._kernel.write_probabilities(cells, offsets, out, tallies)
         found = ((k, *tallies[k].tolist()) for k in tallies[:, 0].nonzero()[0].tolist())
-        return out, [Odd(self._columns[k], count, cells[row][k], row) for k, count, row in found]
+        return out, [
+            Unparseable(self._columns[k], count, cells[row][k], row) for k, count, row in found
+        ]
 
 
 def named_cells(row: Mapping[Any, Any], names: Sequence[str]) -> tuple[Any, ...]:
     """The cells of those names, matched as a table's columns are."""
     items = list(row.items())
-    return tuple(items[i][1] for i in positions(names, [str(key) for key, _ in items]))
+    return tuple(items[i][1] for i in find_columns(names, [str(key) for key, _ in items]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
-from .._io.names import is_unnamed, positions
+from .._io import find_columns, is_unnamed
 from .columns import Column
 from .recipe import check_bits, check_column_count
 from .terms import MAX_MEMBERS
@@ -88,7 +88,7 @@ class FeatureOptions:
                 columns[name] = Column(name, role, spelling)
             else:
                 columns[name] = None
-        positions(wanted := wanted_names(columns), names)  # refuses a name that is there twice
+        find_columns(wanted := wanted_names(columns), names)  # refuses a name that is there twice
         # Some columns may yet be ignored, but a hopeless job is refused before it is read.
         if (ALL_PAIRS,) in self.crosses and math.comb(len(wanted), 2) > 2 * MAX_CROSSES:
             check_cross_count(math.comb(len(wanted), 2))
@@ -113,4 +113,4 @@ def _listed(items: Any) -> list[Any]:
 
 
 def _found(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
-    return [names[i] for i in positions(list(wanted), names)]
+    return [names[i] for i in find_columns(list(wanted), names)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.numbering import Numbering
+from .._glm import KeyDictionary
 from .._kernels.terms import Plan, Way
 from .columns import Column
 from .recipe import Recipe
@@ -35,13 +35,13 @@ class Compiled:
         self.lists = [column for column in recipe.used if column.is_list]
         self.columns = self.singles + self.lists
         order = {column.name: k for k, column in enumerate(self.columns)}
-        readings = sorted(recipe.readings, key=lambda reading: order[reading.column])
+        readings = sorted(recipe.transforms, key=lambda reading: order[reading.column])
         self.slots = {r: k for k, r in enumerate(each for each in readings if not each.is_linear)}
         n_slots = len(self.slots)
-        self.slots |= {term.readings[0]: k for k, term in enumerate(recipe.linear)}
+        self.slots |= {term.transforms[0]: k for k, term in enumerate(recipe.linear)}
 
         def has_list(term: Term) -> bool:
-            return any(order[reading.column] >= len(self.singles) for reading in term.readings)
+            return any(order[reading.column] >= len(self.singles) for reading in term.transforms)
 
         self.terms = sorted(recipe.keyed, key=has_list)
         edges: list[float] = []
@@ -67,7 +67,7 @@ class Compiled:
 
         table = None
         if recipe.keys is not None:
-            table = Numbering(len(recipe.keys))
+            table = KeyDictionary(len(recipe.keys))
             table.add(recipe.keys)
             if table.size < len(recipe.keys):
                 raise ValueError("a key is there twice")

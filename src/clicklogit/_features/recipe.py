@@ -8,13 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.numbering import Keys
-from .._io.batch import MAX_COLUMNS
-from .._io.names import printable
+from .._glm import Floats, Keys
+from .._io import MAX_COLUMNS, printable
 from .._kernels.terms import missing_key, seed_of
 from .columns import ROLES, Column
-from .terms import Reading, Term
+from .terms import Term, Transform
 
 HASH_VERSION = 2
 MAX_BITS = 28
@@ -46,26 +44,26 @@ class Recipe:
         roles = {column.name: column.role for column in self.columns}
         if len(roles) < len(self.columns):
             raise ValueError("two columns have the same name")
-        for reading in self.readings:
+        for reading in self.transforms:
             if reading.kind not in ROLES[roles.get(reading.column, "ignore")]:
                 raise ValueError(f"column {reading.column!r} has no {reading.kind!r} reading")
-        if len({(each.column, each.kind) for each in self.readings}) < len(self.readings):
+        if len({(each.column, each.kind) for each in self.transforms}) < len(self.transforms):
             raise ValueError("two different readings have the same name")
-        if len({frozenset(term.readings) for term in self.terms}) < len(self.terms):
+        if len({frozenset(term.transforms) for term in self.terms}) < len(self.terms):
             raise ValueError("a term is there twice")
         if self.bits is not None and 1 << check_bits(self.bits) <= len(self.linear):
             raise ValueError(f"{self.bits} bits leave no room beside the linear terms")
-        if self.keys is None and any(reading.averaged for reading in self.readings):
+        if self.keys is None and any(reading.averaged for reading in self.transforms):
             raise ValueError("an averaged reading needs a list of keys")
 
     @cached_property
-    def readings(self) -> tuple[Reading, ...]:
-        return tuple(dict.fromkeys(reading for term in self.terms for reading in term.readings))
+    def transforms(self) -> tuple[Transform, ...]:
+        return tuple(dict.fromkeys(reading for term in self.terms for reading in term.transforms))
 
     @cached_property
-    def by_column(self) -> dict[str, list[Reading]]:
-        found: dict[str, list[Reading]] = {}
-        for reading in self.readings:
+    def by_column(self) -> dict[str, list[Transform]]:
+        found: dict[str, list[Transform]] = {}
+        for reading in self.transforms:
             found.setdefault(reading.column, []).append(reading)
         return found
 
@@ -91,7 +89,7 @@ class Recipe:
     @property
     def crosses(self) -> tuple[tuple[str, ...], ...]:
         """The columns that are crossed."""
-        every = (tuple(reading.column for reading in term.readings) for term in self.terms)
+        every = (tuple(reading.column for reading in term.transforms) for term in self.terms)
         return tuple(dict.fromkeys(names for names in every if len(names) > 1))
 
     @property
@@ -100,11 +98,11 @@ class Recipe:
             return 1 << self.bits
         return len(self.linear) + (0 if self.keys is None else len(self.keys))
 
-    def seed(self, reading: Reading) -> int:
+    def seed(self, reading: Transform) -> int:
         plain = reading.kind == "value" or self.hash == 1
         return seed_of((reading.column + ("" if plain else f"\0{reading.kind}")).encode())
 
-    def missing_key(self, reading: Reading) -> int:
+    def missing_key(self, reading: Transform) -> int:
         return missing_key(self.seed(reading))
 
     def average_key(self, term: Term) -> int:
@@ -143,8 +141,10 @@ class Recipe:
 
     def with_keys(self, keys: Keys | None, averaged: Any = ()) -> Self:
         """The same terms with other keys, in which only the given readings are averaged."""
-        new = {each: replace(each, averaged=each in averaged) for each in self.readings}
-        terms = (replace(t, readings=tuple(new[each] for each in t.readings)) for t in self.terms)
+        new = {each: replace(each, averaged=each in averaged) for each in self.transforms}
+        terms = (
+            replace(t, transforms=tuple(new[each] for each in t.transforms)) for t in self.terms
+        )
         return replace(self, terms=tuple(terms), keys=keys)
 
     def __str__(self) -> str:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._io.cells import CellError
+from .._glm import Floats
+from .._io import CellError
 from .._kernels.cells import Kind
 from . import spellings
 from .arrow import Values
 from .columns import ROLES, Column
 from .numeric import BUCKETS, OPEN_EDGES, Levels
-from .terms import Reading
+from .terms import Transform
 from .vocabulary import Vocabulary
 
 _PROBE = 2_000  # distinct cells that tell numbers and times from text
@@ -20,7 +20,7 @@ _LONG_ID, _LONGEST_ID = 1e12, 2.0**128  # whole numbers that are usually this la
 
 
 @dataclass(frozen=True)
-class Purpose:
+class InferenceMode:
     """What the readings are for.
 
     `partial` rows are only the first of many. A `rich` recipe has every reading that may help, for
@@ -34,9 +34,9 @@ class Purpose:
     dense: bool = True
 
 
-def read_as(
-    vocabulary: Vocabulary, declared: Column | None, purpose: Purpose, needed: bool = False
-) -> tuple[Column, list[Reading]]:
+def infer_column(
+    vocabulary: Vocabulary, declared: Column | None, purpose: InferenceMode, needed: bool = False
+) -> tuple[Column, list[Transform]]:
     """The column and its readings. One that is `needed` is never ignored."""
     name = vocabulary.name
     if declared is None and vocabulary.role:
@@ -62,7 +62,7 @@ def read_as(
             f"{column.role}; mend them, or give it another role",
             odd.row,
         )
-    readings = [Reading(name)] if kinds == ("value",) else []
+    readings = [Transform(name)] if kinds == ("value",) else []
     if kinds == ("value",) and may_ignore:
         return Column(name, "ignore", reason="values do not repeat"), []
     if "linear" in kinds:
@@ -76,16 +76,19 @@ def read_as(
         unsure = purpose.partial and (n_rows < _ENOUGH_ROWS or len(levels) < 2)
         exact = repeats or len(levels) < 2 or (whole and (purpose.partial or not unique))
         exact = exact and (not declared or column.role == "open")
-        readings = [Reading(name)] * exact + _numeric(column, levels, purpose, exact, unsure)
+        readings = [Transform(name)] * exact + _numeric(column, levels, purpose, exact, unsure)
         ids = exact and whole and len(levels) and levels.quantile(0.5) >= 2**24
         column = replace(column, ids=bool(ids) and not values.count(Kind.ROUNDED))
     if "hour" in kinds:
         exact = column.role == "time" and not declared and purpose.rich and repeats
-        readings += [Reading(name)] * exact + [Reading(name, "hour"), Reading(name, "weekday")]
+        readings += [Transform(name)] * exact + [
+            Transform(name, "hour"),
+            Transform(name, "weekday"),
+        ]
     return _with_habits(column, probe, values), readings
 
 
-def _guessed(probe: Vocabulary, purpose: Purpose) -> Column:
+def _guessed(probe: Vocabulary, purpose: InferenceMode) -> Column:
     """The role that most of the distinct cells suit."""
     name = probe.name
     category = Column(name, "category")
@@ -106,7 +109,7 @@ def _guessed(probe: Vocabulary, purpose: Purpose) -> Column:
     numbers = plain.numbers[plain.is_number]
     if len(numbers) and (spelling := spellings.numeric_time(probe)) is not None:
         # Ids could be valid times by chance, but not many long ones, or in a log's order.
-        sure = len(numbers) >= 10 and (numbers.min() >= 1e7 if spelling else in_order(numbers))
+        sure = len(numbers) >= 10 and (numbers.min() >= 1e7 if spelling else is_monotonic(numbers))
         return Column(name, "time" if sure else "open", spelling)
     if (values.kinds[values.is_number] == Kind.FRACTION).any() or values.count(Kind.AMBIGUOUS):
         return Column(name, "number")
@@ -118,24 +121,24 @@ def _guessed(probe: Vocabulary, purpose: Purpose) -> Column:
     return Column(name, "number")
 
 
-def in_order(numbers: Floats) -> bool:
+def is_monotonic(numbers: Floats) -> bool:
     """Whether distinct numbers, in the order in which they were met, nearly all rise or fall."""
     rises = int(np.count_nonzero(numbers[1:] > numbers[:-1]))
     return min(rises, len(numbers) - 1 - rises) < 0.1 * len(numbers)
 
 
 def _counts_rows(numbers: Floats) -> bool:
-    return len(numbers) > 1 and in_order(numbers) and float(np.ptp(numbers)) < 2 * len(numbers)
+    return len(numbers) > 1 and is_monotonic(numbers) and float(np.ptp(numbers)) < 2 * len(numbers)
 
 
 def _numeric(
-    column: Column, levels: Levels, purpose: Purpose, exact: bool, unsure: bool
-) -> list[Reading]:
+    column: Column, levels: Levels, purpose: InferenceMode, exact: bool, unsure: bool
+) -> list[Transform]:
     """Each numeric reading that says something that the others do not."""
     if column.role == "linear":
-        return [levels.linear() if len(levels) else Reading(column.name, "linear")]
+        return [levels.linear() if len(levels) else Transform(column.name, "linear")]
     if unsure or not len(levels):
-        return [Reading(column.name, "fine", OPEN_EDGES)]
+        return [Transform(column.name, "fine", OPEN_EDGES)]
     fine = not exact or len(levels) > BUCKETS["fine"]
     readings = []
     if column.role == "count":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._io.cells import CellError
+from .._io import CellError
 from .._kernels.cells import Kind
 from .arrow import Values
 from .columns import COMPACT, SPELLINGS, Column

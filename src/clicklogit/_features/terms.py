@@ -4,7 +4,7 @@ import math
 import operator
 from dataclasses import dataclass, field
 
-from .._io.names import printable
+from .._io import printable
 
 MAX_MEMBERS = 4
 MAX_EDGES = 1023
@@ -12,7 +12,7 @@ _MOST = 3e38  # what a float32 holds
 
 
 @dataclass(frozen=True)
-class Reading:
+class Transform:
     """One column seen as its `value`, in `coarse` or `fine` buckets, as a `linear` number, or as
     an `hour` or a `weekday`. `count1` and `number1` are the buckets of version 1 model files.
 
@@ -77,16 +77,16 @@ class Term:
     saved in the search, and `spread` the standard deviation of its part of the log odds.
     """
 
-    readings: tuple[Reading, ...]
+    transforms: tuple[Transform, ...]
     penalty: float = 1.0
     size: int = 0
     saves: float | None = field(default=None, compare=False)
     spread: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self.readings) == len(set(self.readings)) <= MAX_MEMBERS:
+        if not 1 <= len(self.transforms) == len(set(self.transforms)) <= MAX_MEMBERS:
             raise ValueError(f"a term has 1 to {MAX_MEMBERS} different readings")
-        if len(self.readings) > 1 and any(reading.is_linear for reading in self.readings):
+        if len(self.transforms) > 1 and any(reading.is_linear for reading in self.transforms):
             raise ValueError(f"the term {self.name} crosses a linear reading")
         numbers = (self.penalty, self.size, self.saves or 0, self.spread or 0)
         if not all(0 <= number < 1e300 for number in numbers):
@@ -94,13 +94,13 @@ class Term:
 
     @property
     def name(self) -> str:
-        return ":".join(reading.name for reading in self.readings)
+        return ":".join(reading.name for reading in self.transforms)
 
     @property
     def is_linear(self) -> bool:
-        return self.readings[0].is_linear
+        return self.transforms[0].is_linear
 
     @property
-    def members(self) -> list[Reading]:
+    def members(self) -> list[Transform]:
         """The readings in the order in which their keys are mixed."""
-        return sorted(self.readings, key=lambda reading: (reading.column, reading.kind))
+        return sorted(self.transforms, key=lambda reading: (reading.column, reading.kind))

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._core.arrays import plain
-from .._io.tables import plain_cell
+from .._glm import plain
+from .._io import plain_cell
 from .._kernels.tokens import mark_wide, split_words
 from .arrow import from_numpy
 from .words import words_of

@@ -9,18 +9,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._core.arrays import Ints
-from .._core.codes import Codes
-from .._core.numbering import Keys, Numbering, joined
-from .._io.cells import CellError, simpler
+from .._glm import Codes, Floats, Ints, KeyDictionary, Keys, merge_dictionaries
+from .._io import CellError, simpler
 from .._kernels.cells import Kind
-from .arrow import Values, from_numpy, shown_cell, values_of
+from .arrow import Values, from_numpy, parse_cells, show_cell
 from .columns import Column
 from .encoder import column_encoder
-from .faults import Odd
-from .lists import flattened, holds_lists, item_column
+from .faults import Unparseable
+from .lists import flatten_lists, holds_lists, item_column
 from .recipe import HASH_VERSION
-from .terms import Reading
+from .terms import Transform
 
 
 @dataclass(frozen=True)
@@ -42,14 +40,14 @@ class Vocabulary:
 
     def values(self, column: Column) -> Values:
         """What the cells, or the items of lists, mean in such a column."""
-        return values_of(item_column(column), *self.cells)
+        return parse_cells(item_column(column), *self.cells)
 
     def cell(self, number: int) -> Any:
         for cells in self.cells:
             if number < len(cells):
                 break
             number -= len(cells)
-        return shown_cell(cells, number)
+        return show_cell(cells, number)
 
     def take(self, numbers: Ints) -> Self:
         """Some of the cells, by rising numbers."""
@@ -63,8 +61,8 @@ class Vocabulary:
         return replace(self, cells=cells, **taken)
 
     def read(
-        self, column: Column, readings: Sequence[Reading], hash: int = HASH_VERSION
-    ) -> dict[Reading, NDArray[Any]]:
+        self, column: Column, readings: Sequence[Transform], hash: int = HASH_VERSION
+    ) -> dict[Transform, NDArray[Any]]:
         """Each cell's key, or linear number, by each reading."""
         encoder, done, parts = column_encoder(column, readings, hash), 0, []
         for cells in self.cells or [pa.nulls(0)]:
@@ -75,7 +73,7 @@ class Vocabulary:
             done += len(cells)
         return {each: np.concatenate([part[each].keys for part in parts]) for each in readings}
 
-    def odd(self, column: Column) -> Odd | None:
+    def odd(self, column: Column) -> Unparseable | None:
         """The cells of a column of numbers, or of times, that are something else."""
         rule = column.rule()
         if rule["numbers"] == rule["times"]:
@@ -86,14 +84,18 @@ class Vocabulary:
             ~usual & (values.kinds != Kind.MISSING) & (values.kinds < Kind.ROUNDED)
         )
         count = int(self.counts[odd].sum())
-        return Odd(column, count, self.cell(odd[0]), int(self.rows[odd[0]])) if count else None
+        return (
+            Unparseable(column, count, self.cell(odd[0]), int(self.rows[odd[0]])) if count else None
+        )
 
 
-def merged(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocabulary, list[Any]]:
+def merge_vocabularies(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocabulary, list[Any]]:
     """One vocabulary for consecutive parts of a log, and its number for each part's cells."""
     if len(parts) == 1:
         return parts[0], [None]
-    identities, numbers, firsts = joined([part.identities for part in parts], len(parts))
+    identities, numbers, firsts = merge_dictionaries(
+        [part.identities for part in parts], len(parts)
+    )
     every = Vocabulary(
         parts[0].name,
         [cells for part in parts for cells in part.cells],
@@ -106,14 +108,14 @@ def merged(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocabulary, list[
     return replace(every.take(firsts), counts=counts.astype(np.int64)), numbers
 
 
-class Collector:
+class VocabularyBuilder:
     """Numbers a column's cells, or their items, as it meets them."""
 
     def __init__(self, name: str, declared: Column | None) -> None:
-        self._name, self._numbering, self._n_rows = name, Numbering(), 0
+        self._name, self._numbering, self._n_rows = name, KeyDictionary(), 0
         self._lists = declared if declared and declared.is_list else None
         self._declared, self._role = declared, ""
-        self._encoder = column_encoder(Column(name, "category", zeros=True), [Reading(name)])
+        self._encoder = column_encoder(Column(name, "category", zeros=True), [Transform(name)])
         self._cells: list[pa.Array] = []
         self._rows = [np.empty(0, np.int64)]
         self._any_value = False
@@ -131,7 +133,7 @@ class Collector:
                 self._lists, self._role = Column(self._name, "list"), "list"
             elif pa.types.is_dictionary(array.type) and not self._lists:
                 self._role = "category"
-        items, indptr = flattened(self._lists, array) if self._lists else (array, None)
+        items, indptr = flatten_lists(self._lists, array) if self._lists else (array, None)
 
         def rows_of(places: Any) -> Any:
             own = places if indptr is None else indptr.searchsorted(places, "right") - 1
@@ -154,8 +156,8 @@ class Collector:
         return Vocabulary(self._name, self._cells, identities, counts, rows, self._role)
 
 
-def vocabulary_of(name: str, declared: Column | None, arrays: Iterable[pa.Array]) -> Vocabulary:
-    collector = Collector(name, declared)
+def build_vocabulary(name: str, declared: Column | None, arrays: Iterable[pa.Array]) -> Vocabulary:
+    collector = VocabularyBuilder(name, declared)
     for _ in collector.add(arrays):
         pass
     return collector.vocabulary()
@@ -185,3 +187,11 @@ def cells_at(array: pa.Array, places: Ints) -> pa.Array:
     if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
         values = values.cast(pa.large_binary())
     return values.take(pc.if_else(pc.less(indices, 0), None, indices))
+
+
+def parse_times(column: Column, vocabulary: Vocabulary) -> Floats:
+    """Each distinct cell as microseconds, or in a column of numbers as itself; NaN for neither."""
+    values = vocabulary.values(column)
+    if column.role != "time":
+        return np.where(values.is_number, values.numbers, np.nan)
+    return np.where(values.kinds == Kind.INSTANT, values.words.view(np.int64), np.nan)

@@ -8,10 +8,10 @@ from typing import Any
 from .._kernels.cells import is_missing
 
 
-def composed(cell: Any) -> Any:
+def normalize_nfc(cell: Any) -> Any:
     """Text or bytes in NFC. Any other cell comes back as it is."""
     if isinstance(cell, bytes):
-        return composed(cell.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return normalize_nfc(cell.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     return unicodedata.normalize("NFC", cell) if isinstance(cell, str) else cell
 
 
@@ -29,4 +29,4 @@ def words_of(cell: Any) -> list[str] | None:
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     if cell is None or is_missing(text.encode(errors="replace")):
         return None
-    return _word().findall(composed(text.casefold()))
+    return _word().findall(normalize_nfc(text.casefold()))

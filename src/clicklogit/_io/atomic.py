@@ -25,7 +25,7 @@ def descriptor_of(path: str | os.PathLike[str]) -> int | None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def write_atomically(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once the block has ended without error.
 
     A link stays a link. A device, a pipe or an open descriptor is written to, not replaced.

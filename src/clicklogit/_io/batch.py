@@ -6,14 +6,31 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from .._core.matrix import Matrix
-from .names import is_among, positions
-from .places import Place
+from .._glm import Matrix
+from .names import find_columns, matches_any
+from .places import Locator
 from .text import quoted_text
 
 # The label's column in formats that have no header.
 LABEL = "label"
 MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class ColumnRequest:
+    """The columns that a caller will look for.
+
+    The `label` and the `required` ones tell a header from a title above it. With `only`, a reader
+    may leave out all but those and the `optional` ones. `ignored` columns may hold anything.
+    `usual_format`, that of a model's training files, settles a file that has no header.
+    """
+
+    label: str | None = None
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    only: bool = False
+    usual_format: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,7 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     project: bool = False
     usual: str | None = None
+    optional: tuple[str, ...] = ()
     given: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
 
@@ -44,9 +62,12 @@ class ReadOptions:
     def kept(self, names: Sequence[str]) -> list[str]:
         """Those of a file's columns that must be read."""
         if self.project:
-            every = [*names, *(name for name in self.given if not is_among(name, names))]
+            every = [*names, *(name for name in self.given if not matches_any(name, names))]
             with suppress(ValueError):  # `Batch.select` reports a missing one
-                found = {every[k] for k in positions(self.columns, every)} | {self.label_in(names)}
+                found = {every[k] for k in find_columns(self.columns, every)} | {
+                    self.label_in(names)
+                }
+                found |= {name for name in names if matches_any(name, self.optional, names)}
                 # With no column, a batch would have no rows.
                 return [name for name in names if name in found] or list(names[:1])
         return list(names)
@@ -54,7 +75,7 @@ class ReadOptions:
     def label_in(self, names: Sequence[str]) -> str | None:
         """The file's own spelling of the label's column, if it has one."""
         with suppress(ValueError):
-            return None if self.label is None else names[positions([self.label], names)[0]]
+            return None if self.label is None else names[find_columns([self.label], names)[0]]
         return None
 
 
@@ -70,16 +91,16 @@ class Batch:
 
     file: str
     table: pa.RecordBatch
-    place: Place
+    locate: Locator
     matrix: Matrix | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
 
     def select(self, names: Sequence[str]) -> pa.RecordBatch:
         """The named columns, under those names."""
         try:
-            found = positions(names, self.table.schema.names)
+            found = find_columns(names, self.table.schema.names)
         except ValueError as error:
-            present = listed(self.table.schema.names)
+            present = format_names(self.table.schema.names)
             raise ValueError(f"{self.file}: {error}; its columns are {present}") from None
         return self.table.select(found).rename_columns(list(names))
 
@@ -87,7 +108,7 @@ class Batch:
         return self.select([name]).column(0)
 
     def cell_place(self, row: int, column: str) -> str:
-        return f"{self.place(row)}, column {quoted_text(column)}"
+        return f"{self.locate(row)}, column {quoted_text(column)}"
 
     def fault(self, row: int, column: str, problem: str) -> ValueError:
         return ValueError(f"{self.cell_place(row, column)}: {problem}")
@@ -105,6 +126,6 @@ def check_distinct(names: Sequence[str], place: str) -> None:
         seen.add(name)
 
 
-def listed(names: Sequence[str | int], limit: int = 12) -> str:
+def format_names(names: Sequence[str | int], limit: int = 12) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(quoted_text(str(name)) for name in names[:limit]) + more

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from urllib.parse import unquote
 
-from .names import is_among
+from .names import matches_any
 
 # The logs of these tables say which files still count.
 _TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi"}
@@ -47,7 +47,7 @@ def partitions(files: Sequence[str], sought: Collection[str]) -> list[dict[str, 
         {
             unquote(found[1]): None if found[2] == _NULL else unquote(found[2])
             for depth, found in enumerate(map(_PARTITION.fullmatch, names))
-            if found and (depth >= shared or is_among(unquote(found[1]), sought))
+            if found and (depth >= shared or matches_any(unquote(found[1]), sought))
         }
         for names in folders
     ]

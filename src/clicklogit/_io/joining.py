@@ -8,7 +8,7 @@ from itertools import accumulate
 import pyarrow as pa
 
 from .batch import Batch, Piece
-from .places import Joined
+from .places import JoinedLocator
 
 FULL_ROWS = 1 << 15
 _FULL_BYTES = 1 << 22
@@ -61,5 +61,7 @@ def _as_one(run: list[Batch]) -> Iterator[Piece]:
             pass
         else:
             starts = list(accumulate((batch.table.num_rows for batch in run[:-1]), initial=0))
-            run = [replace(run[0], table=table, place=Joined(starts, [b.place for b in run]))]
+            run = [
+                replace(run[0], table=table, locate=JoinedLocator(starts, [b.locate for b in run]))
+            ]
     return map(ready, run)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .batch import MAX_COLUMNS, Batch, Piece, ReadOptions, listed
+from .batch import MAX_COLUMNS, Batch, Piece, ReadOptions, format_names
 from .cells import CellError
 from .source import Source
 from .tables import as_array
@@ -56,7 +56,7 @@ def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
 def parse(block: Block, options: ReadOptions) -> Batch:
     columns, n_rows = _columns(block)
     if not options.project and (late := sorted(columns.keys() - set(options.keys))):
-        message = f"keys that the log's first MiB does not have are not used: {listed(late)}"
+        message = f"keys that the log's first MiB does not have are not used: {format_names(late)}"
         warnings.warn(message, UserWarning, stacklevel=1)
     kept, absent = options.kept(options.keys), pa.nulls(n_rows)
     table = pa.record_batch([columns.get(name, absent) for name in kept], kept)
@@ -135,7 +135,7 @@ def _by_python(block: Block) -> tuple[dict[str, pa.Array], int]:
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 raise ValueError(
-                    f"{block.place(start)}: the line is not one JSON object ({cause})"
+                    f"{block.locate(start)}: the line is not one JSON object ({cause})"
                 ) from None
             rows.append(row)
             starts.append(start)
@@ -150,7 +150,7 @@ def _by_python(block: Block) -> tuple[dict[str, pa.Array], int]:
             columns[name] = pa.nulls(len(rows), pa.struct([("nested", pa.null())]))
         except UnicodeError:
             problem = f"here or soon after, {name!r} holds half of a surrogate pair"
-            raise ValueError(f"{block.place(0)}: {problem}") from None
+            raise ValueError(f"{block.locate(0)}: {problem}") from None
     return columns, len(rows)
 
 

@@ -12,13 +12,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._core.matrix import MAX_WIDTH, Matrix, checked_matrix
-from .._core.threads import thread_count
+from .._glm import MAX_WIDTH, Matrix, check_matrix, thread_count
 from .._kernels import libsvm as kernel
 from .batch import LABEL, Batch, Piece, ReadOptions
 from .labels import LabelColumn, label_cells
-from .pipeline import in_order
-from .source import Paths, Source, expand, opened
+from .pipeline import map_in_order
+from .source import Paths, Source, list_files, opened
 from .text import Block, blocks, byte_count, check_text, quoted_text
 
 _ROW = re.compile(rb"^[ \t\r]*+([^#\r\n][^#\r\n]*+)", re.MULTILINE)
@@ -61,12 +60,12 @@ def parse(block: Block, fields: bool) -> Batch:
         block.check_utf8()
     column = pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(written))
     try:
-        matrix = checked_matrix(
+        matrix = check_matrix(
             indptr[: rows + 1], indices, None if parsed["all_ones"] else values, parsed["width"]
         )
     except ValueError:
         problem = "here or soon after, a repeated index's values add up to infinity"
-        raise ValueError(f"{block.place(0)}: {problem}") from None
+        raise ValueError(f"{block.locate(0)}: {problem}") from None
     table = pa.RecordBatch.from_arrays([column], [LABEL])
     return Batch(block.file, table, block.row_place(rows, _BLANK), matrix)
 
@@ -80,7 +79,7 @@ def _error(block: Block, fields: bool, fault: kernel.Fault, position: int) -> Va
         kernel.Fault.LARGE_INDEX: f"has an index above the limit of {MAX_WIDTH - 1:,}",
     }[fault]
     column = position - block.text.rfind(b"\n", 0, position)
-    return ValueError(f"{block.place(position)}, column {column}: {word} {problem}")
+    return ValueError(f"{block.locate(position)}, column {column}: {word} {problem}")
 
 
 def read_libsvm(
@@ -127,13 +126,13 @@ def read_libsvm(
         raise ValueError(f"n_features must be from 0 to {MAX_WIDTH:,}, not {n_features!r}")
 
     def every_piece() -> Iterator[Piece]:
-        for path in expand(files):
+        for path in list_files(files):
             with opened(path) as source:
                 check_text(source)
                 yield from pieces(source, ReadOptions())
 
     matrices, labels = [], LabelColumn()
-    for batch in in_order(operator.call, every_piece(), thread_count(n_jobs)):
+    for batch in map_in_order(operator.call, every_piece(), thread_count(n_jobs)):
         assert batch.matrix is not None
         matrices.append(batch.matrix)
         labels.add(batch, label_cells(batch, LABEL))

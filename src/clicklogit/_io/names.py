@@ -12,13 +12,13 @@ def is_unnamed(name: str) -> bool:
     return _loose(name) == ""
 
 
-def is_among(name: str, wanted: Collection[str], present: Collection[str] = ()) -> bool:
+def matches_any(name: str, wanted: Collection[str], present: Collection[str] = ()) -> bool:
     """Whether a column is wanted, in any case or spacing, by a name that no other one has."""
     loose = (_loose(each) for each in wanted if each not in present)
     return name in wanted or _loose(name) in loose
 
 
-def positions(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
+def find_columns(wanted: Sequence[str], present: Sequence[str]) -> list[int]:
     """Where each wanted name is. An exact match wins over one in another case or spacing."""
     exact: dict[str, list[int]] = {}
     for i, name in enumerate(present):

@@ -73,10 +73,10 @@ def only_rows(block: Block, layout: Layout) -> Iterator[bytes]:
         ):
             yield b"\n" * record.count(b"\n")
         elif b"\r" in bare:
-            raise ValueError(f"{block.place(start)}: the line has a carriage return inside it")
+            raise ValueError(f"{block.locate(start)}: the line has a carriage return inside it")
         elif count != width:
             raise ValueError(
-                f"{block.place(start)}: the row has {count:,} cell{'s' * (count != 1)}, "
+                f"{block.locate(start)}: the row has {count:,} cell{'s' * (count != 1)}, "
                 f"but the file has {width:,} column{'s' * (width != 1)}"
                 + f"; {QUOTES_HINT}"
                 * (len(bare) < len(record.rstrip(b"\r\n")))
@@ -113,12 +113,12 @@ def _is_header(block: Block, start: int, record: bytes, layout: Layout) -> bool:
         return False
     if cells != names:
         raise ValueError(
-            f"{block.place(start)}: the header comes again with its columns in another order; "
+            f"{block.locate(start)}: the header comes again with its columns in another order; "
             "give the files that were joined here one by one"
         )
     if len(names) == 1 or (layout.label is None and max(map(len, names)) == 1):
         raise ValueError(
-            f"{block.place(start)}: {quoted_text(record.strip())} may be a row or the header "
+            f"{block.locate(start)}: {quoted_text(record.strip())} may be a row or the header "
             "again; delete the line, or add a column with a longer name"
         )
     return True
@@ -155,7 +155,7 @@ def check_no_total(block: Block, layout: Layout) -> None:
         end = start
     if first is not None and b"\n" + first[0] not in b"\n" + block.text[:end]:
         raise ValueError(
-            f"{block.place(first.start())}: this looks like a report's total, and not a row: "
+            f"{block.locate(first.start())}: this looks like a report's total, and not a row: "
             f"{quoted_text(first[0][:-1])}; delete the lines from here on, or move a real row up"
         )
 
@@ -176,6 +176,6 @@ def check_no_stray_quote(block: Block, layout: Layout) -> None:
     if counts[inside].min() == counts.max() == len(layout.names) - 1:
         first = int(breaks[continued.argmax()])
         raise ValueError(
-            f"{block.place(first)}: a quote opens a cell that spans lines, yet each of them is a "
+            f"{block.locate(first)}: a quote opens a cell that spans lines, yet each of them is a "
             f"whole row; {QUOTES_HINT}, and if cells do span lines, as quoted"
         )

@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from .atomic import replacing
-from .pipeline import in_order
+from .atomic import write_atomically
+from .pipeline import map_in_order
 from .source import Path
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
@@ -49,7 +49,7 @@ def write_batches(
         suffix, codec = "", None
         if isinstance(output, str | os.PathLike):
             suffix, codec = _suffixes(os.fspath(output))
-            output = stack.enter_context(replacing(output))
+            output = stack.enter_context(write_atomically(output))
         file: Any = stack.enter_context(closing(_Whole(output)))
         first, batches = _from_first_row(batches)
         if codec:
@@ -63,7 +63,7 @@ def write_batches(
             separator = "\t" if suffix in (".tsv", ".tab") else ","
             file.write(_header(first.schema.names, separator))
             lines = partial(_delimited_lines, separator, unchanged)
-        for text in stack.enter_context(closing(in_order(lines, batches, threads))):
+        for text in stack.enter_context(closing(map_in_order(lines, batches, threads))):
             file.write(text)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Names a batch's row, as in "day.csv, line 7".
-Place = Callable[[int], str]
+Locator = Callable[[int], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +38,18 @@ class Spaced:
 
 
 @dataclass(frozen=True, slots=True)
-class Joined:
+class JoinedLocator:
     """The rows of several batches, end to end. Batch k's begin at `starts[k]`."""
 
     starts: Sequence[int]
-    places: Sequence[Place]
+    places: Sequence[Locator]
 
     def __call__(self, row: int) -> str:
         k = bisect_right(self.starts, row) - 1
         return self.places[k](row - self.starts[k])
 
 
-def on_lines(file: str, first: int, lines: NDArray[np.integer]) -> Place:
+def on_lines(file: str, first: int, lines: NDArray[np.integer]) -> Locator:
     """The place of rows that begin on these lines, which count from 0 at line `first`."""
     if not len(lines) or lines[-1] - lines[0] == len(lines) - 1:
         return Counted(file, "line", first + int(lines[:1].sum()))

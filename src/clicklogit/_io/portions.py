@@ -7,11 +7,11 @@ from itertools import groupby, pairwise
 
 from .batch import ReadOptions
 from .formats import FORMATS, format_of
-from .log import Log
+from .reader import Reader
 from .source import STDIN, Cut, Part, opened, stamp_of
 
 
-def portions(log: Log, n: int) -> list[Log]:
+def partition_reader(log: Reader, n: int) -> list[Reader]:
     """At most `n` logs of about equal size that together hold every row once, in order.
 
     They can be pickled, and read any number of times; reading fails if a file has changed since.
@@ -48,7 +48,10 @@ def portions(log: Log, n: int) -> list[Log]:
             stop = None if after is None else cuts[after]
             dealt.setdefault(owners[first], []).append(replace(part, start=cuts[first], stop=stop))
         done += size
-    return [Log(own, options, unread=log.unread) for own in dealt.values()]
+    readers = [Reader(own, log.columns, n_jobs=1) for own in dealt.values()]
+    for reader in readers:
+        reader.options = options
+    return readers
 
 
 def _cuts(part: Part, options: ReadOptions) -> Iterator[Cut]:

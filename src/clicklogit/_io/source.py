@@ -23,7 +23,7 @@ STDIN = "-"
 HEAD_BYTES = 1 << 20
 
 
-def expand(paths: Paths) -> list[str]:
+def list_files(paths: Paths) -> list[str]:
     """The files that paths, folders and patterns name. All must exist, so no run fails late."""
     files: list[str] = []
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._core.matrix import row_of
+from .._glm import row_of
 from .cells import CellError, check_flat, standard
-from .names import STORED_INDEX, is_among, positions
+from .names import STORED_INDEX, find_columns, matches_any
 from .streams import are_tables, tables_of
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
-def materialised(table: Any) -> Any:
+def collect_table(table: Any) -> Any:
     """A stream, lazy frame or iterator of tables, read into a table. Other things pass through."""
     tables = tables_of(table)
     if tables is None and isinstance(table, Iterator):
@@ -42,7 +42,7 @@ def stored_index(names: Sequence[str], schema: pa.Schema | None, sought: Sequenc
     index = set(filter(STORED_INDEX.fullmatch, names))
     with suppress(ValueError, TypeError, KeyError, AttributeError):  # any writer's metadata
         index |= {n for n in schema.pandas_metadata["index_columns"] if isinstance(n, str)}  # type: ignore[union-attr]
-    return {name for name in index if not is_among(name, sought, names)}
+    return {name for name in index if not matches_any(name, sought, names)}
 
 
 def named_columns(table: Any, sought: Sequence[str] = ()) -> list[tuple[str, Any]]:
@@ -50,7 +50,7 @@ def named_columns(table: Any, sought: Sequence[str] = ()) -> list[tuple[str, Any
 
     A stored row index is no column, unless it is `sought`.
     """
-    table = materialised(table)
+    table = collect_table(table)
     columns = _every_column(table)
     schema = table.schema if isinstance(table, pa.Table | pa.RecordBatch) else None
     index = stored_index([name for name, _ in columns], schema, sought)
@@ -85,7 +85,7 @@ def as_table(table: Any, names: Sequence[str]) -> pa.Table:
     if isinstance(table, list) and not table:
         return pa.table({name: pa.nulls(0, pa.string()) for name in names})
     columns = named_columns(table, names)
-    found = positions(names, [name for name, _ in columns])
+    found = find_columns(names, [name for name, _ in columns])
     return pa.table({n: as_array(columns[i][1], n) for n, i in zip(names, found, strict=True)})
 
 

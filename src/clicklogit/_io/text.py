@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._kernels.records import record_ends
 from .._kernels.split import count_byte
-from .places import Counted, Place, on_lines
+from .places import Counted, Locator, on_lines
 from .source import Cut, Source
 
 BLOCK_BYTES = 1 << 21
@@ -49,7 +49,7 @@ class Block:
     def n_lines(self) -> int:
         return byte_count(self.text, "\n")
 
-    def place(self, position: int) -> str:
+    def locate(self, position: int) -> str:
         """The file and line of a byte, for a message."""
         line = self.first_line + self.text.count(b"\n", 0, position)
         return f"{self.file}, line {line}"
@@ -71,7 +71,7 @@ class Block:
             yield start, self.text[start:end]
             start = end
 
-    def row_place(self, n_rows: int, blank: re.Pattern[bytes]) -> Place:
+    def row_place(self, n_rows: int, blank: re.Pattern[bytes]) -> Locator:
         """The place of the block's rows: its records, but for those whose start matches `blank`."""
         if n_rows == self.n_lines:
             return Counted(self.file, "line", self.first_line)
@@ -83,14 +83,14 @@ class Block:
 
     def open_quote(self, position: int) -> ValueError:
         problem = f"a quote opens a cell and is not closed; {QUOTES_HINT}"
-        return ValueError(f"{self.place(position)}: {problem}")
+        return ValueError(f"{self.locate(position)}: {problem}")
 
     def check_utf8(self) -> None:
         if not self.text.isascii():
             try:
                 self.text.decode()
             except UnicodeDecodeError as error:
-                place = self.place(error.start)
+                place = self.locate(error.start)
                 raise ValueError(f"{place}: the text is not UTF-8; {ENCODING_HINT}") from None
 
 
@@ -151,7 +151,7 @@ def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Ite
         if longest > MAX_LINE_BYTES:
             cause = ", or a quote is not closed" if quoted else ""
             limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
-            raise ValueError(f"{block.place(0)}: the line is longer than {limit}{cause}")
+            raise ValueError(f"{block.locate(0)}: the line is longer than {limit}{cause}")
         if text:
             line += block.n_lines
             if following:

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-from .._core.rows import Rows
+from .._glm import Rows
 
 REACH: int
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Floats
-from .._core.codes import Codes
-from .._core.rows import Targets
+from .._glm import Codes, Floats, Targets
 from .sample import Sample, sample_size
 from .terms import Design
 
@@ -33,7 +31,7 @@ class Cases:
 
 
 def as_cases(sample: Sample, fit_intercept: bool, seed: int) -> Cases:
-    given, readings = sample.targets, sample.readings
+    given, readings = sample.targets, sample.transforms
     copies = min(given.n_scores, _MOST_COPIES)
     # Copies may double the search's usual work. Past that, the earliest rows are left out.
     n_rows = 2 * sample_size(given.n_rows * copies, len(readings)) // copies

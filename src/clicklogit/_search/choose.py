@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import reduce
 
-from .._core.codes import Codes
-from .._solvers.settings import Settings
+from .._glm import Codes
+from .._solvers import Settings
 from .cases import as_cases
 from .crosses import Crosses
 from .folds import Folds

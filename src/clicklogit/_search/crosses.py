@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from .._core.codes import one_hot
-from .._core.threads import run_all, stop_if_cancelled
+from .._glm import one_hot, run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
 from .folds import Folds, Residuals
 from .sample import MAX_MEMBERS, Members, Sample, Singles

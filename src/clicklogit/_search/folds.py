@@ -4,8 +4,7 @@ from collections.abc import Set
 
 import numpy as np
 
-from .._core.arrays import aligned
-from .._core.threads import stop_if_cancelled
+from .._glm import aligned, stop_if_cancelled
 from .._kernels import backfit
 from .cases import Cases
 from .sample import Members, Singles

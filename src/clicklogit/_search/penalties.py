@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._glm import Floats
 from .folds import Folds
 from .terms import N_FOLDS, Term
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.codes import Codes
-from .._core.rows import Targets
+from .._glm import Codes, Targets
 
 Singles = NDArray[np.float32]
-# A term: one to four sorted positions in `Sample.readings`.
+# A term: one to four sorted positions in `Sample.transforms`.
 Members = tuple[int, ...]
 
 MAX_MEMBERS = 4
@@ -25,7 +24,7 @@ class Sample:
     in random order.
     """
 
-    readings: list[Codes | Singles]
+    transforms: list[Codes | Singles]
     columns: list[int]
     clock: frozenset[int]
     targets: Targets

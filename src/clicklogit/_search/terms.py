@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import aligned, plain
-from .._core.codes import Codes
+from .._glm import Codes, aligned, plain
 from .._kernels import backfit, crosses
 from .sample import Singles
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, dot
-from .._core.objective import Objective
+from .._glm import Floats, Ints, Objective, dot
 from .._kernels import cholesky
 from .protocol import Iterate, orthant
 

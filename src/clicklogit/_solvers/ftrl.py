@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .._core.rows import Rows
+from .._glm import Floats, Ints, Rows
 from .._kernels import ftrl as kernel
 from .learner import Learner
 from .order import Order

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._core.arrays import Floats, dot
-from .._core.distance import Gauge
-from .._core.objective import Objective
+from .._glm import Floats, Gauge, Objective, dot
 from .protocol import Epoch, Iterate, accepted, evaluated, orthant
 from .scaling import Scaling
 from .settings import Settings

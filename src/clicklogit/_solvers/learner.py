@@ -6,17 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, aligned
-from .._core.columns import ColumnSums
-from .._core.distance import Gauge
-from .._core.objective import Objective, Penalty
-from .._core.rows import Rows
-from .._core.shards import Job, Totals
+from .._glm import ColumnSums, Floats, Gauge, Ints, Job, Objective, Penalty, Rows, Totals, aligned
 from .._kernels.columns import mark_used
 from .order import Order, epoch_seed, shuffled, shuffled_blocks
 from .protocol import Epoch, Iterate, evaluated
 from .race import Race
-from .settings import USUAL_RATE, Settings
+from .settings import DEFAULT_RATE, Settings
 
 _MOST_GAIN = 1e50  # as in the kernels
 
@@ -31,7 +26,7 @@ class Rule:
     fit_intercept: bool
 
     @classmethod
-    def of(cls, settings: Settings, penalty: Penalty, rate: float = USUAL_RATE) -> "Rule":
+    def of(cls, settings: Settings, penalty: Penalty, rate: float = DEFAULT_RATE) -> "Rule":
         """The rule, with `rate` unless the settings give one."""
         rate = settings.learning_rate or rate
         return cls(penalty, rate, settings.batch_size, settings.fit_intercept)

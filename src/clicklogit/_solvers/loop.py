@@ -7,11 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from .._core.arrays import Floats
-from .._core.distance import Distance, Gauge
-from .._core.objective import Objective
-from .._core.shards import PerPart
-from .._core.threads import keeping_threads
+from .._glm import Distance, Floats, Gauge, Objective, PerPart, keeping_threads
 from . import lbfgs, learner, newton, saga, stopping
 from .polish import decisive, polished
 from .protocol import Epoch, Iterate, Solver

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.arrays import Floats, dot
-from .._core.distance import Gauge
-from .._core.objective import Objective
+from .._glm import Floats, Gauge, Objective, dot
 from .protocol import ROUNDING, Epoch, Iterate, descended, evaluated, orthant
 from .scaling import Scaling
 from .settings import Settings

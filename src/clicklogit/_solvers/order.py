@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.blocks import Blocks, even_blocks, work_of
-from .._core.rows import Rows
+from .._glm import Blocks, Rows, even_blocks, work_of
 from .._kernels.shuffle import shuffle
 
 Order = NDArray[np.int32]

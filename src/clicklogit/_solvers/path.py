@@ -5,12 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.loss import Loss
-from .._core.objective import Penalty
+from .._glm import Floats, Loss, Penalty
 from .loop import History, minimise
 from .settings import STREAMING_SOLVERS, Settings
-from .train import Fit, as_fit, objective_of
+from .train import FitResult, as_fit, objective_of
 
 # An L1 path covers this range of C. An L2 path has no natural start, and is placed by the size
 # of the rows' values and weights.
@@ -56,7 +54,7 @@ class PenaltyPath:
             return np.geomspace(first, first * _L1_RANGE, size).tolist()
         return (self.unit() * np.geomspace(*_L2_RANGE, size)).tolist()
 
-    def fit(self, C: float, l1_ratio: float) -> Fit:
+    def fit(self, C: float, l1_ratio: float) -> FitResult:
         settings, history = replace(self._settings, C=C, l1_ratio=l1_ratio), History()
         objective = objective_of(self._loss, settings, self._factors)
         start = self._start(math.log(C), l1_ratio)

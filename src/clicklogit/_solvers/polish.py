@@ -9,9 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.distance import Gauge
-from .._core.objective import Objective
+from .._glm import Floats, Gauge, Objective
 from . import newton
 from .direct import MOST_VARIABLES, Block
 from .protocol import Iterate, descended, evaluated

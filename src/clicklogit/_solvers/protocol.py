@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.loss import Evaluation
-from .._core.objective import Objective
-from .._core.shards import PerPart
+from .._glm import Evaluation, Floats, Objective, PerPart
 from .settings import Settings
 
 # The share by which two sums of the objective can differ for no reason but their rounding.

@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .._core.rows import Rows
+from .._glm import Floats, Ints, Rows
 from .order import Order
-from .settings import USUAL_RATE
+from .settings import DEFAULT_RATE
 
 if TYPE_CHECKING:
     from .learner import Learner, Rule
 
 # The best rate ran from 0.02 to 1 on real tables, and half or twice the best cost a few percent.
-RATES = USUAL_RATE * 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4, 5])
+RATES = DEFAULT_RATE * 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4, 5])
 # The race ends with the row that brings its non-zeros, intercepts included, to this many.
 # On those tables, half as many lost 2% on one, and twice as many gained at most 0.7%.
 ENTRIES = 2**19

@@ -6,11 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from .._core.arrays import aligned, copied
-from .._core.distance import Gauge
-from .._core.objective import Objective
-from .._core.shards import ThreadShards
-from .._core.threads import run_all
+from .._glm import Gauge, Objective, ThreadShards, aligned, copied, run_all
 from .._kernels.saga_features import join, lay_out
 from .order import epoch_seed
 from .protocol import Epoch, Iterate, evaluated

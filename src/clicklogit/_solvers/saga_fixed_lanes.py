@@ -7,10 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Floats, KernelArrays, aligned, copied
-from .._core.objective import Objective
-from .._core.rows import Rows
-from .._core.shards import Job, PerPart, Totals
+from .._glm import Floats, Job, KernelArrays, Objective, PerPart, Rows, Totals, aligned, copied
 from .._kernels.columns import count
 from .._kernels.saga_features import share_drifts
 from .protocol import Iterate, evaluated

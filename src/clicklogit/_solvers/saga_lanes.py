@@ -7,11 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, aligned
-from .._core.objective import Objective
-from .._core.rows import Rows
-from .._core.shards import PerPart, ThreadShards
-from .._core.threads import run_all
+from .._glm import Floats, Ints, Objective, PerPart, Rows, ThreadShards, aligned, run_all
 from .._kernels import saga as kernel
 from .order import order_blocks
 from .protocol import Iterate

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Rows
+from .._glm import Rows
 from .._kernels.pages import share_paged_out
 from .._kernels.shuffle import list_extras, write_windows
 from .order import Order, mixed

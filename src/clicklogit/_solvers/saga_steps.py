@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from .._core.arrays import Ints, aligned
-from .._core.objective import Objective
-from .._core.shards import PerPart
+from .._glm import Ints, Objective, PerPart, aligned
 
 # A feature's step falls with its count to this power. Steeper favours rare ids, but stalls along
 # the directions in which one-hot fields are collinear.

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.objective import Objective
-from .._core.shards import PerPart
+from .._glm import Floats, Objective, PerPart
 from .protocol import Iterate
 
 

@@ -7,9 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.arrays import Floats, Ints, aligned
-from .._core.distance import Gauge
-from .._core.objective import Objective
+from .._glm import Floats, Gauge, Ints, Objective, aligned
 from .protocol import Iterate
 
 Marks = NDArray[np.bool_]

@@ -6,14 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.arrays import Floats, RowPick
-from .._core.metrics import log_loss
-from .._core.model import Model
-from .._core.rows import Rows
-from .._core.threads import run_all
+from .._glm import Floats, Model, RowPick, Rows, log_loss, run_all
 from .path import PenaltyPath
 from .settings import STREAMING_SOLVERS, Settings
-from .train import Fit, local_loss
+from .train import FitResult, local_loss
 
 # The default walk takes half a decade at a time. For L2 it starts at this C on one-hot rows.
 _STRIDE = math.sqrt(10)
@@ -31,7 +27,7 @@ class Selection:
     l1_ratio: float
     losses: dict[tuple[float, float], float]
     fold_losses: dict[tuple[float, float], list[float]]
-    fits: list[Fit]
+    fits: list[FitResult]
 
     def start(self, settings: Settings) -> Model | None:
         """Where a refit should start. A streaming solver was judged from a cold start."""
@@ -56,10 +52,10 @@ class _Search:
             raise ValueError("no held-out row has a positive weight")
         self.losses: dict[tuple[float, float], float] = {}
         self.fold_losses: dict[tuple[float, float], list[float]] = {}
-        self.best_fits: list[Fit] = []
+        self.best_fits: list[FitResult] = []
 
     def score(self, l1_ratio: float, C: float) -> float:
-        def one(fold: Fold) -> tuple[Fit, float]:
+        def one(fold: Fold) -> tuple[FitResult, float]:
             fit = fold.path.fit(C, l1_ratio)
             return fit, fold.loss_of(fit.model) if fold.weight else 0.0
 

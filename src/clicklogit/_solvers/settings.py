@@ -5,10 +5,7 @@ import numbers
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.arrays import Floats
-from .._core.model import Model
-from .._core.objective import Penalty
-from .._core.rows import checked_vector
+from .._glm import Floats, Model, Penalty, check_vector
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ SOLVERS = {
 }
 STREAMING_SOLVERS = tuple(name for name, each in SOLVERS.items() if each.streams)
 # The learning rate where none is given, and no first rows can choose one.
-USUAL_RATE = 0.1
+DEFAULT_RATE = 0.1
 
 
 def _require(name: str, given: Any, kind: type, low: float, high: float, wanted: str) -> None:
@@ -92,6 +89,6 @@ class Settings:
         return Model(model.coef, model.intercept - self.sampling_shift(model.n_classes))
 
 
-def checked_factors(given: Any, width: int) -> Floats | None:
+def check_factors(given: Any, width: int) -> Floats | None:
     """Check `penalty_factor`."""
-    return None if given is None else checked_vector("penalty_factor", given, width, "feature")
+    return None if given is None else check_vector("penalty_factor", given, width, "feature")

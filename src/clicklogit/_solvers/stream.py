@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
-from .._core.loss import MAX_VALUE, Loss
-from .._core.model import Model
-from .._core.rows import Rows, score_count
+from .._glm import MAX_VALUE, Floats, Ints, Loss, Model, Rows, score_count
 from .ftrl import Ftrl
 from .learner import Learner, Rule, usual_sizes, weighted_only
 from .race import RATES, Race
-from .settings import USUAL_RATE, Settings
+from .settings import DEFAULT_RATE, Settings
 from .sgd import Sgd
 
 LEARNERS: dict[str, type[Learner]] = {"sgd": Sgd, "ftrl": Ftrl}
@@ -62,7 +59,7 @@ class Stream:
             raise ValueError(f"streaming {size} would take over 32 GiB: use fewer columns")
         self._weight = 0.0
         # The rate for settings that give none, and whether the columns are scaled.
-        self._rate, self._scaled = USUAL_RATE, settings.learning_rate is None
+        self._rate, self._scaled = DEFAULT_RATE, settings.learning_rate is None
         self._learner: Learner | Race = (
             Race(kind, width, n_scores, self._rule())
             if self._scaled
@@ -179,8 +176,8 @@ class Stream:
         if extra not in (set(), {"race"}, {"rate"}):
             raise ValueError("the saved solver state is damaged: it has the wrong parts")
         features, state, totals = snapshot["features"], snapshot["state"], snapshot["totals"]
-        race, rate = snapshot.get("race"), snapshot.get("rate", np.array([USUAL_RATE]))
-        begun = replace(settings, learning_rate=None if extra else USUAL_RATE)
+        race, rate = snapshot.get("race"), snapshot.get("rate", np.array([DEFAULT_RATE]))
+        begun = replace(settings, learning_rate=None if extra else DEFAULT_RATE)
         stream = cls(width, n_classes, begun, factors)
         size = LEARNERS[settings.solver].state_size(score_count(n_classes)) + len(extra)
         if not (

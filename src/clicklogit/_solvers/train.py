@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.arrays import Floats
-from .._core.loss import Loss, survey
-from .._core.merge import merged
-from .._core.model import Model
-from .._core.objective import Objective
-from .._core.rows import Rows
-from .._core.shards import PerPart, ThreadShards
+from .._glm import (
+    Floats,
+    Loss,
+    Model,
+    Objective,
+    PerPart,
+    Rows,
+    ThreadShards,
+    merge_equal_rows,
+    survey,
+)
 from .loop import History, Record, Solution, minimise
 from .settings import STREAMING_SOLVERS, Settings
 from .stream import Evidence
@@ -27,7 +31,7 @@ _LEAST_VALUE = 1e-100
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitResult:
     """A model and how it was reached.
 
     `gap` is a proven bound on the objective's relative distance from its optimum. `dual` belongs to
@@ -115,10 +119,12 @@ def fit(
     dual: PerPart | None = None,
     factors: Floats | None = None,
     history: History | None = None,
-) -> Fit:
+) -> FitResult:
     """Fit rows on this machine, from a `start` and an earlier fit's `dual` if given."""
     history = history or History()
-    loss = local_loss(rows if settings.solver in STREAMING_SOLVERS else merged(rows), settings)
+    loss = local_loss(
+        rows if settings.solver in STREAMING_SOLVERS else merge_equal_rows(rows), settings
+    )
     assert isinstance(loss.shards, ThreadShards)
     shapes = [(part.n_rows, part.n_scores) for part in loss.shards.parts]
     if dual is not None and [part.shape for part in dual] != shapes:
@@ -133,7 +139,7 @@ def fit_objective(
     start: Model | None,
     dual: PerPart | None,
     history: History,
-) -> Fit:
+) -> FitResult:
     """Fit rows wherever they are."""
     loss = objective.loss
     shift = settings.sampling_shift(len(loss.class_totals))
@@ -155,7 +161,9 @@ def fit_objective(
     return as_fit(objective, settings, solution, history)
 
 
-def as_fit(objective: Objective, settings: Settings, solution: Solution, history: History) -> Fit:
+def as_fit(
+    objective: Objective, settings: Settings, solution: Solution, history: History
+) -> FitResult:
     """Put a solution in the caller's columns, and in terms of the traffic before sampling."""
     loss, point, distance = objective.loss, solution.point, solution.distance
     coef = point[:-1]
@@ -166,7 +174,7 @@ def as_fit(objective: Objective, settings: Settings, solution: Solution, history
     if loss.n_scores > 1:
         intercept -= intercept[loss.class_totals > 0].mean()
     slope = float((objective.class_shares * (1 - objective.class_shares)).mean())
-    return Fit(
+    return FitResult(
         Model(coef, intercept),
         solution.converged,
         distance.bound,

@@ -12,8 +12,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(model: str, output: str, **options: Any) -> None:
     from .._export.export import export
-    from .._io.source import check_output
-    from .._pipeline.click_model import load
+    from .._io import check_output
+    from .._model import load
 
     check_output(output, [model])
     export(load(model), output, **options)

@@ -16,9 +16,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: list[str], output: str = "-", **options: Any) -> None:
-    from .._io.source import STDIN, check_output
-    from .._pipeline.click_model import load
-    from .._pipeline.predict import write_predictions
+    from .._io import STDIN, check_output
+    from .._model import load, write_predictions
 
     if output != STDIN:
         check_output(output, [model])

@@ -92,12 +92,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(data: list[str], model: str, **options: Any) -> None:
-    from .._io.names import printable
-    from .._io.source import check_output, expand
-    from .._pipeline.describe import fit_text
-    from .._pipeline.train import train
+    from .._io import check_output, list_files, printable
+    from .._model import fit_text
+    from .._train.train import train
 
-    check_output(model, expand([*data, *options.get("validate", ())]))
+    check_output(model, list_files([*data, *options.get("validate", ())]))
     trained = train(data, **options)
     trained.save(model)
     if options["verbose"]:

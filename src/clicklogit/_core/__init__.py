@@ -1,1 +1,0 @@
-"""Checked rows, the objective, the model and threads."""

@@ -1,0 +1,1 @@
+"""Measuring a model on labelled rows, and showing what it holds."""

@@ -1,1 +1,0 @@
-"""From click logs to a model that serves them."""
