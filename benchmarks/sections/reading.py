@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from clicklogit._io.batch import LABEL, ReadOptions
+from clicklogit._io.batch import LABEL, ColumnRequest
 from clicklogit._io.criteo import COUNTS, IDS
 from clicklogit._io.reader import Reader
 from clicklogit.datasets import write_tsv
@@ -57,7 +57,7 @@ def measure(options: Options) -> list[Line]:
 
 
 def _read(path: Path) -> None:
-    with Reader(path, ReadOptions(label=LABEL)) as log:
+    with Reader(path, ColumnRequest(LABEL), n_jobs=1) as log:
         deque(log.batches(), maxlen=0)
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import clicklogit
-from clicklogit._io.batch import ReadOptions
+from clicklogit._io.batch import ColumnRequest
 from clicklogit._io.reader import Reader
 
 IDS = [uuid.UUID(int=k * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128) for k in (1, 2)]
@@ -81,7 +81,7 @@ def test_every_type_means_the_same_from_every_reader(tmp_path, kind, values):
 
 
 def read(data, **options):
-    with Reader(data, ReadOptions(**options)) as log:
+    with Reader(data, ColumnRequest(**options)) as log:
         return next(batch for batch in log.batches() if batch.table.num_rows)
 
 
@@ -139,4 +139,4 @@ def test_a_stored_index_is_no_column_unless_it_is_sought(tmp_path, name):
     for data in [frame, path, pq.read_table(path)]:
         assert read(data).table.schema.names == ["site"]
     if name:
-        assert read(path, columns=(name,)).column(name).to_pylist() == [5, 2, 9]
+        assert read(path, required=(name,)).column(name).to_pylist() == [5, 2, 9]

@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from clicklogit._io import source, text
-from clicklogit._io.batch import ReadOptions
+from clicklogit._io.batch import ColumnRequest
 from clicklogit._io.portions import partition_reader
 from clicklogit._io.reader import Reader
 from clicklogit._io.tables import as_table
 
-OPTIONS = ReadOptions(label="click")
+OPTIONS = ColumnRequest(label="click")
 TABLE = pa.table({"site": [f"s{k}" for k in range(300)], "click": [0, 1, 0] * 100})
 
 
@@ -24,13 +24,13 @@ def read(log):
     with log:
         return [
             (batch.locate(k), row)
-            for batch in log.batches(2)
+            for batch in log.batches()
             for k, row in enumerate(batch.table.to_pylist())
         ]
 
 
 def rows(data, **options):
-    return [row for _, row in read(Reader(data, ReadOptions(label="click", **options)))]
+    return [row for _, row in read(Reader(data, ColumnRequest(label="click", **options)))]
 
 
 class OnlyAStream:
@@ -66,7 +66,7 @@ def test_a_stream_is_read_as_it_is_needed_and_only_once():
             made.append(1)
             yield {"site": np.arange(20_000), "click": np.zeros(20_000)}
 
-    with Reader(endless(), OPTIONS) as log:
+    with Reader(endless(), OPTIONS, n_jobs=1) as log:
         assert next(log.batches()).table.schema.names == ["site", "click"]
         assert len(made) <= 2
         with pytest.raises(ValueError, match="only once"):
@@ -122,9 +122,7 @@ def test_a_partitioned_folder_gives_its_keys_and_not_its_markers(tmp_path):
     for data in [folder, folder / "*", folder / "*/*.parquet"]:
         assert sorted(rows(data), key=lambda row: row["site"]) == expected
     assert rows(folder / "land=007") == [{"site": "y", "click": 1}]
-    assert rows(folder / "land=007", columns=("Land",), project=True) == [
-        {"land": "007", "click": 1}
-    ]
+    assert rows(folder / "land=007", required=("Land",), only=True) == [{"land": "007", "click": 1}]
     (folder / "_delta_log").mkdir()
     with pytest.raises(ValueError, match="Delta table"):
         rows(folder)

@@ -15,7 +15,7 @@ import pytest
 
 from clicklogit._io import source, text
 from clicklogit._io.atomic import write_atomically
-from clicklogit._io.batch import ReadOptions
+from clicklogit._io.batch import ColumnRequest
 from clicklogit._io.output import write_batches
 from clicklogit._io.portions import partition_reader
 from clicklogit._io.reader import Reader
@@ -26,9 +26,9 @@ ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, label="click", places=False, **options):
+    def read(content, label="click", places=False, format=None, **options):
         (tmp_path / "log").write_bytes(content)
-        with Reader(tmp_path / "log", ReadOptions(label=label, **options)) as log:
+        with Reader(tmp_path / "log", ColumnRequest(label, **options), format) as log:
             batches = list(log.batches())
         if places:
             return [int(b.locate(k).split()[-1]) for b in batches for k in range(len(b.table))]
@@ -54,7 +54,7 @@ def test_stray_quotes_swallow_no_rows(read):
 def test_a_repeated_header_is_no_row(read, again):
     content = HEADER + BODY + again + BODY
     assert read(content) == read(content, label=None) == ROWS * 2
-    assert read(content, label=None, columns=("site",), project=True, places=True) == [2, 3, 5, 6]
+    assert read(content, label=None, required=("site",), only=True, places=True) == [2, 3, 5, 6]
 
 
 def test_a_doubtful_header_is_refused_and_a_like_row_is_kept(read):
@@ -162,7 +162,7 @@ def test_json_keys_are_those_at_the_logs_start(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 50)
     (tmp_path / "1").write_bytes(json_lines([{"a": 1, "b": 2}] + [{"a": 1}] * 30))
     (tmp_path / "2").write_bytes(json_lines([{"a": 1, "late": 3}]))
-    log = Reader(tmp_path, ReadOptions())
+    log = Reader(tmp_path, ColumnRequest())
     for logs in [[log], partition_reader(log, 30)]:
         with pytest.warns(UserWarning, match="not used: 'late'"):
             rows = [row for each in logs for b in each.batches() for row in b.table.to_pylist()]
@@ -207,7 +207,7 @@ def test_output_follows_its_suffix(tmp_path, suffix, codec):
             ".parquet": b"PAR",
         }
         assert file.head.startswith(starts[suffix])
-    rows = [row for b in Reader(path, ReadOptions()).batches() for row in b.table.to_pylist()]
+    rows = [row for b in Reader(path, ColumnRequest()).batches() for row in b.table.to_pylist()]
     assert [(float(r["probability"]), r["site"]) for r in rows] == [(0.1, "a,b"), (0.25, "c")] * 2
 
 
