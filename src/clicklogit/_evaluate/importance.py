@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._features import Recipe, Term
-from .._features.contributions import term_parts
-from .._features.names import Named
+from .._features import Recipe, Term, parse_cells
+from .._features.names import FeatureBatch
 from .._glm import Floats
 
 _SAMPLE_ROWS = 20_000
@@ -46,7 +45,7 @@ class Effects:
         # For each sampled row, its number and then its parts.
         self._samples = {name: np.empty((0, 1 + coef.shape[1])) for name in self._drawn}
 
-    def add(self, named: Named) -> None:
+    def add(self, named: FeatureBatch) -> None:
         lots = np.append(self._lots, self._random.random(named.n_rows))
         last = min(_SAMPLE_ROWS, len(lots)) - 1
         wanted = lots <= (np.partition(lots, last)[last] if len(lots) else 0)
@@ -54,13 +53,17 @@ class Effects:
         self._lots = lots[wanted]
         drawn: dict[str, Floats] = {}
         for term, sums in zip(self._terms, self._sums, strict=True):
-            parts = term_parts(named, self._coef, term)
+            parts = named.score_term(term, self._coef)
             sums += parts.sum(axis=0), (parts**2).sum(axis=0)
             for name in {reading.column for reading in term.transforms}:
                 if term in self._drawn.get(name, ()):
                     drawn[name] = drawn.get(name, 0) + parts[picked]
         for name, parts in drawn.items():
-            rows = np.column_stack([named.numbers(name)[picked], parts])
+            recipe = named.encoder.recipe
+            cells = named.cells[recipe.by_column[name][0]]
+            values = parse_cells(recipe.used[recipe.names.index(name)], cells)
+            numbers = np.where(values.is_number, values.numbers, np.nan)
+            rows = np.column_stack([numbers[picked], parts])
             self._samples[name] = np.vstack([self._samples[name][kept], rows])
         self._n_rows += named.n_rows
 

@@ -13,11 +13,10 @@ from .._features import (
     Lines,
     Term,
     for_notebook,
-    locate_errors,
     shortened,
     table_html,
 )
-from .._features.names import Census, Feature
+from .._features.names import Feature, FeatureBatch, FeatureCounter
 from .._io import Batch, Path, Reader, printable
 from .._model import ClickModel, aligned, as_model, fit_text, request_columns, terms_text
 from .importance import Curve, Effects
@@ -152,7 +151,7 @@ class Survey:
         self._model, self._top = model, top
         self._ranks = np.abs(model.model.coef).max(axis=1)
         encoder = model.encoder
-        self._census = Census(encoder, self._ranks, top) if isinstance(encoder, Encoder) else None
+        self._census = FeatureCounter(encoder, self._ranks, top) if isinstance(encoder, Encoder) else None
         self._counts = np.zeros(0 if self._census else model.model.width, np.int64)
         self._effects = model.recipe and Effects(model.recipe, model.model.coef)
         self._rows: int | None = None
@@ -160,8 +159,9 @@ class Survey:
     def add(self, batch: Batch) -> None:
         self._rows = (self._rows or 0) + batch.table.num_rows
         if self._census and self._effects and batch.matrix is None:
-            with locate_errors(batch.file, batch.locate):
-                self._effects.add(self._census.add(batch.select(self._model.encoder.names)))
+            features = FeatureBatch.from_batch(self._model.encoder, batch)
+            self._census.add(features)
+            self._effects.add(features)
         else:
             np.add.at(self._counts, self._model.encoder.of_batch(batch).matrix.indices, 1)
 
@@ -171,13 +171,13 @@ class Survey:
     def inspection(self) -> Inspection:
         model, census, has_data = self._model, self._census, self._rows is not None
         if census:
-            features = census.features()
+            features = census.rank_features()
         else:
             present = np.flatnonzero(self._ranks * (self._counts > 0) if has_data else self._ranks)
             best = present[np.argsort(-self._ranks[present], kind="stable")[: self._top]].tolist()
             features = [Feature(f"index {k}", k, int(self._counts[k])) for k in best]
         weights = [
-            Weight(each.name, label, float(weight), each.rows if has_data else None)
+            Weight(each.name, label, float(weight), each.n_rows if has_data else None)
             for each in features
             for label, weight in zip(
                 model.classes[-model.model.n_scores :], model.model.coef[each.column], strict=True

@@ -1,159 +1,324 @@
-"""Names for features, recovered from data, and a count of collisions."""
+"""Inverse hashing: which features some rows have, how often, and from which cells.
+
+A model holds keys and no values, so a feature can be named only from a row that has it.
+"""
 
 import calendar
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from .._glm import Floats, Ints, KeyDictionary, pair_entries
-from .._io import printable
+from .._glm import (
+    Codes,
+    Floats,
+    Ints,
+    KeyDictionary,
+    Model,
+    assemble_csr,
+    drop_repeats,
+    pair_entries,
+)
+from .._io import Batch, as_table, printable
 from .._kernels.cells import Kind
 from .arrow import parse_cells, show_cell
 from .columns import Column
 from .encoder import Encoder, RowKeys, combine_keys
+from .faults import locate_errors
 from .lists import flatten_lists, item_column
+from .numbered import Numbered
+from .one_row import named_cells
+from .recipe import Recipe
 from .terms import Term, Transform
+from .vocabulary import cells_at
 
 MISSING = "(missing)"
-_HOUR = 3600 * 10**6
+_MAX_VALUE_LENGTH = 200
+_MICROSECONDS_AN_HOUR = 3600 * 10**6
+_EPOCH_WEEKDAY = calendar.THURSDAY
 
 
-@dataclass
+@dataclass(frozen=True)
+class FeatureBatch:
+    """Some rows as a recipe sees them: each transform's keys, and the cell behind each key.
+
+    A term has one *entry* for each row or, with lists, for each combination of a row's items.
+    """
+
+    encoder: Encoder
+    n_rows: int
+    transform_keys: Mapping[Transform, RowKeys]
+    cells: Mapping[Transform, pa.Array]
+
+    @classmethod
+    def from_table(cls, encoder: Encoder, table: pa.RecordBatch | pa.Table) -> Self:
+        """`table` has the columns `encoder.names`, under those names."""
+        transform_keys = encoder.read(table, [])
+        cells = {}
+        for column in encoder.recipe.used:
+            array = table.column(column.name)
+            if isinstance(array, pa.ChunkedArray):
+                array = array.combine_chunks()
+            if column.is_list:
+                array, _ = flatten_lists(column, array)
+            cells |= dict.fromkeys(encoder.recipe.by_column[column.name], array)
+        return cls(encoder, table.num_rows, transform_keys, cells)
+
+    @classmethod
+    def from_batch(cls, encoder: Encoder, batch: Batch) -> Self:
+        if batch.matrix is not None:
+            raise ValueError(f"{batch.file} is LIBSVM text, but the model is of a table's columns")
+        with locate_errors(batch.file, batch.locate):
+            return cls.from_table(encoder, batch.select(encoder.names))
+
+    def keys(self, term: Term) -> RowKeys:
+        """The key of each of a term's entries."""
+        members = [self.transform_keys[transform] for transform in term.members]
+        return combine_keys(members, self.n_rows)
+
+    def columns(self, term: Term) -> Codes:
+        """The matrix column of each of a term's entries, or -1 where it has no weight."""
+        return self.encoder.term_columns(term, self.transform_keys, self.n_rows)
+
+    def find_cells(self, term: Term, entries: Ints) -> list[pa.Array]:
+        """For each of a term's transforms, the cells that some of its entries were made from."""
+        first, *others = term.members
+        positions = {first: np.arange(len(self.cells[first]))}
+        indptr = self.transform_keys[first].indptr
+        for other in others:
+            other_indptr = self.transform_keys[other].indptr
+            left, right, indptr = pair_entries(indptr, other_indptr, self.n_rows)
+            positions = {transform: found[left] for transform, found in positions.items()}
+            positions[other] = np.arange(len(self.cells[other]))[right]
+        return [cells_at(self.cells[t], positions[t][entries]) for t in term.transforms]
+
+    def score_term(self, term: Term, coef: Floats) -> Floats:
+        """What a term adds to each score of each row."""
+        if term.is_linear:
+            (transform,) = term.transforms
+            weights = coef[self.encoder.compiled.slots[transform]]
+            return self.transform_keys[transform].keys[:, None] * weights
+        matrix = assemble_csr([self.columns(term)], [0], self.n_rows, len(coef), repeats=True)
+        return Model(coef, np.zeros(coef.shape[1])).scores(matrix)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some features of a term: their numbers in a `FeatureCounter`, and their matrix columns.
+
+    For each of the term's transforms, `cells` has an array with a cell for each feature.
+    """
+
+    term: Term
+    numbers: Ints
+    columns: Ints
+    cells: list[pa.Array]
+
+
+@dataclass(frozen=True)
 class Feature:
-    """A feature that the data has, its matrix column and its number of rows."""
+    """A feature that the data has, with its matrix column and its number of rows."""
 
     name: str
     column: int
-    rows: int
+    n_rows: int
 
 
-def label(column: Column, reading: Transform, cell: pa.Array) -> str:
-    """What a reading makes of one cell, for people: `news`, `[5, 10)`, `13h` or `Sunday`."""
-    timed = reading.kind in ("hour", "weekday")
-    values = parse_cells(Column(column.name, "time", column.spelling) if timed else column, cell)
-    kind, word, number = values.kinds[0], values.words[0], values.numbers[0]
-    if kind == Kind.INSTANT and timed:
-        day, hour = divmod(int(word.view(np.int64)) // _HOUR, 24)
-        return f"{hour:02}h" if reading.kind == "hour" else calendar.day_name[(day + 3) % 7]
-    if reading.kind in ("coarse", "fine") and values.is_number[0]:
-        with np.errstate(over="ignore"):  # to infinity, as in the kernel
-            k = int(np.array(reading.edges, np.float32).searchsorted(np.float32(number), "right"))
-        return bucket_label(reading, k)
-    if kind == Kind.MISSING or not (reading.kind == "value" or reading.kind.endswith("1")):
-        return MISSING
-    if kind in (Kind.INTEGER, Kind.NEGATIVE) and reading.kind == "value":
-        return f"{'-' if kind == Kind.NEGATIVE else ''}{word}"
-    near = "about " if reading.kind != "value" and values.is_number[0] else ""
-    return near + printable(str(show_cell(cell, 0)).strip()[:200])
+class FeatureCounter:
+    """Counts the rows of each distinct feature, and keeps the first cells of the wanted ones.
 
-
-def bucket_label(reading: Transform, bucket: int) -> str:
-    low, high = (-np.inf, *reading.edges, np.inf)[bucket : bucket + 2]
-    return f"[{low:.9g}, {high:.9g})"
-
-
-class Named:
-    """Some rows, read by an encoder, whose features can be named."""
-
-    def __init__(self, encoder: Encoder, rows: pa.RecordBatch | pa.Table) -> None:
-        self.encoder, self.n_rows, self.read = encoder, rows.num_rows, encoder.read(rows, [])
-        self._cells: dict[str, tuple[Column, pa.Array]] = {}
-        for column in encoder.recipe.used:
-            cells = rows.column(column.name)
-            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-            cells = flatten_lists(column, cells)[0] if column.is_list else cells
-            self._cells[column.name] = item_column(column), cells
-
-    def keys(self, term: Term) -> RowKeys:
-        return combine_keys([self.read[reading] for reading in term.members], self.n_rows)
-
-    def numbers(self, name: str) -> Floats:
-        """A column's cells as numbers, with NaN for what is none."""
-        values = parse_cells(*self._cells[name])
-        return np.where(values.is_number, values.numbers, np.nan)
-
-    def names(self, term: Term, entries: Ints) -> list[str]:
-        """The names of some of the entries of `keys(term)`, safe to print on a terminal."""
-        places = _places(term, self.read, self.n_rows, entries)
-        parts = []
-        for reading in term.transforms:
-            column, cells = self._cells[reading.column]
-            labels = (label(column, reading, cells.slice(k, 1)) for k in places[reading].tolist())
-            parts.append([f"{printable(column.name)}={each}" for each in labels])
-        return list(map(" & ".join, zip(*parts, strict=True)))
-
-
-def _places(
-    term: Term, read: Mapping[Transform, RowKeys], n_rows: int, entries: Ints
-) -> dict[Transform, Ints]:
-    """For some entries of a term, the entry of each member that they were made from."""
-    first, *others = term.members
-    places, indptr = {first: np.arange(len(read[first].keys))}, read[first].indptr
-    for other in others:
-        left, right, indptr = pair_entries(indptr, read[other].indptr, n_rows)
-        places = {reading: own[left] for reading, own in places.items()}
-        places[other] = np.arange(len(read[other].keys))[right]
-    return {reading: own[entries] for reading, own in places.items()}
-
-
-class Census:
-    """Reads batches, counts their distinct features, and names the `top` with the highest rank.
-
-    `ranks` has a number for each matrix column; one of 0 is never named.
+    `priorities` has a number for each matrix column, which is 0 if its features are not wanted.
+    With `top`, only those that may end among that many of the highest priority are kept.
+    Each wanted feature is in `examples` once. Batches may differ in their types, so those do too.
     """
 
-    def __init__(self, encoder: Encoder, ranks: Floats, top: int) -> None:
-        self._encoder, self._ranks, self._top = encoder, ranks, top
-        self._keys, self._hashed = KeyDictionary(), KeyDictionary()
-        self._cut = encoder.recipe.bits and Encoder(encoder.recipe.with_keys(None))
-        self._named: dict[int, tuple[str, int]] = {}  # by the key's number
-        self._least = 0.0
+    def __init__(self, encoder: Encoder, priorities: Floats, top: int | None = None) -> None:
+        self.examples: list[Examples] = []
         self.n_rows = 0
-
-    def add(self, rows: pa.RecordBatch | pa.Table) -> Named:
-        """Count the rows, and return them as they were read."""
-        named, recipe = Named(self._encoder, rows), self._encoder.recipe
-        for t, term in enumerate(recipe.keyed):
-            keys = named.keys(term).keys
-            keys = np.where(keys, keys, np.uint64(recipe.average_key(term)))
-            codes, firsts = self._keys.add(keys)
-            if self._cut:
-                hashed = self._cut.columns_of(self._cut.recipe.keyed[t], keys[firsts])
-                self._hashed.add(hashed.astype(np.uint64))
-            columns = self._encoder.columns_of(term, keys[firsts])
-            ranks = (
-                np.where(columns < 0, 0, self._ranks[columns]) if len(self._ranks) else 0 * columns
+        self._encoder = encoder
+        self._priorities = np.append(priorities, 0.0)  # the last is that of column -1
+        self._top = top
+        self._top_priorities = np.empty(0)
+        self._dictionary = KeyDictionary()
+        self._counts = np.zeros(0, np.int64)
+        self._hashed_columns = KeyDictionary()
+        # A model keeps only the columns that have a weight, and collisions happen in all.
+        self._hasher = None
+        if encoder.recipe.bits:
+            self._hasher = Encoder(encoder.recipe.with_keys(None))
+            self._hasher_terms = dict(
+                zip(encoder.recipe.keyed, self._hasher.recipe.keyed, strict=True)
             )
-            best = np.argsort(-ranks, kind="stable")[: self._top]
-            best = best[ranks[best] > self._least]
-            found = zip(named.names(term, firsts[best]), columns[best].tolist(), strict=True)
-            self._named |= zip(codes[firsts[best]].tolist(), found, strict=True)
-            self._prune()
-        self.n_rows += rows.num_rows
-        return named
-
-    def _prune(self) -> None:
-        ranked = sorted(self._named.items(), key=lambda item: -self._ranks[item[1][1]])
-        self._named = dict(ranked[: self._top])
-        if len(ranked) >= self._top > 0:
-            self._least = self._ranks[ranked[self._top - 1][1][1]]
 
     @property
     def n_features(self) -> int:
-        return self._keys.size
+        return self._dictionary.size
 
     @property
     def n_collisions(self) -> int:
         """How many features landed in a hashed column that another already had."""
-        return self._keys.size - self._hashed.size if self._encoder.recipe.bits else 0
+        return self.n_features - self._hashed_columns.size if self._hasher else 0
 
-    def features(self) -> list[Feature]:
-        """The named features and the linear terms, by falling rank and then by falling rows."""
-        counts: NDArray[np.int64] = self._keys.listed()[1]
-        found = [Feature(name, k, int(counts[code])) for code, (name, k) in self._named.items()]
-        for k, term in enumerate(self._encoder.recipe.linear):
-            found += [Feature(term.name, k, self.n_rows)] if self._ranks[k] and self.n_rows else []
-        return sorted(found, key=lambda each: (-self._ranks[each.column], -each.rows))[: self._top]
+    def add(self, batch: FeatureBatch) -> None:
+        self.n_rows += batch.n_rows
+        for term in self._encoder.recipe.keyed:
+            self.add_term(batch, term)
+
+    def add_term(self, batch: FeatureBatch, term: Term) -> None:
+        """The batch needs only this term's transforms."""
+        entries = batch.keys(term)
+        # Key 0 stands for the term's average, which is another feature in each term.
+        average_key = np.uint64(self._encoder.recipe.average_key(term))
+        numbers, new = self._dictionary.add(np.where(entries.keys, entries.keys, average_key))
+        self._count_rows(Codes(numbers, self.n_features, entries.indptr))
+        if self._hasher:
+            hashed = self._hasher.columns_of(self._hasher_terms[term], entries.keys[new])
+            self._hashed_columns.add(hashed.astype(np.uint64))
+        columns = self._encoder.columns_of(term, entries.keys[new])
+        wanted = self._select(self._priorities[columns])
+        if len(wanted):
+            cells = batch.find_cells(term, new[wanted])
+            self.examples.append(Examples(term, numbers[new[wanted]], columns[wanted], cells))
+
+    def _count_rows(self, features: Codes) -> None:
+        if len(self._counts) < self.n_features:
+            self._counts = np.pad(self._counts, (0, self.n_features))
+        np.add.at(self._counts, drop_repeats(features).codes, 1)
+
+    def _select(self, priorities: Floats) -> Ints:
+        """The positions of the new features that are worth keeping."""
+        if self._top is None:
+            return np.flatnonzero(priorities)
+        is_full = 0 < self._top == len(self._top_priorities)
+        candidates = np.flatnonzero(priorities > (self._top_priorities[-1] if is_full else 0))
+        best = candidates[np.argsort(-priorities[candidates], kind="stable")[: self._top]]
+        self._top_priorities = np.sort([*self._top_priorities, *priorities[best]])[::-1][
+            : self._top
+        ]
+        return best
+
+    def rank_features(self) -> list[Feature]:
+        """The wanted features and linear terms, by falling priority and then by falling rows."""
+        recipe = self._encoder.recipe
+        features = []
+        for examples in self.examples:
+            names = name_features(recipe, examples.term, examples.cells)
+            counts = self._counts[examples.numbers]
+            features.extend(map(Feature, names, examples.columns.tolist(), counts.tolist()))
+        for column, term in enumerate(recipe.linear):
+            if self._priorities[column] and self.n_rows:
+                features.append(Feature(term.name, column, self.n_rows))
+        features.sort(key=lambda feature: (-self._priorities[feature.column], -feature.n_rows))
+        return features[: self._top]
+
+
+def name_columns(
+    encoder: Encoder, table: pa.RecordBatch | pa.Table, columns: Iterable[int]
+) -> list[str | None]:
+    """Name each matrix column by its commonest feature in the table, or None if it has none."""
+    columns = list(columns)
+    width = encoder.recipe.width
+    if not all(0 <= column < width for column in columns):
+        raise ValueError(f"the matrix's columns are numbered from 0 to {width - 1}")
+    priorities = np.zeros(width)
+    priorities[columns] = 1
+    counter = FeatureCounter(encoder, priorities)
+    counter.add(FeatureBatch.from_table(encoder, table))
+    names = {feature.column: feature.name for feature in reversed(counter.rank_features())}
+    return [names.get(column) for column in columns]
+
+
+def explain_row(
+    encoder: Encoder | Numbered, coef: Floats, row: Mapping[Any, Any]
+) -> dict[str, Floats]:
+    """What each feature of a row adds to each score, by the feature's name."""
+    if isinstance(encoder, Numbered):
+        indices = [index for index in row if index < len(coef) and row[index] and coef[index].any()]
+        return {name_index(index): coef[index] * float(row[index]) for index in indices}
+    names, recipe = encoder.names, encoder.recipe
+    if not names:
+        return {}
+    table = {name: [cell] for name, cell in zip(names, named_cells(row, names), strict=True)}
+    batch = FeatureBatch.from_table(encoder, as_table(table, names))
+    contributions = {}
+    for term in recipe.linear:
+        (contribution,) = batch.score_term(term, coef)
+        if contribution.any():
+            contributions[term.name] = contribution
+    # A row counts a matrix column once, and the buckets of two transforms may share a name.
+    counted = {-1}
+    for term in recipe.keyed:
+        columns = batch.columns(term).codes
+        cells = batch.find_cells(term, np.arange(len(columns)))
+        for name, column in zip(name_features(recipe, term, cells), columns, strict=True):
+            if column not in counted and coef[column].any():
+                contributions[name] = contributions.get(name, 0) + coef[column]
+            counted.add(column)
+    return contributions
+
+
+def name_index(index: int) -> str:
+    """The name of a feature that came numbered, as in a LIBSVM file."""
+    return f"index {index}"
+
+
+def name_features(recipe: Recipe, term: Term, cells: Sequence[pa.Array]) -> list[str]:
+    """Names such as `site=news & price=[1, 2)`, from an array of cells for each transform.
+
+    They are safe to print on a terminal.
+    """
+    parts = []
+    for transform, array in zip(term.transforms, cells, strict=True):
+        column = recipe.used[recipe.names.index(transform.column)]
+        values = _name_values(item_column(column), transform, array)
+        parts.append([f"{printable(column.name)}={value}" for value in values])
+    return [" & ".join(feature) for feature in zip(*parts, strict=True)]
+
+
+def _name_values(column: Column, transform: Transform, cells: pa.Array) -> list[str]:
+    """What a transform makes of each cell: `news`, `[5, 10)`, `13h` or `Sunday`."""
+    is_periodic = transform.kind in ("hour", "weekday")
+    if is_periodic:
+        column = Column(column.name, "time", column.spelling)
+    values = parse_cells(column, cells)
+    names = []
+    for row, (kind, is_number) in enumerate(zip(values.kinds, values.is_number, strict=True)):
+        if is_periodic and kind == Kind.INSTANT:
+            name = _name_period(transform, int(values.words[row].view(np.int64)))
+        elif transform.kind in ("coarse", "fine") and is_number:
+            name = _name_bucket(transform, values.numbers[row])
+        elif kind == Kind.MISSING or transform.kind not in ("value", "count1", "number1"):
+            name = MISSING
+        elif transform.kind == "value" and kind in (Kind.INTEGER, Kind.NEGATIVE):
+            name = f"{'-' if kind == Kind.NEGATIVE else ''}{values.words[row]}"
+        else:
+            name = printable(str(show_cell(cells, row)).strip()[:_MAX_VALUE_LENGTH])
+            if transform.kind != "value" and is_number:  # version 1's buckets list no edges
+                name = f"about {name}"
+        names.append(name)
+    return names
+
+
+def _name_period(transform: Transform, microseconds: int) -> str:
+    days, hour = divmod(microseconds // _MICROSECONDS_AN_HOUR, 24)
+    if transform.kind == "hour":
+        return f"{hour:02}h"
+    return calendar.day_name[(days + _EPOCH_WEEKDAY) % 7]
+
+
+def _name_bucket(transform: Transform, number: float) -> str:
+    with np.errstate(over="ignore"):  # to infinity, as in the kernel
+        bucket = np.array(transform.edges, np.float32).searchsorted(np.float32(number), "right")
+    low, high = (-np.inf, *transform.edges, np.inf)[bucket : bucket + 2]
+    return f"[{low:.9g}, {high:.9g})"
+
+
+class Census(FeatureCounter):
+    """For `FeatureEncoder.name_features`, until it calls `name_columns`."""
+
+    features = FeatureCounter.rank_features
+
+    def add(self, table: Any) -> None:
+        super().add(FeatureBatch.from_table(self._encoder, table))
