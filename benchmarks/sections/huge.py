@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 
 from clicklogit._glm.matrix import check_matrix
 from clicklogit._glm.rows import check_rows
+from clicklogit._solvers.fit import fit_objective, local_loss, objective_of
 from clicklogit._solvers.loop import History
 from clicklogit._solvers.settings import Settings
-from clicklogit._solvers.train import fit_objective, local_loss, objective_of
 from clicklogit.datasets import one_hot
 
 from .. import THREADS

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from ._dask.blocks import by_block, is_lazy, sizes_of, stacked
 from ._dask.connect import connect
 from ._dask.shards import DaskShards, gather
-from ._dask.train import check_solver, cluster_loss, resolved_weights
+from ._dask.train import resolved_weights
 from ._glm import MAX_CLASSES, Rows, as_matrix, check_vector, serial_blas
 from ._sklearn import logistic
 from ._sklearn.base import unchanged_on_error
@@ -26,7 +26,7 @@ from ._sklearn.inputs import (
     numbers_of,
     rows_of,
 )
-from ._solvers import History, check_factors, fit_objective, objective_of
+from ._solvers import History, check_cluster_solver, check_factors, fit
 
 __all__ = ["LogisticRegression"]
 
@@ -72,7 +72,7 @@ class LogisticRegression(logistic.LogisticRegression):
         if not is_lazy(X):
             raise ValueError("X is not a Dask array: clicklogit.LogisticRegression fits local data")
         history, settings = History(), self._settings()
-        check_solver(settings)
+        check_cluster_solver(settings)
         start = self._model() if self.warm_start and hasattr(self, "classes_") else None
         with unchanged_on_error(self), serial_blas(), connect(get_client(), None) as client:
             width = self._check_columns(X, reset=True)
@@ -82,17 +82,14 @@ class LogisticRegression(logistic.LogisticRegression):
             blocks = by_block(_rows, classes, X, width=width, y=y, **beside)
             parts = client.compute(blocks, optimize_graph=False)
             threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
-            shards = DaskShards.where_held(client, parts, threads)
+            shards = DaskShards.from_futures(client, parts, threads)
             by_class = class_weights_of(self.class_weight, classes)
             if (by_class := resolved_weights(shards, len(classes), by_class)) is not None:
                 shards = shards.map(lambda rows, threads: rows.class_weighted(by_class))
             del parts
-            loss = cluster_loss(shards, width, len(classes))
-            result = fit_objective(
-                objective_of(loss, settings, factors), settings, start, None, history
-            )
+            result = fit(shards, settings, start, factors=factors, history=history)
         self.traffic_ = shards.traffic
-        self._adopt(replace(result, dual=None), classes, settings)
+        self._adopt(replace(result, dual=None), classes)
         return self
 
     def partial_fit(self, X: Any, *args: Any, **kwargs: Any) -> Self:

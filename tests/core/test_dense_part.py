@@ -13,8 +13,8 @@ from clicklogit._glm.loss import survey
 from clicklogit._glm.matrix import Matrix, as_matrix
 from clicklogit._glm.rows import check_rows
 from clicklogit._glm.shards import ThreadShards
+from clicklogit._solvers.fit import fit
 from clicklogit._solvers.settings import Settings
-from clicklogit._solvers.train import fit
 
 
 def split_rows(n_classes=2, unused=0, **others):

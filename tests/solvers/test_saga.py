@@ -17,9 +17,9 @@ from clicklogit._glm.matrix import Matrix, as_matrix
 from clicklogit._glm.rows import check_rows
 from clicklogit._glm.shards import ThreadShards
 from clicklogit._solvers import saga, saga_order
+from clicklogit._solvers.fit import fit, fit_objective, local_loss, objective_of
 from clicklogit._solvers.loop import History
 from clicklogit._solvers.settings import Settings
-from clicklogit._solvers.train import fit, fit_objective, local_loss, objective_of
 from clicklogit.datasets import one_hot as generated
 
 

@@ -94,6 +94,16 @@ def _entries(rows: Rows) -> int:
     return len(rows.matrix.indices) + (1 + rows.matrix.n_dense) * rows.n_rows
 
 
+def _shape(rows: Rows) -> tuple[int, int, int]:
+    return rows.n_rows, rows.matrix.width, rows.n_classes
+
+
+def _total_shape(client: Client, parts: Sequence[Future]) -> dict[str, int]:
+    shapes = gather(client, [submit(client, _shape, part) for part in parts])
+    _, width, n_classes = shapes[0]
+    return {"n_rows": sum(shape[0] for shape in shapes), "width": width, "n_classes": n_classes}
+
+
 def _sizes(rows: Rows) -> tuple[int, int]:
     return _entries(rows), _size(rows)
 
@@ -120,11 +130,14 @@ class DaskShards:
     client: Client
     parts: list[Future]
     lanes: list[tuple[str | None, list[list[int]]]]
+    n_rows: int
+    width: int
+    n_classes: int
     traffic: Traffic = field(default_factory=Traffic)
 
     @classmethod
-    def where_held(
-        cls, client: Client, parts: Sequence[Future], threads: int | None
+    def from_futures(
+        cls, client: Client, parts: Sequence[Future], threads: int | None = None
     ) -> "DaskShards":
         """Share each worker's parts evenly among its threads, or at most `threads` of them."""
         work, sizes = zip(*gather(client, [submit(client, _sizes, p) for p in parts]), strict=True)
@@ -141,7 +154,9 @@ class DaskShards:
                 min(shares, key=lambda own: (sum(work[k] for k in own), len(own))).append(number)
             room = _BUNDLES_SHARE * (facts.get("memory_limit") or math.inf) / n_lanes
             lanes += [(worker, _bundles(share, sizes, room)) for share in shares]
-        return cls(client, list(parts), lanes)
+        return cls(client, list(parts), lanes, **_total_shape(client, parts))
+
+    where_held = from_futures
 
     @property
     def n_lanes(self) -> int:
@@ -188,5 +203,4 @@ class DaskShards:
             for k in bundle:
                 parts[k] = submit(self.client, _change, sent, parts[k], worker=worker)
         # Waiting lets the caller drop the old parts before anything else needs memory.
-        gather(self.client, [submit(self.client, _entries, part) for part in parts])
-        return replace(self, parts=parts)
+        return replace(self, parts=parts, **_total_shape(self.client, parts))

@@ -5,15 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._glm import Job, Loss, Rows, Totals, balanced_weights, score_count, survey
-from .._solvers import STREAMING_SOLVERS, Settings, check_size
+from .._solvers import check_size
 from .shards import DaskShards
-
-
-def check_solver(settings: Settings) -> None:
-    if settings.solver in STREAMING_SOLVERS:
-        raise ValueError(
-            f"solver {settings.solver} takes one row after another, so it cannot use a cluster"
-        )
 
 
 def resolved_weights(shards: DaskShards, n_classes: int, class_weights: Any) -> Any:

@@ -35,7 +35,7 @@ from .rows import (
     check_vector,
     score_count,
 )
-from .shards import Job, PerPart, ThreadShards, Totals, add_totals
+from .shards import Job, PerPart, Shards, ThreadShards, Totals, add_totals
 from .threads import Pool, keeping_threads, run_all, serial_blas, stop_if_cancelled, thread_count
 
 __all__ = [
@@ -70,6 +70,7 @@ __all__ = [
     "RowCache",
     "RowPick",
     "Rows",
+    "Shards",
     "Targets",
     "ThreadShards",
     "Totals",

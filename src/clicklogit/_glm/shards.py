@@ -34,6 +34,15 @@ class Job:
 
 class Shards(Protocol):
     @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
     def n_lanes(self) -> int: ...
 
     def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
@@ -72,6 +81,18 @@ class ThreadShards:
         return [self.rows.take(slice(*span)) for span in pairwise(self.cuts)]
 
     @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
+    @property
+    def width(self) -> int:
+        return self.rows.matrix.width
+
+    @property
+    def n_classes(self) -> int:
+        return self.rows.n_classes
+
+    @property
     def n_lanes(self) -> int:
         return len(self.cuts) - 1
 
@@ -91,4 +112,7 @@ class ThreadShards:
         return [first for first, _ in pairs], [second for _, second in pairs]
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "ThreadShards":
-        return ThreadShards(change(self.rows, self.n_lanes), self.cuts)
+        rows = change(self.rows, self.n_lanes)
+        if rows.n_rows != self.n_rows:
+            return ThreadShards.split(rows, self.n_lanes)
+        return ThreadShards(rows, self.cuts)

@@ -1,6 +1,5 @@
 """What every fitted classifier here does: hold a model, and predict with it."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -9,11 +8,10 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._glm import Floats, Matrix, Model, as_matrix, thread_count
-from .._solvers import FitResult, Settings
+from .._solvers import FitResult
 from .inputs import matrix_of
 
 
@@ -45,13 +43,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def _adopt(self, fit: FitResult, classes: NDArray[Any], settings: Settings) -> None:
+    def _adopt(self, fit: FitResult, classes: NDArray[Any]) -> None:
         self.classes_ = classes
         self.coef_, self.intercept_ = fit.model.coef.T, fit.model.intercept
         self.n_iter_ = np.array([fit.epochs], np.int32)
         self.converged_, self.duality_gap_, self.history_ = fit.converged, fit.gap, fit.history
-        if message := fit.shortfall(settings):
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _model(self) -> Model:
         """The model that `coef_` and `intercept_` hold now, since callers may set them."""

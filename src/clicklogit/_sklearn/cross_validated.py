@@ -133,7 +133,7 @@ class LogisticRegressionCV(LinearClassifier):
             "log_loss": np.array([choice.losses[key] for key in tried]),
             "fold_log_loss": np.array([choice.fold_losses[key] for key in tried]),
         }
-        self._adopt(result, classes, settings)
+        self._adopt(result, classes)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

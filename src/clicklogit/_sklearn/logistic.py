@@ -160,16 +160,16 @@ class LogisticRegression(LinearClassifier):
             factors = check_factors(self.penalty_factor, matrix.width)
             dual = None if start is None else getattr(self, "_dual", None)
             result = fit(rows, settings, start, dual=dual, factors=factors, history=history)
-        self._adopt(result, classes, settings)
+        self._adopt(result, classes)
         return self
 
-    def _adopt(self, fit: FitResult, classes: NDArray[Any], settings: Settings) -> None:
+    def _adopt(self, fit: FitResult, classes: NDArray[Any]) -> None:
         self._stream: Stream | None = None
         self._dual, self._evidence = fit.dual, fit.evidence
         self.__dict__.pop("progressive_loss_", None)
         if fit.history and "progressive_loss" in fit.history[0]:
             self.progressive_loss_ = fit.history[0]["progressive_loss"]
-        super()._adopt(fit, classes, settings)
+        super()._adopt(fit, classes)
 
     def partial_fit(
         self,

@@ -1,13 +1,13 @@
 """`regularization_path`."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._glm import Floats, serial_blas
-from .._solvers import PenaltyPath, check_factors, local_loss
+from .._solvers import PenaltyPath, check_factors, warn_if_unconverged
 from .inputs import UNSET, checked_Cs, inverse, matrix_of, rows_of
 from .logistic import LogisticRegression
 
@@ -75,11 +75,12 @@ def regularization_path(
     matrix = matrix_of(template, X, settings.threads, reset=True)
     rows, classes = rows_of(matrix, y, template.class_weight, sample_weight, impressions, offset)
     factors = check_factors(template.penalty_factor, matrix.width)
-    path = PenaltyPath(local_loss(rows, settings), settings, factors)
+    path = PenaltyPath(rows, settings, factors)
     Cs = path.grid(settings.l1_ratio, Cs) if isinstance(Cs, int) else sorted(Cs)
     models = [copy.copy(template).set_params(C=C) for C in Cs]
     with serial_blas():
         for model in models:
             result = path.fit(model.C, settings.l1_ratio)
-            model._adopt(result, classes, replace(settings, C=model.C))
+            warn_if_unconverged(result, settings)
+            model._adopt(result, classes)
     return RegularizationPath(np.array(Cs), models)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._glm import Floats, Loss, Penalty
+from .._glm import Floats, Loss, Penalty, Rows, Shards
+from .fit import FitResult, as_fit, build_loss, merge_repeats, objective_of
 from .loop import History, minimise
 from .settings import STREAMING_SOLVERS, Settings
-from .train import FitResult, as_fit, objective_of
 
 # An L1 path covers this range of C. An L2 path has no natural start, and is placed by the size
 # of the rows' values and weights.
@@ -17,13 +17,22 @@ _L2_RANGE = (1e-3, 3.0)
 
 
 class PenaltyPath:
-    def __init__(self, loss: Loss, settings: Settings, factors: Floats | None = None) -> None:
-        self._loss, self._settings, self._factors = loss, settings, factors
+    def __init__(
+        self, data: Rows | Shards | Loss, settings: Settings, factors: Floats | None = None
+    ) -> None:
+        self._settings, self._factors = settings, factors
+        if isinstance(data, Loss):
+            self._loss, self._columns = data, data.columns
+        else:
+            merged = merge_repeats(data, settings)
+            self._loss = build_loss(merged, settings)
+            # Merged rows are heavier, which must not move the values of C that are tried.
+            self._columns = (self._loss if merged is data else build_loss(data, settings)).columns
         self._points: dict[tuple[float, float], Floats] = {}
 
     def unit(self) -> float:
         """The C that is as strong here as C=1 is on one-hot rows of weight 1."""
-        columns = self._loss.columns
+        columns = self._columns
         used = columns.squares > 0
         return (
             1 / float(np.median(columns.squares[used] / columns.entries[used]))

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._glm import Floats, Model, RowPick, Rows, log_loss, run_all
+from .._glm import Floats, Model, RowPick, Rows, Shards, log_loss, run_all
+from .fit import FitResult
 from .path import PenaltyPath
 from .settings import STREAMING_SOLVERS, Settings
-from .train import FitResult, local_loss
 
 # The default walk takes half a decade at a time. For L2 it starts at this C on one-hot rows.
 _STRIDE = math.sqrt(10)
@@ -120,7 +120,7 @@ def select_penalty(
         own = replace(settings, threads=threads)
         train, test = (rows.take(pick) for pick in splits[number])
         try:
-            path = PenaltyPath(local_loss(train, own), own, factors)
+            path = PenaltyPath(train, own, factors)
         except ValueError as error:
             raise ValueError(f"in training fold {number + 1}, {error}") from None
 
@@ -132,6 +132,22 @@ def select_penalty(
 
     folds = run_all(fold, range(len(splits)), settings.threads)
     return search_folds(folds, settings, Cs, l1_ratios)
+
+
+def choose_C(
+    data: Rows | Shards,
+    settings: Settings,
+    validation_loss: Callable[[Model], float],
+    *,
+    factors: Floats | None = None,
+) -> Selection:
+    """Fit `data` at one C after another, and choose the one with the least `validation_loss`.
+
+    That gets each model as it applies to rows whose negatives were sampled as `data`'s were.
+    """
+    path = PenaltyPath(data, settings, factors)
+    fold = Fold(path, 1.0, lambda model: validation_loss(settings.as_sampled(model)))
+    return search_folds([fold], settings)
 
 
 def search_folds(

@@ -1,5 +1,7 @@
 """From rows and settings to a model."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,13 +10,17 @@ import numpy as np
 
 from .._glm import (
     Floats,
+    Job,
     Loss,
     Model,
     Objective,
     PerPart,
     Rows,
+    Shards,
     ThreadShards,
+    Totals,
     merge_equal_rows,
+    score_count,
     survey,
 )
 from .loop import History, Record, Solution, minimise
@@ -72,6 +78,39 @@ def check_size(width: int, n_scores: int) -> None:
         raise ValueError(f"{size} need more than {MAX_COEFFICIENTS:,} coefficients")
 
 
+def check_cluster_solver(settings: Settings) -> None:
+    if settings.solver in STREAMING_SOLVERS:
+        raise ValueError(
+            f"solver {settings.solver} takes one row after another, so it cannot use a cluster"
+        )
+
+
+def merge_repeats(data: Rows | Shards, settings: Settings) -> Rows | Shards:
+    """Merge equal rows where that pays, within each part. Otherwise return `data` itself."""
+    if settings.solver in STREAMING_SOLVERS:
+        return data
+    if isinstance(data, Rows):
+        return merge_equal_rows(data)
+
+    def count(totals: Totals, rows: Rows) -> None:
+        totals[0] += merge_equal_rows(rows).n_rows
+
+    # Counting comes first, since a cluster would hold the parts that do not merge twice.
+    (n_merged,), _ = data.run(Job(lambda: [0], count))
+    if 2 * n_merged > data.n_rows:
+        return data
+    return data.map(lambda rows, threads: merge_equal_rows(rows))
+
+
+def build_loss(data: Rows | Shards, settings: Settings) -> Loss:
+    """The loss of the rows. Local ones are first shared among the threads."""
+    if isinstance(data, Rows):
+        return local_loss(data, settings)
+    check_cluster_solver(settings)
+    check_size(data.width, score_count(data.n_classes))
+    return survey(data, data.width, data.n_classes)
+
+
 def local_loss(rows: Rows, settings: Settings) -> Loss:
     """Share the rows among the threads, and measure them."""
     check_size(rows.matrix.width, rows.n_scores)
@@ -112,25 +151,49 @@ def _progress_bar(settings: Settings, history: History) -> Iterator[None]:
 
 
 def fit(
-    rows: Rows,
+    data: Rows | Shards,
     settings: Settings,
     start: Model | None = None,
     *,
-    dual: PerPart | None = None,
     factors: Floats | None = None,
+    dual: PerPart | None = None,
     history: History | None = None,
+    warn: bool = True,
 ) -> FitResult:
-    """Fit rows on this machine, from a `start` and an earlier fit's `dual` if given."""
+    """Fit rows on this machine or on a cluster, and `warn` if the fit does not converge.
+
+    `factors` multiply each column's penalty. `start` and `dual` come from an earlier fit.
+    """
     history = history or History()
-    loss = local_loss(
-        rows if settings.solver in STREAMING_SOLVERS else merge_equal_rows(rows), settings
-    )
-    assert isinstance(loss.shards, ThreadShards)
-    shapes = [(part.n_rows, part.n_scores) for part in loss.shards.parts]
-    if dual is not None and [part.shape for part in dual] != shapes:
+    loss = build_loss(merge_repeats(data, settings), settings)
+    if dual is not None and not _matches_parts(dual, loss):
         dual = None
     result = fit_objective(objective_of(loss, settings, factors), settings, start, dual, history)
-    return replace(result, evidence=replace(result.evidence, n_rows=rows.n_rows))
+    if warn:
+        warn_if_unconverged(result, settings)
+    return replace(result, evidence=replace(result.evidence, n_rows=data.n_rows))
+
+
+def _matches_parts(dual: PerPart, loss: Loss) -> bool:
+    """Whether an earlier fit's dual point has a probability for each of these rows."""
+    if not isinstance(loss.shards, ThreadShards):
+        return False
+    shapes = [(part.n_rows, part.n_scores) for part in loss.shards.parts]
+    return [part.shape for part in dual] == shapes
+
+
+def warn_if_unconverged(result: FitResult, settings: Settings) -> None:
+    message = result.shortfall(settings)
+    if message is None:
+        return
+    # Imported only now, since the command otherwise runs without scikit-learn.
+    from sklearn.exceptions import ConvergenceWarning
+
+    # Point at the user's line, however many of our functions lie between.
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("clicklogit."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)
 
 
 def fit_objective(
