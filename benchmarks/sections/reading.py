@@ -11,9 +11,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from clicklogit._io.batch import LABEL, ColumnRequest
+from clicklogit._io import LABEL, ColumnRequest, Reader
 from clicklogit._io.criteo import COUNTS, IDS
-from clicklogit._io.reader import Reader
 from clicklogit.datasets import write_tsv
 
 from ..lines import Line, cost, megabytes, speedup

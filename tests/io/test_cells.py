@@ -12,8 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import clicklogit
-from clicklogit._io.batch import ColumnRequest
-from clicklogit._io.reader import Reader
+from clicklogit._io import ColumnRequest, Reader
 
 IDS = [uuid.UUID(int=k * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128) for k in (1, 2)]
 MOMENTS = [dt.datetime(2024, 3, 1, 5, 6, 7), dt.datetime(1969, 7, 20, 20, 17)]
@@ -132,11 +131,18 @@ def test_any_other_type_is_refused_by_name_unless_it_is_ignored(tmp_path, cells,
         assert clicklogit.train(data, C=1, ignore=["odd"]).predict_one({"site": "b"}) > 0.5
 
 
-@pytest.mark.parametrize("name", [None, "row", "__null_dask_index__"])
-def test_a_stored_index_is_no_column_unless_it_is_sought(tmp_path, name):
+@pytest.mark.parametrize("name", [None, "__null_dask_index__"])
+def test_an_unnamed_index_is_no_column(tmp_path, name):
     frame = pd.DataFrame({"site": list("abc")}, pd.Index([5, 2, 9], name=name))
     frame.to_parquet(path := tmp_path / "log")
     for data in [frame, path, pq.read_table(path)]:
         assert read(data).table.schema.names == ["site"]
-    if name:
-        assert read(path, required=(name,)).column(name).to_pylist() == [5, 2, 9]
+
+
+@pytest.mark.parametrize("keys", [["ad"], ["ad", "site"]])
+def test_a_named_index_is_read_as_columns(tmp_path, keys):
+    columns = {"ad": [5, 2, 9], "site": list("abc"), "clicks": [0, 3, 1]}
+    frame = pd.DataFrame(columns).set_index(keys)
+    frame.to_parquet(path := tmp_path / "log")
+    for data in [frame, path, pq.read_table(path)]:
+        assert read(data).table.to_pydict() == columns

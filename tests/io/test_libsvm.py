@@ -93,7 +93,7 @@ def test_an_empty_file_is_refused(read, content):
 
 
 def parsed(content):
-    batch = libsvm.parse(text.Block("f", content + b"\n", 1), fields=False)
+    batch = libsvm.parse_block(text.Block("f", content + b"\n", 1), has_fields=False)
     return batch.matrix, batch.table.column(0).to_pylist()
 
 

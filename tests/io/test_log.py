@@ -9,18 +9,22 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
-from clicklogit._io import source, text
-from clicklogit._io.batch import ColumnRequest
-from clicklogit._io.portions import partition_reader
-from clicklogit._io.reader import Reader
-from clicklogit._io.tables import as_table
+from clicklogit._io import (
+    ColumnRequest,
+    Reader,
+    as_table,
+    list_files,
+    partition_reader,
+    source,
+    text,
+)
 
 OPTIONS = ColumnRequest(label="click")
 TABLE = pa.table({"site": [f"s{k}" for k in range(300)], "click": [0, 1, 0] * 100})
 
 
 def read(log):
-    """Each row, with its place."""
+    """Each row, with its location."""
     with log:
         return [
             (batch.locate(k), row)
@@ -52,9 +56,9 @@ STREAMS = {
 
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_stream_gives_every_row_once(kind):
-    places, cells = zip(*read(Reader(STREAMS[kind](), OPTIONS)), strict=True)
+    locations, cells = zip(*read(Reader(STREAMS[kind](), OPTIONS)), strict=True)
     assert list(cells) == TABLE.to_pylist()
-    assert places[299] == "the table, row 299"
+    assert locations[299] == "the table, row 299"
     assert as_table(STREAMS[kind](), ["site", "click"]).to_pylist() == TABLE.to_pylist()
 
 
@@ -97,12 +101,14 @@ def test_chunks_with_dictionaries_of_their_own_stay_dictionaries():
     assert batch.column("site").to_pylist() == list(range(300))
 
 
-def test_small_files_are_joined_and_keep_their_places(tmp_path):
+def test_small_files_are_joined_and_keep_their_locations(tmp_path):
     for k in range(50):
         header = "site,click" if k < 40 else "click,site"
         (tmp_path / f"{k}.csv").write_text(f"{header}\n{k},{k}\n\n{k},{k}\n")
     with Reader(tmp_path, OPTIONS) as log:
-        assert [batch.table.num_rows for batch in log.batches()] == [2, 78, 20]
+        batches = list(log.batches())
+    assert [batch.table.num_rows for batch in batches] == [2, 78, 20]
+    assert batches[2].file_starts() == [(f"{tmp_path / f'{40 + k}.csv'}", 2 * k) for k in range(10)]
     assert read(log) == [
         (f"{tmp_path / f'{k}.csv'}, line {line}", {"site": str(k), "click": str(k)})
         for k in range(50)
@@ -123,9 +129,70 @@ def test_a_partitioned_folder_gives_its_keys_and_not_its_markers(tmp_path):
         assert sorted(rows(data), key=lambda row: row["site"]) == expected
     assert rows(folder / "land=007") == [{"site": "y", "click": 1}]
     assert rows(folder / "land=007", required=("Land",), only=True) == [{"land": "007", "click": 1}]
-    (folder / "_delta_log").mkdir()
-    with pytest.raises(ValueError, match="Delta table"):
-        rows(folder)
+    assert rows(folder / "land=007", all_folders=True) == [
+        {"site": "y", "click": 1, "run": "3", "land": "007"}
+    ]
+
+
+def write_days(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("click\n1\n")
+    return [str(folder / name) for name in names]
+
+
+def test_a_pattern_lists_files_in_counting_order(tmp_path):
+    ten, two, bracketed = write_days(tmp_path, "day_10", "day_2", "day[1]")
+    assert list_files(tmp_path / "day_*") == [two, ten]
+    assert list_files([bracketed]) == [bracketed]
+    with pytest.raises(FileNotFoundError, match="night"):
+        list_files([two, tmp_path / "night_*"])
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**", "*/*.csv", "**/*.csv"])
+def test_folders_and_patterns_list_each_live_file_once(tmp_path, pattern):
+    days = write_days(tmp_path, "mar/1.csv", "mar/2.csv")
+    write_days(tmp_path, "_temporary/0.csv", ".trash/0.csv")
+    (tmp_path / "mar/3.csv").touch()
+    (tmp_path / "latest").symlink_to("mar")
+    (tmp_path / "mar/newest.csv").hardlink_to(days[1])
+    assert list_files(tmp_path / pattern) == days
+
+
+def test_a_file_is_read_again_only_if_it_is_named_again(tmp_path):
+    [day] = write_days(tmp_path, "logs/day.csv")
+    (tmp_path / "latest").symlink_to(day)
+    (tmp_path / "logs/loop").symlink_to(tmp_path)
+    assert list_files([tmp_path / "latest", day, tmp_path / "logs"]) == [day]
+    assert list_files([day, day]) == [day, day]
+
+
+@pytest.mark.parametrize(
+    ("kind", "log"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Hudi", ".hoodie/a"),
+        ("Iceberg", "metadata/v2.metadata.json"),
+    ],
+)
+def test_a_table_with_dead_files_is_refused_however_it_is_named(tmp_path, kind, log):
+    *files, _ = write_days(tmp_path, "data/day=1/old.csv", "data/day=1/new.csv", log)
+    for data in [tmp_path, tmp_path / "data", tmp_path / "**/*.csv", files]:
+        with pytest.raises(ValueError, match=f"{kind} table"):
+            list_files(data)
+    assert list_files(files[1]) == files[1:]
+
+
+def test_a_missing_column_is_reported_with_all_that_the_file_has(tmp_path):
+    pq.write_table(TABLE, tmp_path / "parquet")
+    (tmp_path / "csv").write_text("site,click\na,1\n")
+    (tmp_path / "json").write_text('{"site": "a", "click": 1}')
+    for data in [TABLE, *tmp_path.iterdir()]:
+        with (
+            Reader(data, ColumnRequest(required=("site", "clicks"), only=True)) as reader,
+            pytest.raises(ValueError, match=r"'clicks' .* column 'click'.* are 'site', 'click'"),
+        ):
+            next(reader.map(lambda batch: batch.select(["site", "clicks"])))
 
 
 def test_a_folder_with_no_files_is_refused(tmp_path):
@@ -151,7 +218,7 @@ def small_blocks(monkeypatch):
 
 @pytest.mark.parametrize("kind", [*SHARED, "parquet"])
 @pytest.mark.parametrize("n", [1, 2, 7, 1000])
-def test_portions_share_a_file(tmp_path, small_blocks, kind, n):
+def test_partitions_share_a_file(tmp_path, small_blocks, kind, n):
     path = tmp_path / "log"
     if kind == "parquet":
         pq.write_table(TABLE, path, row_group_size=11)
@@ -167,7 +234,7 @@ def test_portions_share_a_file(tmp_path, small_blocks, kind, n):
     assert max(map(len, parts)) < 300 / n + 30
 
 
-def test_portions_keep_compressed_files_whole_and_notice_a_change(tmp_path, small_blocks):
+def test_partitions_keep_compressed_files_whole_and_notice_a_change(tmp_path, small_blocks):
     for k in range(4):
         (tmp_path / f"day={k}").mkdir()
         (tmp_path / f"day={k}/log.gz").write_bytes(gzip.compress(SHARED["plain"]))

@@ -5,22 +5,13 @@ import gzip
 import io
 import lzma
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clicklogit._glm import cache as row_cache
-from clicklogit._glm.matrix import check_matrix
-from clicklogit._io import criteo, delimited, source, text, unquoted
-from clicklogit._io.batch import MAX_COLUMNS, ReadOptions
-from clicklogit._io.formats import FORMATS, format_of
-from clicklogit._io.labels import label_cells
-from clicklogit._io.layout import Layout
-from clicklogit._io.pipeline import map_in_order
-from clicklogit._targets.classes import Classes, LabelCounts
+from clicklogit._io import MAX_COLUMNS, ColumnRequest, Reader, criteo, delimited, source, text
 from clicklogit.datasets import write_tsv
 
 CLEAN = b"click,id,site\n1,623049e6,a b\n0,10000169349117863715,\n0,007,NA\n"
@@ -33,24 +24,15 @@ CRITEO = b"1\t" + b"\t".join([b"5", b"", b"-1"] + [b"12"] * 10 + [b"7e091613"] *
 
 
 @pytest.fixture(scope="module")
-def batches(tmp_path_factory):
+def rows(tmp_path_factory):
     path = tmp_path_factory.mktemp("readers") / "log"
 
-    def batches(content, label="click", **options):
+    def rows(content, **options):
         path.write_bytes(content)
-        reading = ReadOptions(label=label, **options)
-        with source.opened(str(path), reading.encoding) as file:
-            pieces = FORMATS[format_of(file, reading)].pieces(file, reading)
-            return list(map_in_order(lambda piece: piece(), pieces, 2))
+        with Reader(path, ColumnRequest("click"), n_jobs=2, **options) as reader:
+            return [row for batch in reader.batches() for row in batch.table.to_pylist()]
 
-    return batches
-
-
-@pytest.fixture(scope="module")
-def rows(batches):
-    return lambda *args, **options: [
-        row for batch in batches(*args, **options) for row in batch.table.to_pylist()
-    ]
+    return rows
 
 
 @pytest.fixture
@@ -79,6 +61,8 @@ SAVED_AS = {
     "empty rows": b",,\n" + CLEAN.replace(b"\n", b"\n,,\n") + b"\x1a",
     "title": b'"Clicks, by site",,\nclick\n\n' + CLEAN,
     "dated title": b"2024 12:30 export\n" + CLEAN,
+    "long title": b"Filter,on\n" * 200 + b"Metrics,click\n\n" + CLEAN,
+    "closing notice": CLEAN + b'\n"(c) 2024 Example, Inc."\r\nAll rights reserved\n\n',
     "Excel's hint": b"sep=;\n" + CLEAN.replace(b",", b";"),
     "padded header": CLEAN.replace(b"click,id,", b"click, id , "),
     "gzip": gzip.compress(CLEAN),
@@ -112,6 +96,8 @@ def test_a_row_of_empty_cells_is_kept_where_there_is_no_label(rows):
         (b"", "log is empty"),
         (b"\n,,\n", "log is empty"),
         (CLEAN + b'\n1,"x\ny",z\n' * 50 + b"1,2\n", "line 155: the row has 2 cells, but .* 3 col"),
+        (CLEAN + b"(3 rows)\n", "line 5: the row has 1 cell.* footer"),
+        (CLEAN + b"\n1", "line 6: the row has 1 cell"),
         (CLEAN + b"1,2,3,4\n", "line 5: the row has 4 cells"),
         (CLEAN + b'1,2,"x\n0,2,y\n', "line 5: a quote opens a cell and is not closed"),
         (CLEAN + b'1,2,"x\n0,2,"y\n', "line 5: a quote opens a cell and is not closed"),
@@ -123,7 +109,7 @@ def test_a_row_of_empty_cells_is_kept_where_there_is_no_label(rows):
         (b"PK\x03\x04\x14\0", "zip archive or a workbook"),
         (CRITEO + b"\n" + CRITEO[:-20], "line 2: the row has 37 cells, but the file has 40"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_with_its_cause(rows, small_blocks, content, message):
     with pytest.raises(ValueError, match=message):
@@ -191,13 +177,13 @@ LINES = st.lists(st.lists(st.text('a"1é', max_size=20), min_size=2, max_size=4)
 @given(LINES, st.sampled_from(["\n", "\r\n"]), st.sampled_from(["xyz", "z", "xy"]))
 def test_the_splitter_agrees_with_a_plain_split(lines, end, kept):
     block = text.Block("f", "".join(",".join(line) + end for line in lines).encode(), 1)
-    layout = Layout(b",", list("xyz"), list(kept), None)
+    schema = delimited.Schema(b",", tuple("xyz"), list("xyz"), list(kept), None)
     whole = [[line["xyz".index(name)] for name in kept] for line in lines if len(line) == 3]
     if any(len(line) != 3 and "".join(line).strip('"') for line in lines):
         with pytest.raises(ValueError, match="the row has"):
-            delimited.parse(block, layout)
+            delimited.parse_block(block, schema)
     else:
-        table = delimited.parse(block, layout).table
+        table = delimited.parse_block(block, schema).table
         table.validate(full=True)
         assert [list(row.values()) for row in table.to_pylist()] == whole
 
@@ -217,7 +203,7 @@ def test_the_splitter_agrees_with_a_plain_split(lines, end, kept):
 )
 def test_the_splitter_takes_off_quotes_as_python_does_or_declines(lines, end):
     content = "".join(",".join(line) + end for line in lines)
-    columns = unquoted.split(text.Block("f", content.encode(), 1, b","), b",", 2, [1])
+    columns = delimited.split_with_kernel(text.Block("f", content.encode(), 1, b","), b",", 2, [1])
     if all(cell in ('"a"', '""', "a", "") for line in lines for cell in line):
         assert columns is not None
     if columns is not None:
@@ -230,88 +216,13 @@ def test_the_splitter_takes_whole_rows_whose_cells_grow(tmp_path, end):
     lines = (tmp_path / "day.tsv").read_bytes().splitlines()
     lines += [line + "é".encode() * 200 for line in lines]
     content = end.join([*lines, b""])
-    columns = unquoted.split(text.Block("f", content, 1), b"\t", 40, range(40))
+    columns = delimited.split_with_kernel(text.Block("f", content, 1), b"\t", 40, range(40))
     expected = zip(*(line.decode().split("\t") for line in lines), strict=True)
     assert [tuple(column.to_pylist()) for column in columns] == list(expected)
-    for fault in [b"\n", b"\r", b"\t"]:
-        block = text.Block("f", content[:-20] + fault + content[-20:], 1)
-        assert unquoted.split(block, b"\t", 40, [0]) is None
+    for damage in [b"\n", b"\r", b"\t"]:
+        block = text.Block("f", content[:-20] + damage + content[-20:], 1)
+        assert delimited.split_with_kernel(block, b"\t", 40, [0]) is None
     with pytest.raises(ValueError, match="line 1000: the text is not UTF-8"):
-        unquoted.split(text.Block("f", content[:-20] + b"\xff" + content[-20:], 1), b"\t", 40, [0])
-
-
-def test_a_pattern_lists_files_in_counting_order(tmp_path):
-    for name in ["day_10", "day_2", "day[1]"]:
-        (tmp_path / name).touch()
-    assert [path[-3:] for path in source.list_files(tmp_path / "day_*")] == ["y_2", "_10"]
-    assert source.list_files([tmp_path / "day[1]"]) == [str(tmp_path / "day[1]")]
-    with pytest.raises(FileNotFoundError, match="night"):
-        source.list_files([tmp_path / "day_2", tmp_path / "night_*"])
-
-
-@pytest.fixture
-def classify(batches):
-    def classify(labels, classes=None):
-        content = "click,x\n" + "".join(f"{label},x\n" for label in labels)
-        batch = batches(content.encode())[-1]
-        cells = label_cells(batch, "click")
-        if classes:
-            return Classes(classes).numbers(batch, cells).tolist()
-        tally = LabelCounts()
-        met = tally.add(batch, cells)
-        found = tally.classes()
-        return found.names, tally.renumbering(found)[met].tolist()
-
-    return classify
-
-
-@pytest.mark.parametrize(
-    ("labels", "names", "numbers"),
-    [
-        (["1", "0", "1.0", " 0 ", "1e0"], (0, 1), [1, 0, 1, 0, 1]),
-        (["+1", "-1"], (-1, 1), [1, 0]),
-        (["TRUE", "false", "True"], ("false", "true"), [1, 0, 1]),
-        (["0", "true", "1"], (0, 1), [0, 1, 1]),
-        (["1"], (0, 1), [1]),
-        (["1", "0", "-1"], (-1, 0, 1), [2, 1, 0]),
-        (["10", "9", "2"], (2, 9, 10), [2, 1, 0]),
-        (["view", "buy", "none"], ("buy", "none", "view"), [2, 0, 1]),
-    ],
-)
-def test_labels_name_their_classes(classify, labels, names, numbers):
-    assert classify(labels) == (names, numbers)
-
-
-@pytest.mark.parametrize(
-    ("label", "problem"),
-    [("", "is missing"), ("NaN", "is missing"), ("0.5", "not a whole"), ("maybe", "same kind")]
-    + [(stray, "is a stray") for stray in ["2", "-1"]],
-)
-def test_a_bad_label_is_named(classify, label, problem):
-    with pytest.raises(ValueError, match=f"line 42, column 'click': .*{problem}"):
-        classify([0, 1] * 20 + [label])
-    with pytest.raises(ValueError, match="line 42, column 'click': the label"):
-        classify([0, 1] * 20 + [label], classes=[0, 1])
-
-
-def test_known_classes_accept_other_spellings(classify):
-    assert classify(["-1", "TRUE", "no"], classes=[0, 1]) == [0, 1, 0]
-    assert classify(["SPAM", "ham"], classes=["spam", "ham"]) == [0, 1]
-    assert classify(["a", "A"], classes=["A", "a"]) == [1, 0]
-    with pytest.raises(ValueError, match="'Spam' differs from 'spam' only in case"):
-        classify(["spam", "ham", "Spam"])
-
-
-@pytest.mark.parametrize("memory", [0, 100, 1 << 20])
-def test_the_row_cache_stacks_matrices_and_leaves_no_file(monkeypatch, tmp_path, memory):
-    monkeypatch.setattr(row_cache, "MEMORY_BYTES", memory)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    rng = np.random.default_rng(0)
-    cache, expected = row_cache.RowCache(), np.zeros((30, 9))
-    for k, (width, value) in enumerate([(4, 1), (9, 2.5), (6, 1)]):
-        part = expected[10 * k : 10 * k + 10, :width]
-        part[rng.random(part.shape) < 0.5] = value
-        indptr = np.cumsum([0, *(part != 0).sum(axis=1)])
-        cache.append(check_matrix(indptr, part.nonzero()[1], part[part != 0], width))
-    np.testing.assert_array_equal(cache.finish().to_scipy().toarray(), expected)
-    assert not list(tmp_path.iterdir())
+        delimited.split_with_kernel(
+            text.Block("f", content[:-20] + b"\xff" + content[-20:], 1), b"\t", 40, [0]
+        )

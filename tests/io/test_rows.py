@@ -1,6 +1,7 @@
 """No row is lost, added or shifted, on the way in or on the way out."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -13,12 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from clicklogit._io import source, text
-from clicklogit._io.atomic import write_atomically
-from clicklogit._io.batch import ColumnRequest
-from clicklogit._io.output import write_batches
-from clicklogit._io.portions import partition_reader
-from clicklogit._io.reader import Reader
+import clicklogit
+from clicklogit._io import ColumnRequest, Reader, source, text, write_atomically, write_batches
 
 HEADER, BODY = b"site,slot,click\n", b"a,top,0\nb,side,1\n"
 ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side", "click": "1"}]
@@ -26,13 +23,14 @@ ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, label="click", places=False, format=None, **options):
+    def read(content, label="click", lines=False, format=None, **options):
         (tmp_path / "log").write_bytes(content)
         with Reader(tmp_path / "log", ColumnRequest(label, **options), format) as log:
             batches = list(log.batches())
-        if places:
+        if lines:
             return [int(b.locate(k).split()[-1]) for b in batches for k in range(len(b.table))]
-        return [row for batch in batches for row in batch.table.to_pylist()]
+        tables = [batch.select(batch.table.schema.names) for batch in batches]
+        return [row for table in tables for row in table.to_pylist()]
 
     return read
 
@@ -54,7 +52,7 @@ def test_stray_quotes_swallow_no_rows(read):
 def test_a_repeated_header_is_no_row(read, again):
     content = HEADER + BODY + again + BODY
     assert read(content) == read(content, label=None) == ROWS * 2
-    assert read(content, label=None, required=("site",), only=True, places=True) == [2, 3, 5, 6]
+    assert read(content, label=None, required=("site",), only=True, lines=True) == [2, 3, 5, 6]
 
 
 def test_a_doubtful_header_is_refused_and_a_like_row_is_kept(read):
@@ -67,13 +65,22 @@ def test_a_doubtful_header_is_refused_and_a_like_row_is_kept(read):
     assert len(read(HEADER + b"site,slot,1\n")) == 1
 
 
-@pytest.mark.parametrize(
-    "total",
-    [b"Total,--,1", b",Grand total,1\n,,\n", b'"Total: Search",,1\r\nTotal: Account,,1\r\n'],
-)
-def test_a_reports_total_is_refused(read, total):
-    with pytest.raises(ValueError, match="line 4: this looks like a report's total"):
-        read(HEADER + BODY + total)
+@pytest.mark.parametrize("solver", [None, "ftrl"])
+@pytest.mark.parametrize("last", [b"Total,--,20", b",Grand total,\n,,\n", b"Rows: 40\n"])
+def test_a_total_or_a_footer_is_not_trained_on(tmp_path, last, solver):
+    (tmp_path / "log").write_bytes(HEADER + BODY * 20 + last)
+    with pytest.raises(ValueError, match="line 42"):
+        clicklogit.train(tmp_path / "log", label="click", **{"solver": solver} if solver else {})
+
+
+def test_every_row_is_read_for_predictions(read):
+    content = HEADER + b"a,top,\n,,\n\nb,side,\n"
+    assert read(content, lines=True) == [2, 5]
+    assert read(content, lines=True, every_row=True) == [2, 3, 5]
+    assert read(b'site\na\n""\nb\n\n', lines=True, every_row=True) == [2, 3, 4]
+    with pytest.raises(ValueError, match="line 3: in a file of one column, a blank line"):
+        read(b"site\na\n\nb\n", every_row=True)
+    assert read(b"{}\n{}\n", lines=True) == [1, 2]
 
 
 @pytest.mark.parametrize("line", [b",-,-", b"----,----,-----", b"(name),[px],"])
@@ -83,8 +90,7 @@ def test_units_or_a_rule_under_the_header_are_refused(read, line):
 
 
 def test_total_may_be_a_value(read):
-    assert len(read(HEADER + b"Total,top,0\n" + BODY + b"Total,side,1\n")) == 4
-    assert len(read(HEADER + BODY + b"Total Wine,side,1\n")) == 3
+    assert read(HEADER + BODY + b"Total,side,1\n")[-1]["site"] == "Total"
 
 
 @pytest.mark.parametrize("header", [b"site,event,clicked", b",event,clicked"])
@@ -148,7 +154,7 @@ def test_json_lines_keep_their_cells(read, end):
         == read(content.rstrip())
         == [{"seen": None} | OBJECTS[0], {"at": None} | OBJECTS[1]]
     )
-    assert read(content, places=True) == [1, 1 + len(end.splitlines())]
+    assert read(content, lines=True) == [1, 1 + len(end.splitlines())]
 
 
 def test_json_ids_stay_exact_whatever_their_types(read):
@@ -157,16 +163,29 @@ def test_json_ids_stay_exact_whatever_their_types(read):
         assert [row["id"].decode() for row in rows] == list(map(str, ids))
 
 
-def test_json_keys_are_those_at_the_logs_start(tmp_path, monkeypatch):
+def test_json_keys_may_come_late_or_in_another_case(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "HEAD_BYTES", 100)
     monkeypatch.setattr(text, "BLOCK_BYTES", 50)
-    (tmp_path / "1").write_bytes(json_lines([{"a": 1, "b": 2}] + [{"a": 1}] * 30))
-    (tmp_path / "2").write_bytes(json_lines([{"a": 1, "late": 3}]))
-    log = Reader(tmp_path, ColumnRequest())
-    for logs in [[log], partition_reader(log, 30)]:
-        with pytest.warns(UserWarning, match="not used: 'late'"):
-            rows = [row for each in logs for b in each.batches() for row in b.table.to_pylist()]
-        assert rows == [{"a": 1, "b": 2}] + [{"a": 1, "b": None}] * 31
+    (tmp_path / "1").write_bytes(json_lines([{"a": 1}] * 30 + [{"a": 2, "late": 3}]))
+    (tmp_path / "2").write_bytes(json_lines([{"A": 4}, {"a": 5}, {"A ": 6}]))
+    for request in [ColumnRequest(), ColumnRequest(required=("a", "late"), only=True)]:
+        tables = Reader(tmp_path, request).map(lambda batch: batch.select(["a", "late"]))
+        rows = [tuple(row.values()) for table in tables for row in table.to_pylist()]
+        assert rows == [(1, None)] * 30 + [(2, 3), (4, None), (5, None), (6, None)]
+
+
+def test_sparse_json_takes_memory_by_its_size(tmp_path):
+    rows = [{f"k{k % 1500}": [k] if k % 1500 == 7 else k} for k in range(6000)]
+    (tmp_path / "log").write_bytes(json_lines(rows))
+    [batch] = Reader(tmp_path / "log", ColumnRequest()).batches()
+    assert batch.table.get_total_buffer_size() < 5 * (tmp_path / "log").stat().st_size
+    for key in ["k0", "k7", "k1499"]:
+        assert batch.column(key).to_pylist() == [row.get(key) for row in rows]
+
+
+def test_too_many_json_keys_are_refused_at_the_line(read):
+    with pytest.raises(ValueError, match=r"line 10001: .* limit of 10,000 different keys"):
+        read(json_lines({f"k{k}": 1} for k in range(50_000)))
 
 
 @pytest.mark.parametrize(
@@ -198,7 +217,7 @@ OUT = pa.record_batch({"probability": [0.1, 0.25], "site": ["a,b", "c"]})
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet"])
 def test_output_follows_its_suffix(tmp_path, suffix, codec):
     write_batches([OUT, OUT], path := tmp_path / f"out{suffix}{codec}")
-    with source.opened(str(path)) as file:
+    with source.open_source(source.FileRange(str(path))) as file:
         assert file.is_plain == (not codec)
         starts = {
             ".csv": b"probability,",
@@ -211,9 +230,41 @@ def test_output_follows_its_suffix(tmp_path, suffix, codec):
     assert [(float(r["probability"]), r["site"]) for r in rows] == [(0.1, "a,b"), (0.25, "c")] * 2
 
 
-def test_output_holds_no_formula():
-    write_batches([pa.record_batch({"c;=1+1": ["=A1", "-1.5"]})], out := io.BytesIO())
-    assert out.getvalue() == b"c;'=1+1\n'=A1\n-1.5\n"
+@pytest.mark.parametrize("separator", ",\t")
+def test_output_holds_no_formula(tmp_path, separator):
+    formulas = ["=A1", "@A1", " +A1", "-1+2", "-\nA1", "-1,5*A1", "-1\t&A1", '"=A1']
+    others = ["-5", "+1.5e-3", "-1,5", "007", "-", "a-b", "a@b.c", "[-3, -1)", ""]
+    path = tmp_path / ("out.csv" if separator == "," else "out.tsv")
+    write_batches([pa.record_batch({"c;=1": formulas + others + ["a;=A1"]})], path)
+    with open(path, newline="") as file:
+        cells = [cell for [cell] in csv.reader(file, delimiter=separator)]
+    assert cells == ["c;'=1", *(f"'{cell}" for cell in formulas), *others, "a;'=A1"]
+
+
+def copy_ids(files, output):
+    with Reader(files, ColumnRequest(required=("id",), copied=("id",), only=True)) as reader:
+        write_batches(reader.map(lambda b: pa.record_batch(b.copy_columns(["id"]), ["id"])), output)
+
+
+def test_copies_of_json_cells_are_as_they_were_written(tmp_path):
+    days = [["null"], ["7", "8"], ['"007"'], ["1.50", "2"], ['{"a": 1}', '{"b": [2.0]}'], ["true"]]
+    days.append(['"x"', "10000169349117863715", '["é"]'])
+    files = [tmp_path / f"{k}.jsonl" for k in range(len(days))]
+    for file, cells in zip(files, days, strict=True):
+        file.write_text("".join(f'{{"id": {cell}}}\n' for cell in cells), "utf-8")
+    copy_ids(files, tmp_path / "out.jsonl")
+    assert (tmp_path / "out.jsonl").read_bytes() == b"".join(file.read_bytes() for file in files)
+    copy_ids(files, tmp_path / "out.parquet")
+    texts = [None if cell == "null" else cell.strip('"') for cells in days for cell in cells]
+    assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == texts
+
+
+def test_parquet_output_changes_no_cell_to_suit_the_first_rows(tmp_path):
+    numbers, path = pa.record_batch({"id": [7]}), tmp_path / "out.parquet"
+    write_batches([numbers, pa.record_batch({"id": pa.array([8], pa.int8())})], path)
+    with pytest.raises(ValueError, match="column 'id' changes from int64 to string"):
+        write_batches([numbers, pa.record_batch({"id": ["007"]})], path)
+    assert pq.read_table(path)["id"].to_pylist() == [7, 8]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX descriptors")

@@ -1,19 +1,25 @@
 """Reading rows from files and tables, and writing them."""
 
-from .atomic import write_atomically
-from .batch import LABEL, MAX_COLUMNS, Batch, ColumnRequest, format_names
-from .cells import TICKS_A_SECOND, CellError, is_list, simpler, standard
+from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator
+from .cells import TICKS_PER_SECOND, CellError, is_list, normalize_array, simplify_type
 from .labels import Labels, label_cells
 from .libsvm import read_libsvm
-from .names import find_columns, is_unnamed, matches_any, printable
-from .output import write_batches
+from .listing import STDIN, Path, list_files
+from .names import (
+    MAX_COLUMNS,
+    find_columns,
+    format_names,
+    is_unnamed,
+    matches_any,
+    printable,
+    quoted_text,
+)
 from .pipeline import map_in_order
-from .places import JoinedLocator, Locator
-from .portions import partition_reader
-from .reader import Reader, on_terminal
-from .source import STDIN, Path, check_output, list_files
+from .reader import Reader, on_terminal, partition_reader
 from .tables import LISTS, as_table, collect_table, list_items, named_columns, plain_cell
-from .text import quoted_text
+from .writer import check_output, write_atomically, write_batches
+
+TICKS_A_SECOND, simpler, standard = TICKS_PER_SECOND, simplify_type, normalize_array
 
 __all__ = [
     "LABEL",
@@ -21,6 +27,7 @@ __all__ = [
     "MAX_COLUMNS",
     "STDIN",
     "TICKS_A_SECOND",
+    "TICKS_PER_SECOND",
     "Batch",
     "CellError",
     "ColumnRequest",
@@ -42,6 +49,7 @@ __all__ = [
     "map_in_order",
     "matches_any",
     "named_columns",
+    "normalize_array",
     "on_terminal",
     "partition_reader",
     "plain_cell",
@@ -49,6 +57,7 @@ __all__ = [
     "quoted_text",
     "read_libsvm",
     "simpler",
+    "simplify_type",
     "standard",
     "write_atomically",
     "write_batches",

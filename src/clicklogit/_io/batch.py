@@ -1,28 +1,54 @@
-"""What every reader is asked, and what it returns."""
+"""What a reader is asked for, the batches that it returns, and where their rows came from."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._glm import Matrix
-from .names import find_columns, matches_any
-from .places import Locator
-from .text import quoted_text
+from .cells import expand_runs
+from .names import (
+    describe_missing,
+    find_columns,
+    find_matches,
+    format_names,
+    matching_names,
+    missing_names,
+    quoted_text,
+)
 
 # The label's column in formats that have no header.
 LABEL = "label"
-MAX_COLUMNS = 10_000
+
+# Names a batch's row in a message, as in "day.csv, line 7". It holds no cells, and can be pickled.
+Locator = Callable[[int], str]
 
 
 @dataclass(frozen=True)
 class ColumnRequest:
     """The columns that a caller will look for.
 
-    The `label` and the `required` ones tell a header from a title above it. With `only`, a reader
-    may leave out all but those and the `optional` ones. `ignored` columns may hold anything.
-    `usual_format`, that of a model's training files, settles a file that has no header.
+    Attributes
+    ----------
+    label, required
+        These tell a header from a title above it. The label may be absent, as when predicting.
+    optional
+        Read if they are there.
+    ignored
+        These may hold anything.
+    only
+        Whether a reader may leave out the columns that are not named here.
+    usual_format
+        That of a model's training files, which is assumed for a file that has no header.
+    copied
+        The required columns that will go to `Batch.copy_columns`.
+    every_row
+        Whether a row of empty cells is a row even in a file that has the label's column.
+    all_folders
+        Whether a `key=value` folder that holds every file gives a column, though not asked for.
     """
 
     label: str | None = None
@@ -31,62 +57,44 @@ class ColumnRequest:
     ignored: tuple[str, ...] = ()
     only: bool = False
     usual_format: str | None = None
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read files.
-
-    `format` is None to tell it from the content; `usual`, the format that a model was trained on,
-    settles a file with no header. `label` and `columns` are the names that the caller will look
-    for: they tell a header from a title above it. With `project`, a reader may leave out the rest.
-
-    A log fills in the last two. `given` are the columns that a file's folders supply, and `keys`
-    are those of the first file of JSON lines.
-    """
-
-    format: str | None = None
-    encoding: str = "utf-8"
-    label: str | None = None
-    columns: tuple[str, ...] = ()
-    project: bool = False
-    usual: str | None = None
-    optional: tuple[str, ...] = ()
-    given: tuple[str, ...] = ()
-    keys: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    every_row: bool = False
+    all_folders: bool = False
 
     @property
-    def sought(self) -> tuple[str, ...]:
-        return self.columns if self.label is None else (self.label, *self.columns)
+    def expected(self) -> tuple[str, ...]:
+        """The label and the required columns."""
+        return self.required if self.label is None else (self.label, *self.required)
 
-    def kept(self, names: Sequence[str]) -> list[str]:
-        """Those of a file's columns that must be read."""
-        if self.project:
-            every = [*names, *(name for name in self.given if not matches_any(name, names))]
-            with suppress(ValueError):  # `Batch.select` reports a missing one
-                found = {every[k] for k in find_columns(self.columns, every)} | {
-                    self.label_in(names)
-                }
-                found |= {name for name in names if matches_any(name, self.optional, names)}
-                # With no column, a batch would have no rows.
-                return [name for name in names if name in found] or list(names[:1])
-        return list(names)
-
-    def label_in(self, names: Sequence[str]) -> str | None:
-        """The file's own spelling of the label's column, if it has one."""
-        with suppress(ValueError):
-            return None if self.label is None else names[find_columns([self.label], names)[0]]
-        return None
+    def columns_to_read(self, names: Collection[str]) -> list[str]:
+        """Those of a file's columns that must be read: at least one, for the count of rows."""
+        if not self.only:
+            return list(names)
+        return matching_names(names, (*self.expected, *self.optional)) or list(names)[:1]
 
 
 @dataclass(frozen=True)
 class Batch:
     """Consecutive rows of one file, or of several small ones, of which `file` is the first.
 
-    Cells of text files are Arrow strings, as written. A format that numbers its own features gives
-    them in `matrix`, and only the label in `table`. `place` names a row for a message, such as
-    "day.csv, line 7", and may be kept: it holds none of the cells. `roles` are those that the
-    format or the stored types declare for some columns, by the file's own names.
+    Attributes
+    ----------
+    table
+        The columns that were read. Cells of delimited text are Arrow strings, as written. Get them
+        with `select` or `column`, since a sparse batch may keep some run-end encoded.
+    matrix
+        The features of a format that numbers them. Then `table` has only the label.
+    roles
+        Those that the format or the stored types declare, by the file's names for its columns.
+    file_columns
+        All the file's columns, where `table` may have only some.
+    sparse
+        Whether each row names its columns, as in JSON. A column that the batch lacks is then
+        missing in every row, and is no error.
+    copies
+        Cells as they were written, for the columns in which `table` has parsed them.
+    weight, offset
+        The columns that the format defines to be the rows' weights and offsets.
     """
 
     file: str
@@ -94,38 +102,117 @@ class Batch:
     locate: Locator
     matrix: Matrix | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
+    file_columns: Sequence[str] = ()
+    sparse: bool = False
+    copies: pa.RecordBatch | None = None
+    weight: str | None = None
+    offset: str | None = None
+
+    def require(self, names: Sequence[str]) -> list[int]:
+        """The position in `table` of each column. One that is absent is an error."""
+        present = self.table.schema.names
+        try:
+            return find_columns(names, present)
+        except ValueError as error:
+            missing = missing_names(names, present)
+            columns = list(dict.fromkeys([*self.file_columns, *present]))
+            others = sorted(set(columns) - set(names))
+            problem = describe_missing(missing, others) if missing else error
+            raise ValueError(
+                f"{self.file}: {problem}; its columns are {format_names(columns)}"
+            ) from None
 
     def select(self, names: Sequence[str]) -> pa.RecordBatch:
         """The named columns, under those names."""
-        try:
-            found = find_columns(names, self.table.schema.names)
-        except ValueError as error:
-            present = format_names(self.table.schema.names)
-            raise ValueError(f"{self.file}: {error}; its columns are {present}") from None
-        return self.table.select(found).rename_columns(list(names))
+        if not self.sparse or not names:
+            return self.table.select(self.require(names)).rename_columns(list(names))
+        matches = find_matches(names, self.table.schema.names)
+        self.require([name for name, found in zip(names, matches, strict=True) if len(found) > 1])
+        absent = pa.nulls(self.table.num_rows)
+        columns = [self._cells(found[0]) if found else absent for found in matches]
+        return pa.RecordBatch.from_arrays(columns, list(names))
 
     def column(self, name: str) -> pa.Array:
-        return self.select([name]).column(0)
+        position = self.table.schema.get_field_index(name)
+        return self._cells(position) if position >= 0 else self.select([name]).column(0)
 
-    def cell_place(self, row: int, column: str) -> str:
+    def _cells(self, position: int) -> pa.Array:
+        cells = self.table.column(position)
+        if self.sparse and pa.types.is_run_end_encoded(cells.type):
+            return expand_runs(cells)
+        return cells
+
+    def copy_columns(self, names: Sequence[str]) -> list[pa.Array]:
+        """The request's `copied` columns, for `write_batches` to write as they were read."""
+        copies = [] if self.copies is None else self.copies.schema.names
+        parsed = self.select(names).columns
+        return [
+            self.copies.column(name) if self.copies is not None and name in copies else cells
+            for name, cells in zip(names, parsed, strict=True)
+        ]
+
+    def file_starts(self) -> list[tuple[str, int]]:
+        """Each file whose rows were joined into this batch, and its first row."""
+        if not isinstance(self.locate, JoinedLocator):
+            return [(self.file, 0)]
+        starts: list[tuple[str, int]] = []
+        for locator, start in zip(self.locate.locators, self.locate.starts, strict=True):
+            file = getattr(locator, "file", self.file)
+            if not starts or starts[-1][0] != file:
+                starts.append((file, start))
+        return starts
+
+    def cell_location(self, row: int, column: str) -> str:
         return f"{self.locate(row)}, column {quoted_text(column)}"
 
-    def fault(self, row: int, column: str, problem: str) -> ValueError:
-        return ValueError(f"{self.cell_place(row, column)}: {problem}")
+    def cell_error(self, row: int, column: str, problem: str) -> ValueError:
+        return ValueError(f"{self.cell_location(row, column)}: {problem}")
+
+    cell_place = cell_location
+    fault = cell_error
 
 
-# The costly part of reading a batch, left for any thread to do.
-Piece = Callable[[], Batch]
+# The costly part of reading a batch, which any thread may run.
+ParseTask = Callable[[], Batch]
 
 
-def check_distinct(names: Sequence[str], place: str) -> None:
-    seen: set[str] = set()
-    for name in names:
-        if name in seen:
-            raise ValueError(f"{place}: two columns are named {quoted_text(name)}")
-        seen.add(name)
+@dataclass(frozen=True, slots=True)
+class ConsecutiveLocator:
+    """Rows that are numbered one after another, as a file's lines or as a table's rows."""
+
+    file: str
+    unit: str
+    first: int
+
+    def __call__(self, row: int) -> str:
+        return f"{self.file}, {self.unit} {self.first + row}"
 
 
-def format_names(names: Sequence[str | int], limit: int = 12) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(quoted_text(str(name)) for name in names[:limit]) + more
+@dataclass(frozen=True, slots=True)
+class SpacedLocator:
+    """Rows with other lines among them: from row `starts[k]` on, `gaps[k]` more lines precede."""
+
+    file: str
+    first_line: int
+    starts: NDArray[np.int32]
+    gaps: NDArray[np.int32]
+
+    def __call__(self, row: int) -> str:
+        gap = int(self.gaps[self.starts.searchsorted(row, "right") - 1])
+        return f"{self.file}, line {self.first_line + row + gap}"
+
+
+@dataclass(frozen=True, slots=True)
+class JoinedLocator:
+    """The rows of several batches, end to end. Batch k's begin at `starts[k]`."""
+
+    starts: Sequence[int]
+    locators: Sequence[Locator]
+
+    @property
+    def places(self) -> Sequence[Locator]:
+        return self.locators
+
+    def __call__(self, row: int) -> str:
+        k = bisect_right(self.starts, row) - 1
+        return self.locators[k](row - self.starts[k])

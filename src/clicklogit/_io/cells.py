@@ -2,13 +2,17 @@
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _PLAIN_LISTS = (pa.list_(pa.null()).id, pa.large_list(pa.null()).id)
 _OTHER_LISTS = (pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 # Extension types that mean what their storage does. Of any other, the storage may be a mere code.
 _AS_STORED = ("arrow.json", "arrow.fixed_shape_tensor")
-_KNOWN = (*_AS_STORED, "arrow.uuid", "arrow.bool8")
+_KNOWN_EXTENSIONS = (*_AS_STORED, "arrow.uuid", "arrow.bool8")
+
+# A cell of JSON as text, and whether it was a string there, so that it can be written back.
+JSON_CELL = pa.struct([("json_text", pa.string()), ("is_json_string", pa.bool_())])
 
 
 class CellError(ValueError):
@@ -28,27 +32,27 @@ def is_list(kind: pa.DataType) -> bool:
 
 def check_flat(kind: pa.DataType, name: str) -> None:
     """Refuse a column whose cells are neither single values nor lists of them."""
-    cell = _stored(kind)
-    value = _stored(cell.value_type) if is_list(cell) else cell
+    cell = _value_type(kind)
+    value = _value_type(cell.value_type) if is_list(cell) else cell
     if pa.types.is_nested(value) or isinstance(value, pa.BaseExtensionType):
-        raise _refusal(kind, name)
+        raise _unsupported_type_error(kind, name)
 
 
-def _stored(kind: pa.DataType) -> pa.DataType:
-    if getattr(kind, "extension_name", None) in _KNOWN:
-        return _stored(kind.storage_type)
+def _value_type(kind: pa.DataType) -> pa.DataType:
+    if getattr(kind, "extension_name", None) in _KNOWN_EXTENSIONS:
+        return _value_type(kind.storage_type)
     encoded = pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind)
-    return _stored(kind.value_type) if encoded else kind
+    return _value_type(kind.value_type) if encoded else kind
 
 
-def _refusal(kind: pa.DataType, name: str) -> ValueError:
+def _unsupported_type_error(kind: pa.DataType, name: str) -> ValueError:
     return ValueError(
         f"column {name!r} holds {kind}, not one value (text, a number or a time) or one list of "
         "values a cell; leave it out with `ignore=`, or convert it"
     )
 
 
-def standard(
+def normalize_array(
     array: pa.Array | pa.ChunkedArray, field: pa.Field | None = None
 ) -> pa.Array | pa.ChunkedArray:
     """The same cells as readers pass them on: in plain lists, and dictionaries that can join.
@@ -58,7 +62,7 @@ def standard(
     """
     kind = array.type
     if isinstance(array, pa.ChunkedArray):
-        chunks = [standard(each, field) for each in array.chunks or [pa.nulls(0, kind)]]
+        chunks = [normalize_array(chunk, field) for chunk in array.chunks or [pa.nulls(0, kind)]]
         return pa.chunked_array(chunks)
     extension = getattr(kind, "extension_name", None)
     if extension is None and field is not None and field.metadata:
@@ -85,7 +89,7 @@ def _from_extension(array: pa.Array, extension: str) -> pa.Array:
     if extension == "arrow.bool8":
         return storage.cast(pa.bool_())
     if extension in _AS_STORED:
-        return standard(storage)
+        return normalize_array(storage)
     # This keeps the type's name for the refusal, which comes only if the column is used.
     return pa.StructArray.from_arrays([storage], [extension])
 
@@ -102,15 +106,13 @@ def uuid_text(array: pa.Array) -> pa.Array:
     return pa.LargeStringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(text), valid)
 
 
-def simpler(array: pa.Array, name: str) -> pa.Array:
+def simplify_type(array: pa.Array, name: str) -> pa.Array:
     """The same values, in a type nearer to those that the kernels read."""
     import pyarrow.compute as pc  # slow to import, and text files never need it
 
     kind, types = array.type, pa.types
-    if is_list(kind) and kind.id not in _PLAIN_LISTS:
-        return standard(array)
-    if getattr(kind, "extension_name", None) in _KNOWN:
-        return standard(array)
+    if isinstance(kind, _OTHER_LISTS) or getattr(kind, "extension_name", None) in _KNOWN_EXTENSIONS:
+        return normalize_array(array)
     if types.is_dictionary(kind):
         return array.dictionary_decode()
     if types.is_run_end_encoded(kind):
@@ -123,7 +125,7 @@ def simpler(array: pa.Array, name: str) -> pa.Array:
         return array.cast(pa.timestamp("ms"))
     if types.is_duration(kind):
         ticks = array.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return pc.divide(ticks, float(TICKS_A_SECOND[kind.unit]))
+        return pc.divide(ticks, float(TICKS_PER_SECOND[kind.unit]))
     if types.is_time(kind):
         text = array.cast(pa.time64("us"), safe=False).cast(pa.string())  # as Python prints it
         return pc.replace_substring(text, ".000000", "")
@@ -131,4 +133,35 @@ def simpler(array: pa.Array, name: str) -> pa.Array:
         return array.cast(pa.large_string())
     if types.is_fixed_size_binary(kind):
         return array.cast(pa.large_binary())
-    raise _refusal(kind, name)
+    raise _unsupported_type_error(kind, name)
+
+
+def from_integers(values: NDArray[np.int32]) -> pa.Array:
+    """As `pa.array`, which would import pandas."""
+    return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
+
+
+def sparse_column(values: pa.Array, rows: NDArray[np.integer], n_rows: int) -> pa.Array:
+    """A column with `values` in these ascending rows and nulls elsewhere.
+
+    It is run-end encoded, so its size is that of the values, however many rows there are.
+    """
+    if len(rows) == n_rows:
+        return values
+    is_value = np.zeros(2 * len(rows) + 1, bool)
+    is_value[1::2] = True
+    run_ends = np.append(np.column_stack([rows, rows + 1]), n_rows).astype(np.int32)
+    has_rows = np.diff(run_ends, prepend=0) > 0
+    # The null that every gap takes comes after the values.
+    positions = np.where(is_value, np.arange(len(is_value)) // 2, len(values)).astype(np.int32)
+    padded = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    runs = [from_integers(run_ends[has_rows]), padded.take(from_integers(positions[has_rows]))]
+    kind = pa.run_end_encoded(pa.int32(), values.type)
+    return pa.Array.from_buffers(kind, n_rows, [None], children=runs)
+
+
+def expand_runs(column: pa.Array) -> pa.Array:
+    """A sparse column with a cell for each row. Arrow's own decoder does not take lists."""
+    run_ends = np.frombuffer(column.run_ends.buffers()[1], np.int32, len(column.run_ends))
+    runs = np.repeat(np.arange(len(run_ends), dtype=np.int32), np.diff(run_ends, prepend=0))
+    return column.values.take(from_integers(runs[column.offset : column.offset + len(column)]))

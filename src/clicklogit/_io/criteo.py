@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from . import delimited
-from .batch import LABEL, Piece, ReadOptions
-from .header import SEPARATORS, Record, record_at
-from .layout import Layout
+from .batch import LABEL, ColumnRequest, ParseTask
+from .delimited import SEPARATORS, Record, Schema, parse_block, read_record
 from .source import Source
-from .text import blocks
+from .text import read_blocks
 
 COUNTS = [f"I{k}" for k in range(1, 14)]
 IDS = [f"C{k}" for k in range(1, 27)]
@@ -19,7 +17,7 @@ ROLES = dict.fromkeys(COUNTS, "count") | dict.fromkeys(IDS, "category")
 _FEATURES = COUNTS + IDS
 _ID = re.compile(r"[0-9a-fA-F]{8}")
 # Empty lines, and a title's: words, in a few cells. A row, even a broken one, begins with a number.
-_ABOVE = re.compile(
+_TITLE = re.compile(
     rb'(?:[,;|\t "]*+(?:(?![-+]?[\d.]+"?[,;|\t\r\n]|[0-9a-fA-F]{8}\b)'
     rb'(?:[^,;|\t\r\n]++[,;|\t "]*+){1,4}+)?[\r\n]++){0,30}+'
 )
@@ -28,10 +26,10 @@ _ABOVE = re.compile(
 def _first_record(head: bytes) -> tuple[int, Record]:
     """Where it starts, and itself. Its separator is a tab, unless a spreadsheet saved the file."""
     head = head[:65536]
-    above = _ABOVE.match(head)
-    assert above is not None  # the pattern can be empty
-    records = (record_at(head, above.end(), each) for each in SEPARATORS)
-    return above.end(), max(records, key=lambda record: len(record.cells))
+    title = _TITLE.match(head)
+    assert title is not None  # the pattern can be empty
+    records = (read_record(head, title.end(), separator) for separator in SEPARATORS)
+    return title.end(), max(records, key=lambda record: len(record.cells))
 
 
 def _has_trailing(head: bytes, separator: bytes, n_cells: int) -> bool:
@@ -54,10 +52,11 @@ def recognises(head: bytes) -> bool:
     return len(cells) - len(_FEATURES) in (0, 1, 2) and 2 * sum(ids) >= len(IDS)
 
 
-def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
+def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
     start, (separator, cells, end) = _first_record(source.head)
-    trailing = cells[-1] == "" and _has_trailing(source.head[start:], separator, len(cells))
-    cells = cells[:-1] if trailing else cells
+    has_trailing = cells[-1] == "" and _has_trailing(source.head[start:], separator, len(cells))
+    if has_trailing:
+        cells = cells[:-1]
     if len(cells) - len(_FEATURES) not in (0, 1):
         raise ValueError(
             f"{source.name}: Criteo's layout has 40 tab-separated cells a line, or 39 with no "
@@ -66,12 +65,13 @@ def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
     label = LABEL if len(cells) > len(_FEATURES) else None
     names = [label, *_FEATURES] if label else _FEATURES
     # A header that someone has added is not a row.
-    header = [cell.strip().upper() for cell in cells[-len(_FEATURES) :]] == _FEATURES
-    written = tuple(cells if header else names)
-    layout = Layout(separator, names, options.kept(names), label, written, roles=ROLES)
-    plain = separator == b"\t" and b'"' not in source.head[start:end]
-    for block in blocks(source, None if plain else separator, skip=end if header else start):
-        if trailing:
+    has_header = [cell.strip().upper() for cell in cells[-len(_FEATURES) :]] == _FEATURES
+    header = tuple(cells if has_header else names)
+    schema = Schema(separator, header, names, request.columns_to_read(names), label, ROLES)
+    may_quote = separator != b"\t" or b'"' in source.head[start:end]
+    blocks = read_blocks(source, separator if may_quote else None, end if has_header else start)
+    for block in blocks:
+        if has_trailing:
             text = block.text.replace(b"\r\n", b"\n").replace(separator + b"\n", b"\n")
             block = replace(block, text=text)
-        yield partial(delimited.parse, block, layout)
+        yield partial(parse_block, block, schema, request.every_row)

@@ -14,17 +14,21 @@ from numpy.typing import NDArray
 
 from .._glm import MAX_WIDTH, Matrix, check_matrix, thread_count
 from .._kernels import libsvm as kernel
-from .batch import LABEL, Batch, Piece, ReadOptions
-from .labels import LabelColumn, label_cells
+from .._kernels.split import count_byte
+from .batch import LABEL, Batch, ColumnRequest, ParseTask
+from .listing import Paths, list_files
+from .names import quoted_text
 from .pipeline import map_in_order
-from .source import Paths, Source, list_files, opened
-from .text import Block, blocks, byte_count, check_text, quoted_text
+from .source import FileRange, Source, open_source
+from .text import Block, check_text, read_blocks
 
 _ROW = re.compile(rb"^[ \t\r]*+([^#\r\n][^#\r\n]*+)", re.MULTILINE)
 _BLANK = re.compile(rb"^[ \t\r]*+[#\n]", re.MULTILINE)
 _LIKELY_ROW = re.compile(
     rb"[-+]?[\d.]+(?:[ \t]*$|[ \t]+[^\s,;]*:)|(?:[^\s,;:]+[ \t]+)?(?:qid|\d+):[-+.\d]"
 )
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
 def recognises(head: bytes) -> bool:
@@ -34,50 +38,60 @@ def recognises(head: bytes) -> bool:
     return any(likely[:1]) and 2 * sum(likely) >= len(likely)
 
 
-def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
-    fields = None
-    for block in blocks(source):
+def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
+    has_fields = None
+    for block in read_blocks(source):
         # The first entry decides for the file, so that a lost space is not read as a field.
-        if fields is None and b":" in block.text:
-            rows = (row[1] for row in _ROW.finditer(block.text))
-            entries = (re.search(rb"(?<!\S)\d++:[^\s:]*+(:?)", row) for row in rows)
-            fields = next((bool(entry[1]) for entry in entries if entry), None)
-        yield partial(parse, block, bool(fields))
+        if has_fields is None and b":" in block.text:
+            has_fields = _first_entry_has_field(block.text)
+        yield partial(parse_block, block, bool(has_fields))
 
 
-def parse(block: Block, fields: bool) -> Batch:
+def _first_entry_has_field(text: bytes) -> bool | None:
+    for row in _ROW.finditer(text):
+        if entry := re.search(rb"(?<!\S)\d++:[^\s:]*+(:?)", row[1]):
+            return bool(entry[1])
+    return None
+
+
+def parse_block(block: Block, has_fields: bool) -> Batch:
     text = block.text
-    lines, entries = block.n_lines, byte_count(text, ":") + 1
-    indptr, offsets = np.empty(lines + 1, np.int64), np.empty(lines + 1, np.int32)
-    indices, values = np.empty(entries, np.int32), np.empty(entries, np.float64)
-    labels = np.empty(len(text), np.uint8)
-    parsed = kernel.parse(text, fields, indptr, indices, values, offsets, labels)
-    if parsed["fault"]:
-        raise _error(block, fields, parsed["fault"], parsed["position"])
-    rows = parsed["rows"]
-    written = labels[: offsets[rows]].tobytes()
-    if not written.isascii():
+    max_entries = count_byte(text, ord(":")) + 1
+    indptr = np.empty(block.n_lines + 1, np.int64)
+    indices = np.empty(max_entries, np.int32)
+    values = np.empty(max_entries, np.float64)
+    label_offsets = np.empty(block.n_lines + 1, np.int32)
+    label_bytes = np.empty(len(text), np.uint8)
+    parsed = kernel.parse(text, has_fields, indptr, indices, values, label_offsets, label_bytes)
+    if parsed["error"]:
+        raise _syntax_error(block, has_fields, parsed["error"], parsed["position"])
+    n_rows = parsed["rows"]
+    label_text = label_bytes[: label_offsets[n_rows]].tobytes()
+    if not label_text.isascii():
         block.check_utf8()
-    column = pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(written))
+    labels = pa.StringArray.from_buffers(
+        n_rows, pa.py_buffer(label_offsets), pa.py_buffer(label_text)
+    )
     try:
         matrix = check_matrix(
-            indptr[: rows + 1], indices, None if parsed["all_ones"] else values, parsed["width"]
+            indptr[: n_rows + 1], indices, None if parsed["all_ones"] else values, parsed["width"]
         )
     except ValueError:
         problem = "here or soon after, a repeated index's values add up to infinity"
         raise ValueError(f"{block.locate(0)}: {problem}") from None
-    table = pa.RecordBatch.from_arrays([column], [LABEL])
-    return Batch(block.file, table, block.row_place(rows, _BLANK), matrix)
+    table = pa.RecordBatch.from_arrays([labels], [LABEL])
+    return Batch(block.file, table, block.row_locator(n_rows, _BLANK), matrix)
 
 
-def _error(block: Block, fields: bool, fault: kernel.Fault, position: int) -> ValueError:
+def _syntax_error(block: Block, has_fields: bool, error: kernel.Error, position: int) -> ValueError:
     word = quoted_text(re.split(rb"[ \t\r\n]", block.text[position : position + 300])[0])
+    form = "field:index:value" if has_fields else "index:value"
     problem = {
-        kernel.Fault.BAD_LABEL: "is not a label; a row has one, followed by a space",
-        kernel.Fault.BAD_ENTRY: f"is not of the form {'field:' * fields}index:value",
-        kernel.Fault.BAD_VALUE: "has a value that is not a finite number",
-        kernel.Fault.LARGE_INDEX: f"has an index above the limit of {MAX_WIDTH - 1:,}",
-    }[fault]
+        kernel.Error.BAD_LABEL: "is not a label; a row has one, followed by a space",
+        kernel.Error.BAD_ENTRY: f"is not of the form {form}",
+        kernel.Error.BAD_VALUE: "has a value that is not a finite number",
+        kernel.Error.LARGE_INDEX: f"has an index above the limit of {MAX_WIDTH - 1:,}",
+    }[error]
     column = position - block.text.rfind(b"\n", 0, position)
     return ValueError(f"{block.locate(position)}, column {column}: {word} {problem}")
 
@@ -125,29 +139,62 @@ def read_libsvm(
     ):
         raise ValueError(f"n_features must be from 0 to {MAX_WIDTH:,}, not {n_features!r}")
 
-    def every_piece() -> Iterator[Piece]:
+    def parse_tasks() -> Iterator[ParseTask]:
         for path in list_files(files):
-            with opened(path) as source:
+            with open_source(FileRange(path)) as source:
                 check_text(source)
-                yield from pieces(source, ReadOptions())
+                yield from read(source, ColumnRequest())
 
-    matrices, labels = [], LabelColumn()
-    for batch in map_in_order(operator.call, every_piece(), thread_count(n_jobs)):
+    matrices = []
+    labels = _LabelArray()
+    for batch in map_in_order(operator.call, parse_tasks(), thread_count(n_jobs)):
         assert batch.matrix is not None
         matrices.append(batch.matrix)
-        labels.add(batch, label_cells(batch, LABEL))
-    X = _stacked(matrices).to_scipy()
+        labels.append(batch)
+    X = _stack(matrices).to_scipy()
     if n_features is not None:
         X.resize(X.shape[0], n_features)
     X.sort_indices()
-    return X, labels.array()
+    return X, np.concatenate(labels.parts)
 
 
-def _stacked(matrices: list[Matrix]) -> Matrix:
+class _LabelArray:
+    """Labels as they are, for a caller who may not want classes: all numbers, or all names."""
+
+    def __init__(self) -> None:
+        self.parts: list[NDArray[Any]] = []
+        self._kind: str | None = None
+
+    def append(self, batch: Batch) -> None:
+        encoded = batch.column(LABEL).dictionary_encode()
+        codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))
+        values: list[float | str] = []
+        for code, text in enumerate(encoded.dictionary.to_pylist()):
+            kind, value = _parse_label(text)
+            self._kind = self._kind or kind
+            if kind != self._kind:
+                problem = f"the label is {kind}, but the first row's is {self._kind}"
+                raise batch.cell_error(int(np.argmax(codes == code)), LABEL, problem)
+            values.append(value)
+        self.parts.append(np.array(values, object if self._kind == "a name" else float)[codes])
+
+
+def _parse_label(text: str) -> tuple[str, float | str]:
+    """The label's kind, in a message's words, and its value."""
+    if not text:
+        return "missing", np.nan
+    if _NUMBER.fullmatch(text):
+        return "a number", float(text)
+    if text.lower() in _TRUTH_VALUES:
+        return "a number", _TRUTH_VALUES[text.lower()]
+    return "a name", text
+
+
+def _stack(matrices: list[Matrix]) -> Matrix:
     lengths = np.concatenate([[0], *(np.diff(matrix.indptr) for matrix in matrices)])
     indices = np.concatenate([matrix.indices for matrix in matrices])
     ones = np.broadcast_to(1.0, len(indices))
     values = np.concatenate(
-        [ones[: len(each.indices)] if each.values is None else each.values for each in matrices]
+        [ones[: len(part.indices)] if part.values is None else part.values for part in matrices]
     )
-    return Matrix(np.cumsum(lengths), indices, values, max(each.width for each in matrices))
+    return Matrix(np.cumsum(lengths), indices, values, max(part.width for part in matrices))

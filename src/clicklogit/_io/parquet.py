@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from .batch import Batch, Piece, ReadOptions, check_distinct
-from .cells import standard, uuid_text
-from .places import Counted
-from .source import Cut, Source
-from .tables import stored_index
+from .batch import Batch, ColumnRequest, ConsecutiveLocator, ParseTask
+from .cells import normalize_array, uuid_text
+from .names import check_distinct
+from .source import Boundary, Source
+from .tables import is_row_index
 
 BATCH_ROWS = 1 << 14
 
@@ -24,7 +24,7 @@ def recognises(head: bytes) -> bool:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Any]:
+def _open_parquet(source: Source) -> Iterator[Any]:
     import tempfile
 
     import pyarrow.parquet
@@ -54,41 +54,49 @@ def _group_starts(file: Any) -> list[int]:
     return list(accumulate(sizes, initial=0))
 
 
-def cuts(source: Source) -> list[Cut]:
-    with _opened(source) as file:
-        *starts, total = _group_starts(file)
-    inner = sorted(set(starts) - {0, total})
-    return [Cut(source.part.size() * rows // total, rows) for rows in inner]
+def find_boundaries(source: Source) -> list[Boundary]:
+    """Those between row groups. Their bytes are only estimates, which balance the partitions."""
+    with _open_parquet(source) as file:
+        *starts, n_rows = _group_starts(file)
+    inner = sorted(set(starts) - {0, n_rows})
+    return [Boundary(source.range.file_size() * rows // n_rows, rows) for rows in inner]
 
 
-def pieces(source: Source, options: ReadOptions) -> Iterator[Piece]:
-    with _opened(source) as file:
-        schema = file.schema_arrow
-        index = stored_index(schema.names, schema, options.sought)
-        names = [name for name in schema.names if name not in index]
+def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
+    with _open_parquet(source) as file:
+        names = file.schema_arrow.names
+        names = [name for name in names if not is_row_index(name, request.required)]
         check_distinct(names, source.name)
-        kept = options.kept(names)
         roles = _declared_roles(file.metadata.metadata or {})
-        uuids = {column.path for column in file.schema if column.logical_type.type == "UUID"}
-        *starts, total = _group_starts(file)
-        first, size = source.part.start.lines, source.part.size()
-        stop = total if source.part.stop is None else source.part.stop.lines
-        groups = [k for k, start in enumerate(starts) if first <= start < stop]
-        for table in file.iter_batches(BATCH_ROWS, groups, kept, use_threads=False):
-            table.validate(full=True)
-            columns = [
-                uuid_text(table[name])
-                if name in uuids
-                else standard(table[name], schema.field(name))
-                for name in kept
-            ]
-            place = Counted(source.name, "row", first + 1)
-            yield partial(Batch, source.name, pa.record_batch(columns, kept), place, roles=roles)
-            first += table.num_rows
-            if source.is_plain:
-                source.raw.seek(size * first // max(first, total))  # progress
-        if first != stop and kept:
-            raise pa.ArrowInvalid(f"its rows end at {first:,}, and should at {stop:,}")
+        for first_row, table in _read_range(source, file, request.columns_to_read(names)):
+            locator = ConsecutiveLocator(source.name, "row", first_row + 1)
+            yield partial(Batch, source.name, table, locator, roles=roles, file_columns=names)
+
+
+def _read_range(
+    source: Source, file: Any, names: list[str]
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The range's rows in batches, each with the number of rows before it."""
+    schema = file.schema_arrow
+    uuids = {column.path for column in file.schema if column.logical_type.type == "UUID"}
+    *starts, n_rows = _group_starts(file)
+    row = source.range.start.lines
+    stop = n_rows if source.range.stop is None else source.range.stop.lines
+    groups = [k for k, start in enumerate(starts) if row <= start < stop]
+    for table in file.iter_batches(BATCH_ROWS, groups, names, use_threads=False):
+        table.validate(full=True)
+        columns = [
+            uuid_text(table[name])
+            if name in uuids
+            else normalize_array(table[name], schema.field(name))
+            for name in names
+        ]
+        yield row, pa.record_batch(columns, names)
+        row += table.num_rows
+        if source.is_plain:  # move the position that the progress bar shows
+            source.raw.seek(source.range.file_size() * row // max(row, n_rows))
+    if row != stop and names:
+        raise pa.ArrowInvalid(f"its rows end at {row:,}, and should at {stop:,}")
 
 
 def _declared_roles(metadata: dict[bytes, bytes]) -> dict[str, str]:
@@ -96,5 +104,5 @@ def _declared_roles(metadata: dict[bytes, bytes]) -> dict[str, str]:
     names = []
     if stored := metadata.get(b"ARROW:schema"):
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
-        names = [each.name for each in schema if pa.types.is_dictionary(each.type)]
+        names = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     return dict.fromkeys(names, "category")

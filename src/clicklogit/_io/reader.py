@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
@@ -13,30 +14,57 @@ import numpy as np
 import pyarrow as pa
 
 from .._glm import thread_count
-from .batch import Batch, ColumnRequest, Piece, ReadOptions
+from . import criteo, delimited, jsonl, libsvm, parquet
+from .batch import Batch, ColumnRequest, ConsecutiveLocator, ParseTask
 from .cells import CellError
-from .folders import partitions
-from .formats import FORMATS, format_of
-from .joining import FULL_ROWS, joined, ready
-from .names import matches_any
-from .pipeline import map_in_order
-from .places import Counted
-from .source import STDIN, Part, list_files, opened
-from .streams import are_tables, is_table, tables_of
-from .tables import as_table, named_columns
+from .listing import STDIN, file_identity, list_files, partition_columns
+from .names import MAX_COLUMNS, matches_any, matching_names, missing_names
+from .pipeline import FULL_ROWS, join_small_batches, map_in_order
+from .source import FILE_START, Boundary, FileRange, Source, file_version, open_source
+from .tables import are_tables, as_table, index_names, is_table, named_columns, stream_tables
+from .text import check_text
 
 Result = TypeVar("Result")
+# A pass over the data is a stream of these. None marks the end of a file.
+Item = Batch | ParseTask | None
 
 _TABLE = "the table"
+
+
+@dataclass(frozen=True)
+class Format:
+    """`read` cuts a file into parse tasks. `recognises` tells the format from a file's head."""
+
+    name: str
+    read: Callable[[Source, ColumnRequest], Iterator[ParseTask]]
+    recognises: Callable[[bytes], bool] = lambda head: True
+
+
+# By the names that users give, and in the order in which they are tried.
+FORMATS = {
+    "parquet": Format("parquet", parquet.read, parquet.recognises),
+    "jsonl": Format("jsonl", jsonl.read, jsonl.recognises),
+    "criteo": Format("criteo", criteo.read, criteo.recognises),
+    "libsvm": Format("libsvm", libsvm.read, libsvm.recognises),
+    "csv": Format("csv", delimited.read),
+    "tsv": Format("csv", delimited.read),
+    "quoted": Format("csv", partial(delimited.read, quoting="quoted")),
+    "unquoted": Format("csv", partial(delimited.read, quoting="unquoted")),
+    "libffm": Format("libsvm", libsvm.read),
+}
 
 
 class Reader:
     """Rows that are read in order. Use it in a `with` block, which closes what is open.
 
     `data` is files, a table, an Arrow stream, a lazy frame or an iterator of tables. Each call of
-    `batches` or `map` is a pass, and what can be read only once refuses a second. `files` is None
-    unless the data are files. Columns named in `unread` may hold anything. `format` is that of the
-    first file, once reading has begun. A log of files can be pickled until then.
+    `batches` or `map` is a pass, and what can be read only once refuses a second. A reader of files
+    can be pickled until reading has begun.
+
+    Attributes
+    ----------
+    format
+        That of the first file, once reading has begun.
     """
 
     def __init__(
@@ -48,55 +76,45 @@ class Reader:
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
-        self.columns, self.threads, self._progress = columns, thread_count(n_jobs), verbose
-        self.options = options = ReadOptions(
-            format,
-            encoding,
-            columns.label,
-            columns.required,
-            columns.only,
-            columns.usual_format,
-            columns.optional,
-        )
-        self.unread = columns.ignored
-        self.parts: list[Part] | None = None
+        if format is not None and format not in FORMATS:
+            raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+        self.columns = columns
+        self.requested_format = format
+        self.encoding = encoding
+        self.threads = thread_count(n_jobs)
         self.format: str | None = None
-        self._open: list[Generator[Any, None, None]] = []
-        self._begun: Iterator[Piece | None] | None = None
-        self._tables: Iterable[Any] = ()
-        self._spent = False
-
-        if (tables := tables_of(data)) is None and isinstance(data, Iterator):
-            if not (first := list(islice(data, 1))):
-                raise ValueError("no files or rows were given: the iterator is empty")
-            data = chain(first, data)
-            tables, data = (data, None) if is_table(first[0]) else (None, list(data))
-        items = data if isinstance(data, list | tuple) else [data]
-        if tables is not None:
-            self._tables = tables
-        elif all(isinstance(item, str | os.PathLike) for item in items):
-            files = list_files(items)
-            self.parts = list(map(Part, files, partitions(files, options.sought)))
-        elif all(isinstance(item, Part) for item in items):
-            self.parts = list(items)
-        else:
-            self._tables = items if are_tables(items) else [data]
-        self.files = None if self.parts is None else [part.path for part in self.parts]
+        self._verbose = verbose
+        self._ranges, self._tables = _classify_data(data, columns)
+        self._open_generators: list[Generator[Any, None, None]] = []
+        self._sampled_pass: Iterator[Item] | None = None
+        self._is_exhausted = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._begun = None
-        while self._open:
-            self._open.pop().close()
+        self._sampled_pass = None
+        while self._open_generators:
+            self._open_generators.pop().close()
+
+    @property
+    def options(self) -> Any:
+        from types import SimpleNamespace
+
+        return SimpleNamespace(
+            format=self.requested_format, encoding=self.encoding, label=self.columns.label
+        )
+
+    @property
+    def files(self) -> list[str] | None:
+        """None unless the data are files."""
+        return None if self._ranges is None else [file.path for file in self._ranges]
 
     def exclude_files(self, paths: Iterable[str]) -> None:
         """Leave these files out, under whatever name they were given. Call it before reading."""
-        if self.parts is not None:
-            real = set(map(os.path.realpath, paths))
-            self.parts = [part for part in self.parts if os.path.realpath(part.path) not in real]
-            self.files = [part.path for part in self.parts]
+        if self._ranges is not None:
+            excluded = set(map(file_identity, filter(os.path.exists, paths)))
+            self._ranges = [f for f in self._ranges if file_identity(f.path) not in excluded]
 
     def no_rows(self) -> ValueError:
         name = _TABLE if self.files is None else ", ".join(self.files[:3])
@@ -107,18 +125,18 @@ class Reader:
 
         With `one_file` they end with the first file that has rows.
         """
+        items = self._start_pass()
+        taken: list[Item] = []
         batches: list[Batch] = []
-        taken, pieces = [], self._pass()
-        for piece in pieces:
-            if piece is None and one_file and batches:
+        for item in items:
+            batch = None if item is None else _parse(item)
+            taken.append(batch)
+            if batch is not None and batch.table.num_rows:
+                batches.append(batch)
+                n_rows -= batch.table.num_rows
+            if batches and (n_rows <= 0 or (one_file and batch is None)):
                 break
-            if piece is not None:
-                batch = piece()
-                taken.append(ready(batch))
-                batches += [batch] if batch.table.num_rows else []
-                if sum(each.table.num_rows for each in batches) >= n_rows:
-                    break
-        self._begun = chain(iter(taken), pieces)
+        self._sampled_pass = chain(iter(taken), items)
         if not batches:
             raise self.no_rows()
         return batches
@@ -129,91 +147,216 @@ class Reader:
 
     def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
         """`function` of each batch, in order. Threads parse the batches and call it."""
-        pieces = filter(None, self._pass())
-        self._open.append(map_in_order(lambda piece: function(piece()), pieces, self.threads))
-        return self._open[-1]
 
-    def _pass(self) -> Iterator[Piece | None]:
-        if (begun := self._begun) is not None:
-            self._begun = None
-            return begun
-        if self._spent:
-            raise ValueError("a stream of rows can be read only once")
-        self._spent = isinstance(self._tables, Iterator) or STDIN in (self.files or ())
-        items = self._from_tables() if self.parts is None else self._from_files(self.parts)
-        self._open += [items, joined(items)]
-        return self._open[-1]
+        def work(item: Batch | ParseTask) -> tuple[Batch | None, Result]:
+            batch = _parse(item)
+            return batch if batch.sparse else None, function(batch)
 
-    def _from_files(self, parts: list[Part]) -> Generator[Batch | Piece | None, None, None]:
-        """The pieces of each file. A small one's are parsed at once, so that they can be joined.
+        items = (item for item in self._start_pass() if item is not None)
+        self._open_generators.append(results := map_in_order(work, items, self.threads))
+        return self._check_keys(results)
 
-        None follows the first file with rows, and every large one.
+    def _check_keys(self, results: Iterator[tuple[Batch | None, Result]]) -> Iterator[Result]:
+        """Pass the results on, and check the keys of the sparse batches that come with them.
+
+        There must not be too many, and some row must have each required one. Until it does, one
+        result is kept back, so that a short input gives only the error.
         """
-        options, had_rows = self.options, False
-        with closing(_Bar(parts, self._progress)) as bar:
-            for part in parts:
-                with opened(part, options.encoding) as source:
-                    name = format_of(source, options)
-                    self.format = self.format or name
-                    options = FORMATS[name].settled(source, options)
-                    small, first = source.is_small, not had_rows
-                    own = replace(options, given=tuple(part.cells))
-                    for piece in FORMATS[name].pieces(source, own):
-                        if part.cells:
-                            piece = partial(_with_cells, piece, part)
-                        item = piece() if small else piece
+        is_partition = any(file.version for file in self._ranges or ())
+        unseen = [] if is_partition else list(self.columns.required)
+        keys: set[str] = set()
+        waiting = None
+        for batch, result in results:
+            if waiting is not None:
+                yield waiting[1]
+            if batch is not None:
+                names = batch.table.schema.names
+                keys.update(names)
+                if len(keys) > MAX_COLUMNS:
+                    raise jsonl.too_many_keys_error(batch.file)
+                unseen = missing_names(unseen, names)
+            if batch is not None and unseen:
+                waiting = batch, result
+            else:
+                waiting = None
+                unseen = []
+                yield result
+        if waiting is not None:
+            waiting[0].require(unseen)
+
+    def _start_pass(self) -> Iterator[Item]:
+        if self._sampled_pass is not None:
+            items, self._sampled_pass = self._sampled_pass, None
+            return items
+        if self._is_exhausted:
+            raise ValueError("a stream of rows can be read only once")
+        self._is_exhausted = isinstance(self._tables, Iterator) or STDIN in (self.files or ())
+        unjoined = self._read_tables() if self._ranges is None else self._read_files(self._ranges)
+        joined = join_small_batches(unjoined)
+        self._open_generators += [unjoined, joined]
+        return joined
+
+    def _read_files(self, files: list[FileRange]) -> Generator[Item, None, None]:
+        """A small file is parsed at once, so that it can be joined to its neighbours.
+
+        The end of the first file with rows is marked, for `sample`, and that of every large one.
+        """
+        had_rows = False
+        with closing(_ProgressBar(files, self._verbose)) as bar:
+            for file in files:
+                is_first = not had_rows
+                with open_source(file, self.encoding) as source:
+                    format = self._choose_format(source)
+                    self.format = self.format or format.name
+                    for task in format.read(source, self.columns):
+                        if file.folder_cells:
+                            task = partial(_add_folder_columns, task, file.folder_cells)
+                        item = task() if source.is_small else task
                         had_rows |= not isinstance(item, Batch) or item.table.num_rows > 0
                         yield item
-                        bar.show(source.position)
-                bar.finish(part)
-                if first or not small:
+                        bar.update(source)
+                bar.finish_file(file)
+                if is_first or not source.is_small:
                     yield None
 
-    def _from_tables(self) -> Generator[Batch, None, None]:
-        done = 0
+    def _choose_format(self, source: Source) -> Format:
+        """The format that was given, or else the one that the content shows."""
+        name = self.requested_format
+        if name is None:
+            name = next(name for name in FORMATS if FORMATS[name].recognises(source.head))
+            usual = self.columns.usual_format
+            if name == "csv" and usual in ("criteo", "libsvm"):
+                start = source.head[:65536].decode(errors="replace").casefold()
+                has_header = any(column.casefold() in start for column in self.columns.required)
+                name = name if has_header else usual
+        if name != "parquet":
+            check_text(source)
+        return FORMATS[name]
+
+    def _read_tables(self) -> Generator[Item, None, None]:
+        n_rows = 0
         for data in self._tables:
             try:
-                table = self._in_arrow(data)
+                table, names = self._convert_table(data)
             except CellError as error:
-                raise CellError(
-                    error.problem, None if error.row is None else done + error.row
-                ) from None
+                row = None if error.row is None else n_rows + error.row
+                raise CellError(error.problem, row) from None
             if isinstance(self._tables, Iterator):
-                table = pa.table(list(map(_copied, table.columns)), table.schema.names)
-            for rows in table.to_batches(FULL_ROWS) or [_no_rows(table.schema)]:
-                yield Batch(_TABLE, rows, Counted(_TABLE, "row", done))
-                done += rows.num_rows
+                table = pa.table(list(map(_copy_if_shared, table.columns)), table.schema.names)
+            for rows in table.to_batches(FULL_ROWS) or [_empty_batch(table.schema)]:
+                locator = ConsecutiveLocator(_TABLE, "row", n_rows)
+                yield Batch(_TABLE, rows, locator, file_columns=names)
+                n_rows += rows.num_rows
 
-    def _in_arrow(self, data: Any) -> pa.Table:
-        names = self.options.kept([name for name, _ in named_columns(data, self.options.sought)])
-        unread = [name for name in names if matches_any(name, self.unread, names)]
-        table = as_table(data, [name for name in names if name not in unread])
-        for name in unread:
+    def _convert_table(self, data: Any) -> tuple[pa.Table, list[str]]:
+        """The columns to read, with nulls for those that are ignored, and all the names."""
+        requested = [*self.columns.required, *index_names(data)]
+        all_names = [name for name, _ in named_columns(data, requested)]
+        names = self.columns.columns_to_read(all_names)
+        ignored = matching_names(names, self.columns.ignored)
+        table = as_table(data, [name for name in names if name not in ignored])
+        for name in ignored:
             table = table.add_column(names.index(name), name, pa.nulls(table.num_rows))
-        return table
+        return table, all_names
 
 
-def _copied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+def partition_reader(reader: Reader, n: int, whole_below: int = 0) -> list[Reader]:
+    """At most `n` readers of about equal size that together hold every row once, in order.
+
+    They can be pickled, and read any number of times; reading fails if a file has changed.
+    A file of fewer than `whole_below` bytes is never cut.
+    """
+    if reader._ranges is None or not all(
+        file.path != STDIN and os.path.isfile(file.path) for file in reader._ranges
+    ):
+        raise ValueError(
+            "workers cannot read a table, a pipe or the standard input: "
+            "give files that they can open"
+        )
+    total = sum(file.file_size() for file in reader._ranges)
+    partitions: dict[int, list[FileRange]] = {}
+    done = 0
+    for file in reader._ranges:
+        file = replace(file, path=os.path.abspath(file.path), version=file_version(file.path))
+        size = file.file_size()
+        is_large = n > 1 and size >= whole_below and 4 * n * size > total
+        inner = _find_boundaries(reader, file) if is_large else []
+        for start, stop in zip([FILE_START, *inner], [*inner, None], strict=True):
+            # The rows between two boundaries go to the partition in which their middle falls.
+            middle = done + (start.byte + (size if stop is None else stop.byte)) // 2
+            ranges = partitions.setdefault(n * middle // (total + 1), [])
+            if ranges and ranges[-1].stop == start:
+                start = ranges.pop().start
+            ranges.append(replace(file, start=start, stop=stop))
+        done += size
+    return [
+        Reader(ranges, reader.columns, reader.requested_format, reader.encoding, n_jobs=1)
+        for ranges in partitions.values()
+    ]
+
+
+def _find_boundaries(reader: Reader, file: FileRange) -> list[Boundary]:
+    """Text is skimmed from its start, since only that tells which line breaks are quoted."""
+    with open_source(file, reader.encoding) as source:
+        if not source.is_plain:
+            return []
+        format = reader._choose_format(source)
+        if format.name == "parquet":
+            return parquet.find_boundaries(source)
+        deque(format.read(source, reader.columns), maxlen=0)
+        return source.boundaries
+
+
+def _classify_data(
+    data: Any, request: ColumnRequest
+) -> tuple[list[FileRange] | None, Iterable[Any]]:
+    """The data as files and no tables, or as None and tables."""
+    tables = stream_tables(data)
+    if tables is not None:
+        return None, tables
+    if isinstance(data, Iterator):
+        first = list(islice(data, 1))
+        if not first:
+            raise ValueError("no files or rows were given: the iterator is empty")
+        if is_table(first[0]):
+            return None, chain(first, data)
+        data = [*first, *data]
+    items = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        files = list_files(items)
+        return list(map(FileRange, files, partition_columns(files, request))), ()
+    if all(isinstance(item, FileRange) for item in items):
+        return list(items), ()
+    return None, items if are_tables(items) else [data]
+
+
+def _parse(item: Batch | ParseTask) -> Batch:
+    return item if isinstance(item, Batch) else item()
+
+
+def _copy_if_shared(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     """Arrow shares NumPy's memory, which a generator may fill again while its rows still wait."""
-    shared = pa.types.is_primitive(column.type) and len(column)
-    return pa.concat_arrays(column.chunks) if shared else column
+    is_shared = pa.types.is_primitive(column.type) and len(column) > 0
+    return pa.concat_arrays(column.chunks) if is_shared else column
 
 
-def _no_rows(schema: pa.Schema) -> pa.RecordBatch:
+def _empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
-def _with_cells(piece: Piece, part: Part) -> Batch:
-    """The batch with its folders' cells, as text. A column of the file's own comes first."""
-    batch = piece()
-    table = batch.table
-    for name, cell in part.cells.items():
-        if batch.matrix is None and not matches_any(name, batch.table.schema.names):
-            table = table.append_column(name, _repeated(cell, len(table)))
-    return replace(batch, table=table)
+def _add_folder_columns(task: ParseTask, cells: Mapping[str, str | None]) -> Batch:
+    """Parse a batch, and add its folders' cells as text, unless the file has such a column."""
+    batch = task()
+    table, copies = batch.table, batch.copies
+    for name, cell in cells.items():
+        if batch.matrix is None and not matches_any(name, batch.file_columns):
+            table = table.append_column(name, _repeat_text(cell, len(table)))
+            if copies is not None:  # which has nulls for a key that the rows lack
+                copies = copies.drop_columns(matching_names(copies.schema.names, [name]))
+    return replace(batch, table=table, copies=copies)
 
 
-def _repeated(cell: str | None, n: int) -> pa.Array:
+def _repeat_text(cell: str | None, n: int) -> pa.Array:
     if cell is None:
         return pa.nulls(n, pa.string())
     text = os.fsencode(cell)  # `pa.scalar` would import pandas
@@ -221,31 +364,32 @@ def _repeated(cell: str | None, n: int) -> pa.Array:
     return pa.StringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(text * n))
 
 
-def on_terminal(wanted: bool) -> bool:
+def on_terminal(verbose: bool) -> bool:
     """Whether to draw progress bars."""
-    return wanted and sys.stderr is not None and sys.stderr.isatty()
+    return verbose and sys.stderr is not None and sys.stderr.isatty()
 
 
-class _Bar:
+class _ProgressBar:
     """Bytes read. A run of under a second draws nothing."""
 
-    def __init__(self, parts: list[Part], wanted: bool) -> None:
-        self._bar, self._done = None, 0
-        if on_terminal(wanted):
+    def __init__(self, files: list[FileRange], verbose: bool) -> None:
+        self._bar = None
+        self._done = 0
+        if on_terminal(verbose):
             from tqdm import tqdm
 
-            total = sum(part.size() for part in parts)
+            total = sum(file.file_size() for file in files)
             self._bar = tqdm(
                 desc="reading", total=total, unit="B", unit_scale=True, leave=False, delay=1
             )
 
-    def show(self, position: Callable[[], int]) -> None:
+    def update(self, source: Source) -> None:
         if self._bar is not None:
-            self._bar.update(self._done + position() - self._bar.n)
+            self._bar.update(self._done + source.position() - self._bar.n)
 
-    def finish(self, part: Part) -> None:
+    def finish_file(self, file: FileRange) -> None:
         if self._bar is not None:
-            self._done += part.size()
+            self._done += file.file_size()
 
     def close(self) -> None:
         if self._bar is not None:

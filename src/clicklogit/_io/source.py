@@ -1,116 +1,70 @@
-"""Files as streams of bytes: patterns expanded, compression undone, text recoded to UTF-8."""
+"""A file as a stream of bytes, decompressed and recoded to UTF-8."""
 
+import bz2
 import codecs
-import errno
-import glob
 import io
+import lzma
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any, NamedTuple
 
-from .atomic import descriptor_of
-from .compression import DAMAGE, unpacked
-from .folders import files_in, is_marker
+import pyarrow as pa
 
-Path = str | os.PathLike[str]
-Paths = Path | Iterable[Path]
+from .listing import STDIN
 
-STDIN = "-"
 HEAD_BYTES = 1 << 20
 
-
-def list_files(paths: Paths) -> list[str]:
-    """The files that paths, folders and patterns name. All must exist, so no run fails late."""
-    files: list[str] = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = os.fspath(given)
-        found = [path]
-        if path != STDIN and not os.path.exists(path):
-            found = glob.glob(path, recursive=True)
-            if os.path.basename(path) in ("*", "**"):  # which is a whole folder
-                found = [each for each in found if not is_marker(os.path.basename(each))]
-        # `**` finds a folder and also its files.
-        inside = {
-            os.path.normpath(file): file
-            for each in found
-            for file in (files_in(each) if each != STDIN and os.path.isdir(each) else [each])
-        }
-        if not inside:
-            problem = "No files with rows in this folder" if found else "No such file"
-            raise FileNotFoundError(errno.ENOENT, problem, path)
-        files += sorted(inside.values(), key=_counting_order)
-    if not files:
-        raise ValueError("no files were given")
-    return files
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, to write where that would fail or destroy an input."""
-    name = os.fspath(path)
-    if os.path.isdir(name):
-        raise IsADirectoryError(errno.EISDIR, "Is a folder", name)
-    if os.path.exists(name) and not os.path.isfile(name):
-        return  # a device or a pipe
-    if os.path.exists(name) and any(
-        os.path.exists(f) and os.path.samefile(name, f) for f in inputs
-    ):
-        raise ValueError(f"{name} is also an input, and would be overwritten")
-    if descriptor_of(name) is not None:
-        return
-    folder = os.path.dirname(os.path.realpath(name))
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(errno.ENOENT, "No such folder", os.path.dirname(name))
-    if not os.access(folder, os.W_OK):
-        raise PermissionError(errno.EACCES, "Cannot write in this folder", folder)
+class Boundary(NamedTuple):
+    """A position between two rows of a file, with the lines (in Parquet, rows) that precede it."""
+
+    byte: int
+    lines: int
 
 
-def _counting_order(path: str) -> list[Any]:
-    """Put day_2 before day_10, since the order of the rows matters."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", path))]
-
-
-class Cut(NamedTuple):
-    """A place between two of a file's rows, with the lines (in Parquet, rows) that precede it."""
-
-    byte: int = 0
-    lines: int = 0
+FILE_START = Boundary(0, 0)
 
 
 @dataclass(frozen=True)
-class Part:
-    """A file, or its rows between two cuts.
+class FileRange:
+    """A file, or its rows between two boundaries.
 
-    `cells` are those that its folders give to every row. With a `stamp`, it must not have changed.
+    `folder_cells` are those that its folders give to every row. With a `version`, from
+    `file_version`, the file must not have changed.
     """
 
     path: str
-    cells: Mapping[str, str | None] = field(default_factory=dict)
-    start: Cut = Cut()  # noqa: RUF009
-    stop: Cut | None = None
-    stamp: tuple[int, int] | None = None
+    folder_cells: Mapping[str, str | None] = field(default_factory=dict)
+    start: Boundary = FILE_START
+    stop: Boundary | None = None
+    version: tuple[int, int] | None = None
 
-    def size(self) -> int:
+    def file_size(self) -> int:
         return 0 if self.path == STDIN else os.path.getsize(self.path)
 
     def check_unchanged(self) -> None:
-        if self.stamp is None:
+        if self.version is None:
             return
         if not os.path.exists(self.path):
             raise ValueError(
                 f"a worker cannot find {self.path}: every worker needs the files at that path"
             )
-        if stamp_of(self.path) != self.stamp:
+        if file_version(self.path) != self.version:
             raise ValueError(
                 f"{self.path} has changed since the work began: its size or its modification "
                 "time differs"
             )
 
 
-def stamp_of(path: str) -> tuple[int, int]:
+def file_version(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
 
@@ -118,52 +72,61 @@ def stamp_of(path: str) -> tuple[int, int]:
 class Source:
     """An open file, read once from start to end, so that it may be a pipe.
 
-    `head` is the start of the file's content, for telling its format and layout. `chunks` gives the
-    content of `part`, which begins at byte `offset`. A plain source is a real file whose bytes are
-    its content, and only that can be cut; `cuts` gathers the places for it, as they are passed.
+    Attributes
+    ----------
+    head
+        The start of the content, from which its format and header are found.
+    is_plain
+        Whether it is a real file whose bytes are its content. Only such a file can be partitioned.
+    offset
+        The byte at which `chunks` begins.
+    boundaries
+        Those that a reader of text has passed so far.
     """
 
-    def __init__(self, part: Part, raw: IO[bytes], content: Any) -> None:
-        self.name = "standard input" if part.path == STDIN else part.path
-        self.part, self.raw, self._content = part, raw, content
-        self.is_plain = content is raw and part.path != STDIN and raw.seekable()
-        self.cuts: list[Cut] = []
+    def __init__(self, file_range: FileRange, raw: IO[bytes], content: Any) -> None:
+        self.range = file_range
+        self.raw = raw
+        self._content = content
+        self.name = "standard input" if file_range.path == STDIN else file_range.path
+        self.is_plain = content is raw and file_range.path != STDIN and raw.seekable()
+        self.boundaries: list[Boundary] = []
         start = self._read(HEAD_BYTES)
         self.head = start.removeprefix(codecs.BOM_UTF8)
-        self.is_whole = len(start) < HEAD_BYTES
         self.is_small = len(start) < HEAD_BYTES // 4
-        self.offset = part.start.byte or len(start) - len(self.head)
+        self.offset = file_range.start.byte or len(start) - len(self.head)
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        """The content, about `size` bytes at a time. If that includes the head, it comes whole."""
-        left = sys.maxsize if self.part.stop is None else self.part.stop.byte - self.offset
-        if self.part.start.byte:
+        """The range's content, about `size` bytes at a time. The head comes as one chunk."""
+        left = sys.maxsize if self.range.stop is None else self.range.stop.byte - self.offset
+        if self.range.start.byte:
             self.raw.seek(self.offset)
         elif self.head:
             yield self.head[:left]
             left -= len(self.head)
-        while left > 0 and (data := self._read(min(left, self._to_line_end(size)))):
+        while left > 0 and (data := self._read(min(left, self._size_to_line_end(size)))):
             left -= len(data)
             yield data
 
-    def _to_line_end(self, size: int) -> int:
+    def _size_to_line_end(self, size: int) -> int:
         """A chunk that ends with a line need not be copied to make a block."""
         if not self.is_plain:
             return size
         here = self.raw.tell()
-        if (left := os.fstat(self.raw.fileno()).st_size - here) <= size:
+        left = os.fstat(self.raw.fileno()).st_size - here
+        if left <= size:
             return max(left, 1 << 12)
         self.raw.seek(here + size)
-        more = self.raw.readline(size)
+        rest = self.raw.readline(size)
         self.raw.seek(here)
-        return size + len(more) * more.endswith(b"\n")
+        return size + len(rest) if rest.endswith(b"\n") else size
 
     def _read(self, size: int) -> bytes:
         try:
             return self._content.read(size)
         except UnicodeError as error:
             raise ValueError(f"{self.name} is not in the encoding given: {error}") from None
-        except DAMAGE as error:
+        except _DAMAGE as error:
             raise ValueError(f"{self.name} is damaged or cut short: {error}") from None
 
     def position(self) -> int:
@@ -172,29 +135,31 @@ class Source:
 
 
 @contextmanager
-def opened(file: str | Part, encoding: str = "utf-8") -> Iterator[Source]:
+def open_source(file_range: FileRange, encoding: str = "utf-8") -> Iterator[Source]:
     """Open a file, or the standard input for "-"."""
     try:
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"unknown text encoding {encoding!r}") from None
-    part = Part(file) if isinstance(file, str) else file
-    part.check_unchanged()
+    file_range.check_unchanged()
     with ExitStack() as stack:
-        raw: Any = (
-            sys.stdin.buffer if part.path == STDIN else stack.enter_context(open(part.path, "rb"))
-        )
+        raw: Any
+        if file_range.path == STDIN:
+            raw = sys.stdin.buffer
+        else:
+            raw = stack.enter_context(open(file_range.path, "rb"))
         is_parquet = raw.peek(4).startswith(b"PAR1")
-        if (content := unpacked(raw)) is not raw:
+        content = _decompress(raw)
+        if content is not raw:
             stack.enter_context(content)
         if codecs.lookup(encoding).name != "utf-8" and not is_parquet:
-            content = stack.enter_context(closing(_Recoded(content, encoding)))
-        yield Source(part, raw, content)
-    part.check_unchanged()
+            content = stack.enter_context(closing(_Utf8Stream(content, encoding)))
+        yield Source(file_range, raw, content)
+    file_range.check_unchanged()
 
 
-class _Recoded:
-    """A stream of text in another encoding, read as UTF-8. As with a file, short is the end."""
+class _Utf8Stream:
+    """A stream of text in another encoding, read as UTF-8."""
 
     def __init__(self, content: Any, encoding: str) -> None:
         self._text = io.TextIOWrapper(content, encoding, newline="")
@@ -204,3 +169,73 @@ class _Recoded:
 
     def close(self) -> None:
         self._text.detach()
+
+
+class _JoinedStreams(io.RawIOBase):
+    """Compressed streams end to end, with or without zeros between them.
+
+    `bz2.open` and `lzma.open` end quietly at a later stream that they cannot begin, losing rows.
+    """
+
+    def __init__(self, decompressor: Callable[[], Any], raw: IO[bytes]) -> None:
+        self._new_stream = decompressor
+        self._stream = decompressor()
+        self._raw = raw
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._stream.eof:
+                packed = self._stream.unused_data
+                while not (packed := packed.lstrip(b"\0")):
+                    if not (packed := self._raw.read(1 << 16)):
+                        return 0
+                self._stream = self._new_stream()
+            elif self._stream.needs_input and not (packed := self._raw.read(1 << 16)):
+                raise EOFError("it ends inside a compressed stream")
+            if data := self._stream.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+
+
+class _Gzip:
+    """zlib with the others' interface. `gzip.open` is slower, as it reads 8 KiB at a time."""
+
+    def __init__(self) -> None:
+        self._stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        self.eof = False
+        self.needs_input = True
+        self.unused_data = b""
+
+    def decompress(self, packed: bytes, max_length: int) -> bytes:
+        data = self._stream.decompress(packed or self._stream.unconsumed_tail, max_length)
+        self.eof = self._stream.eof
+        self.unused_data = self._stream.unused_data
+        self.needs_input = not self._stream.unconsumed_tail
+        return data
+
+
+def _open_streams(decompressor: Callable[[], Any], raw: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_JoinedStreams(decompressor, raw))
+
+
+_OPENERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": partial(_open_streams, _Gzip),
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": partial(_open_streams, bz2.BZ2Decompressor),
+    rb"\xfd7zXZ\x00|\x5d\x00\x00": partial(_open_streams, lzma.LZMADecompressor),
+    # pzstd begins with a frame that is to be skipped.
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": partial(pa.input_stream, compression="zstd"),
+    rb"\x04\x22\x4d\x18": partial(pa.input_stream, compression="lz4"),
+}
+
+
+def _decompress(raw: io.BufferedReader) -> Any:
+    """The file's content, which is the file itself if it is not compressed."""
+    start = raw.peek(16)
+    for magic, opener in _OPENERS.items():
+        if re.match(magic, start):
+            return opener(raw)
+    return raw

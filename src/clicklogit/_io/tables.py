@@ -3,64 +3,118 @@
 import datetime
 import decimal
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from .._glm import row_of
-from .cells import CellError, check_flat, standard
-from .names import STORED_INDEX, find_columns, matches_any
-from .streams import are_tables, tables_of
+from .cells import CellError, check_flat, normalize_array
+from .names import UNNAMED_INDEX, find_columns, is_unnamed, matches_any
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
+def is_table(data: Any) -> bool:
+    """Whether this is a table in memory that names its columns, and so is no single row."""
+    if isinstance(data, Mapping):
+        columns = (hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in data.values())
+        return bool(data) and all(columns)
+    return (
+        isinstance(data, pa.Table | pa.RecordBatch)
+        or hasattr(data, "get_columns")  # Polars
+        or (hasattr(data, "iloc") and data.ndim == 2)
+    )
+
+
+def are_tables(items: Sequence[Any]) -> bool:
+    """Whether a list is of tables. One of dicts is of rows, whose cells may all be lists."""
+    return all(is_table(item) and not isinstance(item, Mapping) for item in items)
+
+
+def stream_tables(data: Any) -> Iterable[Any] | None:
+    """The tables of a stream, a lazy frame or a dataset, as they come. None for anything else."""
+    if is_table(data) or hasattr(data, "dtype"):
+        return None
+    if hasattr(data, "collect_batches"):  # Polars
+        return _lazy_frame_batches(data)
+    if hasattr(data, "collect_schema"):
+        return [data.collect()]
+    if hasattr(data, "scanner"):  # pyarrow.dataset
+        data = data.scanner()
+    if hasattr(data, "projected_schema"):
+        data = data.to_reader()
+    if not isinstance(data, pa.RecordBatchReader):
+        if not hasattr(data, "__arrow_c_stream__"):
+            return None
+        data = pa.RecordBatchReader.from_stream(data)
+    return _stream_batches(data)
+
+
+def _lazy_frame_batches(frame: Any) -> Iterator[Any]:
+    """An empty table comes first, here and below, so that even no rows show their columns."""
+    yield frame.clear().collect()
+    yield from frame.collect_batches()
+
+
+def _stream_batches(reader: pa.RecordBatchReader) -> Iterator[Any]:
+    yield pa.Table.from_batches([], reader.schema)
+    yield from reader
+
+
 def collect_table(table: Any) -> Any:
     """A stream, lazy frame or iterator of tables, read into a table. Other things pass through."""
-    tables = tables_of(table)
+    tables = stream_tables(table)
     if tables is None and isinstance(table, Iterator):
         table = list(table)
     if tables is None and isinstance(table, list | tuple) and table and are_tables(table):
         tables = table
     if tables is None:
         return table
-    parts = [_whole(each) for each in tables]
+    parts = [_to_table(part) for part in tables]
     return pa.concat_tables([p for p in parts if len(p)] or parts, promote_options="permissive")
 
 
-def _whole(table: Any) -> pa.Table:
+def _to_table(table: Any) -> pa.Table:
     if isinstance(table, pa.Table | pa.RecordBatch):
         return pa.table(table)
-    return pa.table({name: _in_arrow(cells, name) for name, cells in named_columns(table)})
+    return pa.table({name: _to_array(cells, name) for name, cells in named_columns(table)})
 
 
-def stored_index(names: Sequence[str], schema: pa.Schema | None, sought: Sequence[str]) -> set[str]:
-    """The columns that only hold a frame's row index, unless they are sought by name."""
-    index = set(filter(STORED_INDEX.fullmatch, names))
-    with suppress(ValueError, TypeError, KeyError, AttributeError):  # any writer's metadata
-        index |= {n for n in schema.pandas_metadata["index_columns"] if isinstance(n, str)}  # type: ignore[union-attr]
-    return {name for name in index if not matches_any(name, sought, names)}
+def is_row_index(name: str, requested: Sequence[str]) -> bool:
+    """Whether a column only holds a frame's unnamed index, and is not asked for by name."""
+    return UNNAMED_INDEX.fullmatch(name) is not None and name not in requested
 
 
-def named_columns(table: Any, sought: Sequence[str] = ()) -> list[tuple[str, Any]]:
+def named_columns(table: Any, requested: Sequence[str] = ()) -> list[tuple[str, Any]]:
     """Each column's name and cells, not yet converted. An array's columns are `0`, `1`, ...
 
-    A stored row index is no column, unless it is `sought`.
+    A level of a pandas frame's index is a column only if it is `requested`.
     """
     table = collect_table(table)
-    columns = _every_column(table)
-    schema = table.schema if isinstance(table, pa.Table | pa.RecordBatch) else None
-    index = stored_index([name for name, _ in columns], schema, sought)
-    return [(name, cells) for name, cells in columns if name not in index]
+    columns = [column for column in _every_column(table) if not is_row_index(column[0], requested)]
+    levels = index_names(table)
+    names = [name for name, _ in columns]
+    return columns + [
+        (level, table.index.get_level_values(level).to_series())
+        for level in levels
+        if matches_any(level, requested, names) and level not in names
+    ]
+
+
+def index_names(table: Any) -> list[str]:
+    """The named levels of a pandas frame's index, where `groupby` leaves its keys."""
+    if not hasattr(table, "iloc") or type(table.index).__name__ == "RangeIndex":
+        return []
+    levels = getattr(table.index, "names", ())
+    return [name for name in levels if isinstance(name, str) and not is_unnamed(name)]
 
 
 def _every_column(table: Any) -> list[tuple[str, Any]]:
     if isinstance(table, pa.Table | pa.RecordBatch):
         return [
-            (field.name, standard(cells, field) if field.metadata else cells)
+            (field.name, normalize_array(cells, field) if field.metadata else cells)
             for field, cells in zip(table.schema, table.columns, strict=True)
         ]
     if hasattr(table, "get_columns"):  # Polars
@@ -91,21 +145,24 @@ def as_table(table: Any, names: Sequence[str]) -> pa.Table:
 
 def as_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """A column of single values, or of lists of them."""
-    array = _in_arrow(cells, name)
+    array = _to_array(cells, name)
     check_flat(array.type, name)
-    return standard(array)
+    return normalize_array(array)
 
 
-def _in_arrow(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
+def _to_array(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
-    _check_is_column(cells, name)
+    if isinstance(cells, str | bytes) or not hasattr(cells, "__len__"):
+        raise TypeError(f"column {name!r} is one value, not a list; for one row, pass [row]")
     if hasattr(cells, "to_arrow"):
         return _from_polars(cells, name)
     dtype = getattr(cells, "dtype", "object")
     if hasattr(dtype, "categories"):  # pandas, whose categories may be objects of any types
         codes = np.asarray(getattr(cells, "array", cells).codes)
-        categories = first_cells(dtype.categories, name, len(dtype.categories))
+        categories = as_array(dtype.categories, name)
+        if isinstance(categories, pa.ChunkedArray):
+            categories = categories.combine_chunks()
         return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0)
     # pandas' intervals and periods are read as they are printed, as in a file that it wrote.
     if str(dtype).startswith(("object", "interval", "period")):
@@ -124,7 +181,7 @@ def _from_polars(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
         cells = cells.cast(str)
     if dtype.startswith("Extension"):
         table = cells.to_frame().to_arrow()
-        return standard(table.column(0), table.schema.field(0))
+        return normalize_array(table.column(0), table.schema.field(0))
     if dtype == "Binary":
         _refuse_uuids(cells.drop_nulls().head(256).to_list(), name)
     return cells.to_arrow()
@@ -141,18 +198,6 @@ def _refuse_uuids(first: list[bytes | None], name: str) -> None:
             f"column {name!r} holds UUIDs as Binary, since its library has no type for them; "
             "give the Parquet file itself, or convert them to text"
         )
-
-
-def first_cells(cells: Any, name: str, count: int) -> pa.Array:
-    """The start of a column, in one piece."""
-    _check_is_column(cells, name)
-    array = as_array(getattr(cells, "iloc", cells)[:count], name)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _check_is_column(cells: Any, name: str) -> None:
-    if isinstance(cells, str | bytes) or not hasattr(cells, "__len__"):
-        raise TypeError(f"column {name!r} is one value, not a list; for one row, pass [row]")
 
 
 def plain_cell(cell: Any) -> Any:
@@ -175,10 +220,8 @@ def plain_cell(cell: Any) -> Any:
         return cell.astimezone(datetime.UTC).isoformat()
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if isinstance(cell, decimal.Decimal | uuid.UUID) or type(cell).__name__ in (
-        "Interval",
-        "Period",
-    ):
+    is_pandas_span = type(cell).__name__ in ("Interval", "Period")
+    if is_pandas_span or isinstance(cell, decimal.Decimal | uuid.UUID):
         return str(cell)
     return str.__str__(cell) if isinstance(cell, str) else cell
 
@@ -187,7 +230,7 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """Python objects. Arrow would coerce a mixture, so only a column of one type is left to it."""
     cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
     types = set(map(type, cells)) - {type(None)}
-    if any(issubclass(each, LISTS) for each in types):
+    if any(issubclass(kind, LISTS) for kind in types):
         return _from_lists(cells, name)
     if types == {bytes}:
         _refuse_uuids(cells[:256], name)
@@ -199,7 +242,7 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     except (OverflowError, pa.ArrowInvalid):  # integers past int64
         pass
     return pa.array(
-        [_spelled_out(plain_cell(cell), name, row) for row, cell in enumerate(cells)], pa.binary()
+        [_format_cell(plain_cell(cell), name, row) for row, cell in enumerate(cells)], pa.binary()
     )
 
 
@@ -215,25 +258,25 @@ def list_items(cell: Any) -> list[Any] | None:
 
 def _from_lists(cells: list[Any], name: str) -> pa.Array:
     lists = [list_items(cell) for cell in cells]
-    offsets = np.cumsum([0, *(len(each or ()) for each in lists)])
+    offsets = np.cumsum([0, *(len(row or ()) for row in lists)])
     items = [
         plain_cell(item) if isinstance(item, np.generic) else item
-        for each in lists
-        for item in each or ()
+        for row in lists
+        for item in row or ()
     ]
     try:
-        if any(issubclass(each, LISTS) for each in set(map(type, items))):
+        if any(issubclass(kind, LISTS) for kind in set(map(type, items))):
             at = next(k for k, item in enumerate(items) if isinstance(item, LISTS))
             raise CellError(f"column {name!r} holds a list of lists; flatten it, or ignore it", at)
         values = _from_objects(items, name)
     except CellError as error:
         row = row_of(offsets, error.row or 0)
         raise CellError(error.problem, row) from None
-    missing = pa.array([each is None for each in lists])
+    missing = pa.array([row is None for row in lists])
     return pa.LargeListArray.from_arrays(offsets, values, mask=missing)
 
 
-def _spelled_out(cell: Any, name: str, row: int) -> bytes | None:
+def _format_cell(cell: Any, name: str, row: int) -> bytes | None:
     if cell is None or isinstance(cell, bytes):
         return cell
     if isinstance(cell, float) and abs(cell) >= 2.0**53:

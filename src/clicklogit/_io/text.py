@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._kernels.records import record_ends
+from .._kernels.records import scan_records
 from .._kernels.split import count_byte
-from .places import Counted, Locator, on_lines
-from .source import Cut, Source
+from .batch import ConsecutiveLocator, Locator, SpacedLocator
+from .names import quoted_text as quoted_text
+from .source import Boundary, Source
 
 BLOCK_BYTES = 1 << 21
 MAX_LINE_BYTES = 1 << 24
@@ -21,7 +22,7 @@ MAX_LINE_BYTES = 1 << 24
 ENCODING_HINT = "save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with `encoding=`"
 QUOTES_HINT = "if quotes are only text in this file, give `format=` as unquoted"
 
-_BREAK = re.compile(rb"\r*\n|\r")
+_LINE_BREAK = re.compile(rb"\r*+\n|\r")
 _NOT_TEXT = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or a workbook; unpack it, or save as CSV",
     rb"(?s).{257}ustar(\0| +\0)": "a tar archive; unpack it",
@@ -37,51 +38,67 @@ _NOT_TEXT = {
 
 @dataclass(frozen=True)
 class Block:
-    """Whole records, each ending in a newline. With a `separator`, cells may be quoted."""
+    """Whole records, each ending in a newline.
+
+    A record is a line, unless the block has a `separator`: then its cells may be quoted, and may
+    hold line breaks.
+    """
 
     file: str
     text: bytes
     first_line: int
     separator: bytes | None = None
-    is_last: bool = False
+    ends_file: bool = False
 
     @cached_property
     def n_lines(self) -> int:
-        return byte_count(self.text, "\n")
+        return count_byte(self.text, ord("\n"))
 
     def locate(self, position: int) -> str:
         """The file and line of a byte, for a message."""
         line = self.first_line + self.text.count(b"\n", 0, position)
         return f"{self.file}, line {line}"
 
-    def ends(self) -> NDArray[np.int64]:
+    def positions_of(self, byte: bytes) -> NDArray[np.int64]:
+        return np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord(byte))
+
+    def record_ends(self) -> NDArray[np.int64]:
         """The position after each record."""
         if self.separator is None:
-            return np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n")) + 1
+            return self.positions_of(b"\n") + 1
+        return self._scan(self.separator, b"\n", np.empty(0, np.int64))
+
+    def count_unquoted(self, byte: bytes) -> NDArray[np.int64]:
+        """How often each record has the byte outside quotes."""
+        if self.separator is None:
+            return np.diff(self.positions_of(byte).searchsorted(self.record_ends()), prepend=0)
+        counts = np.zeros(self.n_lines, np.int64)
+        return counts[: len(self._scan(self.separator, byte, counts))]
+
+    def _scan(self, separator: bytes, byte: bytes, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         ends = np.empty(self.n_lines, np.int64)
-        count, runaway = record_ends(self.text, ord(self.separator), ends)
-        if runaway >= 0:
-            raise self.open_quote(runaway)
-        return ends[:count]
+        n_records, stray_quote = scan_records(self.text, ord(separator), ends, ord(byte), counts)
+        if stray_quote >= 0:
+            raise self.open_quote_error(stray_quote)
+        return ends[:n_records]
 
     def records(self) -> Iterator[tuple[int, bytes]]:
-        """Each record's position and text. Slow: for finding what an error is about."""
-        start = 0
-        for end in self.ends().tolist():
+        """Each record's position and text, for the slow paths."""
+        for start, end in pairwise([0, *self.record_ends().tolist()]):
             yield start, self.text[start:end]
-            start = end
 
-    def row_place(self, n_rows: int, blank: re.Pattern[bytes]) -> Locator:
-        """The place of the block's rows: its records, but for those whose start matches `blank`."""
+    def row_locator(self, n_rows: int, blank: re.Pattern[bytes]) -> Locator:
+        """Locates the block's rows: its records, but for those whose start matches `blank`."""
         if n_rows == self.n_lines:
-            return Counted(self.file, "line", self.first_line)
-        starts = np.concatenate([[0], self.ends()[:-1]])
-        blanks = [found.start() for found in blank.finditer(self.text)]
-        breaks = np.flatnonzero(np.frombuffer(self.text, np.uint8) == ord("\n"))
-        lines = breaks.searchsorted(starts[~np.isin(starts, blanks)])
-        return on_lines(self.file, self.first_line, lines)
+            return ConsecutiveLocator(self.file, "line", self.first_line)
+        starts = np.concatenate([[0], self.record_ends()[:-1]])
+        blanks = [match.start() for match in blank.finditer(self.text)]
+        lines = self.positions_of(b"\n").searchsorted(starts[~np.isin(starts, blanks)])
+        gaps = (lines - np.arange(len(lines))).astype(np.int32)
+        changes = np.flatnonzero(np.diff(gaps, prepend=-1)).astype(np.int32)
+        return SpacedLocator(self.file, self.first_line, changes, gaps[changes])
 
-    def open_quote(self, position: int) -> ValueError:
+    def open_quote_error(self, position: int) -> ValueError:
         problem = f"a quote opens a cell and is not closed; {QUOTES_HINT}"
         return ValueError(f"{self.locate(position)}: {problem}")
 
@@ -90,22 +107,19 @@ class Block:
             try:
                 self.text.decode()
             except UnicodeDecodeError as error:
-                place = self.locate(error.start)
-                raise ValueError(f"{place}: the text is not UTF-8; {ENCODING_HINT}") from None
+                location = self.locate(error.start)
+                raise ValueError(f"{location}: the text is not UTF-8; {ENCODING_HINT}") from None
 
 
-def byte_count(text: bytes, character: str) -> int:
-    return count_byte(text, ord(character))
-
-
-def owned_by_arrow(text: bytes) -> pa.Buffer:
+def copy_to_arrow(text: bytes) -> pa.Buffer:
     """The text after a newline, which keeps Arrow from taking a U+FEFF for a byte-order mark.
 
     Arrow's threads may drop a buffer late, and abort a closing interpreter if Python owns it.
     """
     buffer = pa.allocate_buffer(len(text) + 1)
     view = np.frombuffer(buffer, np.uint8)
-    view[0], view[1:] = ord("\n"), np.frombuffer(text, np.uint8)
+    view[0] = ord("\n")
+    view[1:] = np.frombuffer(text, np.uint8)
     return buffer
 
 
@@ -113,54 +127,73 @@ def check_text(source: Source) -> None:
     """Refuse a file that is empty, or plainly not text."""
     if not source.head or source.head.isspace():
         raise ValueError(f"{source.name} is empty")
-    for mark, kind in _NOT_TEXT.items():
-        if re.match(mark, source.head):
+    for magic, kind in _NOT_TEXT.items():
+        if re.match(magic, source.head):
             raise ValueError(f"{source.name} is {kind}")
     if b"\0" in source.head[:4]:
         raise ValueError(f"{source.name} is not UTF-8 text; {ENCODING_HINT}")
 
 
-def blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Iterator[Block]:
-    """Cut a source into blocks, leaving out the file's first `skip` bytes."""
-    first_break = _BREAK.search(source.head)
-    old_mac = first_break is not None and first_break[0] == b"\r"
-    start, rest, position = source.part.start, b"", source.offset
-    line, skip = start.lines + 1, 0 if start.byte else skip
-    for data, following in pairwise(chain(source.chunks(BLOCK_BYTES), [b""])):
-        position += len(data)
-        if old_mac:
-            data = data.replace(b"\r", b"\n")
+def ends_lines_with_cr(head: bytes) -> bool:
+    """Whether a bare carriage return ends each line, as Excel on a Mac may still write."""
+    first_break = _LINE_BREAK.search(head)
+    return first_break is not None and first_break[0] == b"\r"
+
+
+def read_blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Iterator[Block]:
+    """Cut a source into blocks, leaving out the file's first `skip` bytes.
+
+    With a `separator`, a line break inside a quoted cell ends no record.
+    """
+    line = source.range.start.lines + 1
+    position = source.offset
+    if source.range.start.byte:
+        skip = 0
+    has_cr = ends_lines_with_cr(source.head)
+    unfinished = b""  # the start of a record that the next chunk continues
+    for chunk, following in pairwise(chain(source.chunks(BLOCK_BYTES), [b""])):
+        position += len(chunk)
+        if has_cr:
+            chunk = chunk.replace(b"\r", b"\n")
         if skip:
-            line, data, skip = line + data.count(b"\n", 0, skip), data[skip:], 0
-        if not following and (data or rest) and not data.endswith(b"\n"):
-            data += b"\n"
-        quoted = separator is not None and (b'"' in data or b'"' in rest)
-        if quoted:
-            whole = Block(source.name, rest + data, line, separator)
-            cut = int(whole.ends().max(initial=len(rest))) - len(rest)
-            if not following and cut < len(data):
-                raise whole.open_quote(len(rest) + cut if cut else 0)
+            line += chunk.count(b"\n", 0, skip)
+            chunk = chunk[skip:]
+            skip = 0
+        if not following and (chunk or unfinished) and not chunk.endswith(b"\n"):
+            chunk += b"\n"
+        has_quotes = separator is not None and (b'"' in chunk or b'"' in unfinished)
+        if has_quotes:
+            scanned = Block(source.name, unfinished + chunk, line, separator)
+            end = int(scanned.record_ends().max(initial=0))
+            if not following and end < len(scanned.text):
+                raise scanned.open_quote_error(end)
+            text, unfinished = scanned.text[:end], scanned.text[end:]
         else:
-            cut = data.rfind(b"\n") + 1
-        text = b"".join([rest, memoryview(data)[:cut]]) if rest and cut else data[:cut]
-        rest = data[cut:] if cut else rest + data
-        is_last = not following and source.part.stop is None
-        block = Block(source.name, text, line, separator if quoted else None, is_last)
-        # Only a block's first record can be longer than one read.
-        longest = block.ends()[0] if len(text) > MAX_LINE_BYTES else len(rest)
-        if longest > MAX_LINE_BYTES:
-            cause = ", or a quote is not closed" if quoted else ""
-            limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
-            raise ValueError(f"{block.locate(0)}: the line is longer than {limit}{cause}")
+            text, unfinished = _cut_at_last_newline(unfinished, chunk)
+        ends_file = not following and source.range.stop is None
+        block = Block(source.name, text, line, separator if has_quotes else None, ends_file)
+        _check_line_length(block, unfinished)
         if text:
             line += block.n_lines
             if following:
-                source.cuts.append(Cut(position - len(rest), line - 1))
+                source.boundaries.append(Boundary(position - len(unfinished), line - 1))
             yield block
 
 
-def quoted_text(text: str | bytes, limit: int = 60) -> str:
-    """Some of a file's text, made short and safe for a message."""
-    if isinstance(text, bytes):
-        text = text[: 4 * limit + 4].decode(errors="replace")
-    return repr(text if len(text) <= limit else text[:limit] + "...")
+def _cut_at_last_newline(unfinished: bytes, chunk: bytes) -> tuple[bytes, bytes]:
+    """The whole lines and the rest, with as little copying as can be."""
+    end = chunk.rfind(b"\n") + 1
+    if not end:
+        return b"", unfinished + chunk
+    if unfinished:
+        return b"".join([unfinished, memoryview(chunk)[:end]]), chunk[end:]
+    return chunk[:end], chunk[end:]
+
+
+def _check_line_length(block: Block, unfinished: bytes) -> None:
+    # Only a block's first record can be longer than one chunk.
+    longest = block.record_ends()[0] if len(block.text) > MAX_LINE_BYTES else len(unfinished)
+    if longest > MAX_LINE_BYTES:
+        cause = ", or a quote is not closed" if block.separator else ""
+        limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
+        raise ValueError(f"{block.locate(0)}: the line is longer than {limit}{cause}")

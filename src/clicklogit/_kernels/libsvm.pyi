@@ -4,7 +4,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-class Fault(IntEnum):
+class Error(IntEnum):
     NONE = 0
     BAD_LABEL = 1
     BAD_ENTRY = 2
@@ -16,7 +16,7 @@ class _Parsed(TypedDict):
     rows: int
     width: int
     all_ones: bool
-    fault: Fault
+    error: Error
     position: int
 
 def parse(

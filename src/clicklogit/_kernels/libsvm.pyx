@@ -7,7 +7,7 @@ from libc.stdlib cimport strtod
 from libc.string cimport memchr
 
 
-cpdef enum Fault:
+cpdef enum Error:
     NONE = 0
     BAD_LABEL = 1
     BAD_ENTRY = 2
@@ -20,7 +20,7 @@ cdef struct Parsed:
     int64_t rows
     int64_t width
     bint all_ones
-    Fault fault
+    Error error
     int64_t position
 
 
@@ -81,7 +81,7 @@ cdef inline const uint8_t* after_query(const uint8_t* p) noexcept nogil:
     return p
 
 
-cdef double rounded(const uint8_t* p, const uint8_t* end, int64_t exponent) noexcept nogil:
+cdef double round_digits(const uint8_t* p, const uint8_t* end, int64_t exponent) noexcept nogil:
     """The double nearest to the digits in [p, end) times 10**exponent.
 
     strtod is given no decimal point, because it expects the locale's.
@@ -154,14 +154,14 @@ cdef inline const uint8_t* read_value(const uint8_t* p, double* out) noexcept no
     else:
         value = quotient(mantissa, POWERS[-exponent]) if count <= 19 and -22 <= exponent < 0 else 0
         if value == 0:
-            value = rounded(start, end, exponent)
+            value = round_digits(start, end, exponent)
         if not isfinite(value):
             return NULL
     out[0] = -value if negative else value
     return p
 
 
-cdef inline Fault read_entry(
+cdef inline Error read_entry(
     const uint8_t** cursor, bint fields, int64_t* index, double* value
 ) noexcept nogil:
     """Read `index:value`, or `field:index:value`, and move the cursor past it."""
@@ -200,8 +200,8 @@ def parse(
 
     A line is `[label] [qid:N] index:value ... [# comment]`. With `fields` an entry is
     `field:index:value`, and the field is passed over. Lines of only spaces or a comment make no
-    row. `values` is left unwritten while `all_ones` holds. After a fault, `position` is that of
-    the word at fault.
+    row. `values` is left unwritten while `all_ones` holds. After an error, `position` is that of
+    the bad word.
     """
     cdef Parsed parsed = Parsed(0, 0, True, NO_ROOM, 0)
     cdef Py_ssize_t size = text.shape[0]
@@ -219,7 +219,7 @@ def parse(
     cdef int32_t label_end = 0
     cdef double value = 1
     cdef bint all_ones = True
-    cdef Fault fault = NONE
+    cdef Error error = NONE
     with nogil:
         indptr[0] = label_offsets[0] = 0
         while p < end:
@@ -227,21 +227,21 @@ def parse(
             if not ends_line(p[0]):
                 while not ends_word(p[0]) and p[0] != c':':
                     if p[0] == c',' or p[0] == c';' or p[0] < c' ':
-                        fault = BAD_LABEL
+                        error = BAD_LABEL
                     labels[label_end + (p - word)] = p[0]
                     p += 1
-                if p[0] == c':' or fault:
+                if p[0] == c':' or error:
                     p = word  # a row with no label starts with its first entry
                 label_end += <int32_t>(p - word)
-                if not fault:
+                if not error:
                     p = after_query(after_spaces(p))
 
-                while not fault and not ends_line(p[0]):
+                while not error and not ends_line(p[0]):
                     if entries == max_entries:
-                        fault = NO_ROOM
+                        error = NO_ROOM
                     else:
-                        fault = read_entry(&p, fields, &index, &value)
-                    if fault:
+                        error = read_entry(&p, fields, &index, &value)
+                    if error:
                         break
                     if all_ones and value != 1:
                         all_ones = False
@@ -255,8 +255,8 @@ def parse(
                     p = after_spaces(p)
 
                 if rows == max_rows:
-                    fault = NO_ROOM
-                if fault:
+                    error = NO_ROOM
+                if error:
                     break
                 rows += 1
                 indptr[rows] = entries
@@ -264,5 +264,5 @@ def parse(
             if p[0] != c'\n':
                 p = <const uint8_t*>memchr(p, c'\n', end - p)
             p += 1
-    parsed = Parsed(rows, width, all_ones, fault, p - &text[0])
+    parsed = Parsed(rows, width, all_ones, error, p - &text[0])
     return parsed

@@ -12,9 +12,9 @@ def split_cells(
     offsets: NDArray[np.int32],
     data: NDArray[np.uint8],
 ) -> tuple[bool, bool]: ...
-def narrow(
+def match_cells(
     offsets: NDArray[np.int32],
     data: NDArray[np.uint8],
-    shapes: NDArray[np.uint8],
+    signatures: NDArray[np.uint8],
     rows: NDArray[np.uint8],
 ) -> int: ...

@@ -11,18 +11,18 @@ cdef extern from "marks.h" nogil:
 cdef enum:
     # A short cell is copied as this many bytes, since a fixed size compiles to a single move.
     SLACK = 16
-    # Cells are found and copied a stretch of text at a time, while it is in the cache.
-    STRETCH = 16384
+    # Cells are found and copied a window of text at a time, while it is in the cache.
+    WINDOW = 16384
 
 
-# For each pattern of separators in eight bytes: how many there are, and the place after each.
+# For each pattern of separators in eight bytes: how many there are, and the position after each.
 cdef uint8_t[256] COUNTS
-cdef uint16_t[256][8] PLACES
+cdef uint16_t[256][8] POSITIONS
 cdef int _pattern, _bit
 for _pattern in range(256):
     for _bit in range(8):
         if _pattern >> _bit & 1:
-            PLACES[_pattern][COUNTS[_pattern]] = _bit + 1
+            POSITIONS[_pattern][COUNTS[_pattern]] = _bit + 1
             COUNTS[_pattern] += 1
 
 
@@ -49,19 +49,19 @@ def count_byte(const uint8_t[::1] text, uint8_t byte):
     return count
 
 
-cdef inline uint16_t* add_places(uint16_t* out, uint8_t pattern, uint16_t base) noexcept nogil:
-    cdef uint16_t[8] places
+cdef inline uint16_t* add_positions(uint16_t* out, uint8_t pattern, uint16_t base) noexcept nogil:
+    cdef uint16_t[8] positions
     cdef int k
     for k in range(8):
-        places[k] = PLACES[pattern][k] + base
-    memcpy(out, places, sizeof(places))
+        positions[k] = POSITIONS[pattern][k] + base
+    memcpy(out, positions, sizeof(positions))
     return out + COUNTS[pattern]
 
 
 cdef int64_t find_cells(
     const uint8_t* text, int64_t size, uint8_t separator, uint16_t* starts, unsigned* unusual
 ) noexcept nogil:
-    """Write 0 and the place after each separator or newline, and count those.
+    """Write 0 and the position after each separator or newline, and count those.
 
     `unusual` becomes nonzero at a carriage return, or a byte that is not ASCII. Nothing branches
     on the text, since the cells' lengths cannot be predicted.
@@ -72,8 +72,8 @@ cdef int64_t find_cells(
     starts[0] = 0
     for i in range(0, size - 15, 16):
         marks = byte_marks(text + i, separator, &odd)
-        out = add_places(out, marks & 255, i)
-        out = add_places(out, marks >> 8, i + 8)
+        out = add_positions(out, marks & 255, i)
+        out = add_positions(out, marks >> 8, i + 8)
     for i in range(size - size % 16, size):
         out[0] = i + 1
         out += text[i] == separator or text[i] == c'\n'
@@ -142,7 +142,7 @@ def split_cells(
     each column needs, and a column that had less is incomplete.
 
     Return (regular, ASCII). Text is regular if every line is a whole row that is no longer than a
-    stretch, and a carriage return comes only before a newline. If it is `quoted`, quotes may also
+    window, and a carriage return comes only before a newline. If it is `quoted`, quotes may also
     come only as the first and last bytes of a cell, and are taken off.
     """
     cdef int64_t size = text.shape[0], n_kept = kept.shape[0], n_rows = offsets.shape[1] - 1
@@ -156,14 +156,14 @@ def split_cells(
         offsets[k, 0] = 0
     if not regular:
         return False, False
-    cdef uint16_t[STRETCH + 9] starts
+    cdef uint16_t[WINDOW + 9] starts
     cdef const uint8_t* source = &text[0]
     cdef unsigned unusual = 0
     cdef uint8_t bits = 0
     cdef bint trim
     with nogil:
         while left > 0:
-            rows = find_cells(source, min(left, STRETCH), separator, starts, &unusual) // n_columns
+            rows = find_cells(source, min(left, WINDOW), separator, starts, &unusual) // n_columns
             regular = 0 < rows <= n_rows - done
             for k in range(rows):
                 end = starts[(k + 1) * n_columns]
@@ -197,23 +197,25 @@ def split_cells(
     return regular and done == n_rows, bits < 0x80
 
 
-def narrow(
+def match_cells(
     const int32_t[::1] offsets,
     const uint8_t[::1] data,
-    const uint8_t[:, ::1] shapes,
+    const uint8_t[:, ::1] signatures,
     uint8_t[::1] rows,
 ):
-    """Keep the marks of the rows whose cell has `shapes[length % 256, first byte]`; count them.
+    """Clear the rows whose cell lacks `signatures[length % 256, first byte]`; count the others.
 
     An empty cell's first byte is 0.
     """
     cdef int64_t row, start, length, count = 0, size = data.shape[0]
-    if offsets.shape[0] <= rows.shape[0] or shapes.shape[0] < 256 or shapes.shape[1] < 256:
+    cdef uint8_t first
+    if offsets.shape[0] <= rows.shape[0] or min(signatures.shape[0], signatures.shape[1]) < 256:
         return 0
     with nogil:
         for row in range(rows.shape[0]):
             start = offsets[row]
             length = offsets[row + 1] - start
-            rows[row] &= shapes[length & 255, data[start] if length and 0 <= start < size else 0]
+            first = data[start] if length and 0 <= start < size else 0
+            rows[row] &= signatures[length & 255, first]
             count += rows[row]
     return count
