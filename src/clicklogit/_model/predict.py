@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, starmap
 from typing import IO, Any
 
@@ -53,7 +54,7 @@ def _probabilities(
     """Each batch's probabilities, and its columns to keep."""
 
     def work(batch: Batch) -> tuple[list[pa.Array], Floats, list[Unparseable]]:
-        return batch.select(keep).columns, *score_batch(model, batch)
+        return batch.copy_columns(keep), *score_batch(model, batch)
 
     odd = UnparseableCells()
     for kept, probabilities, own in log.map(work):
@@ -93,7 +94,8 @@ def predict(
     >>> clicklogit.predict(model, log)[:, 1].round(2)
     array([0.34, 0.34, 0.66, 0.66])
     """
-    with Reader(data, request_columns(model), format, encoding, n_jobs, verbose) as log:
+    request = replace(request_columns(model), every_row=True)
+    with Reader(data, request, format, encoding, n_jobs, verbose) as log:
         parts = (part for part, _ in _probabilities(model, log))
         return np.concatenate([np.empty((0, len(model.classes))), *parts])
 
@@ -145,13 +147,14 @@ def write_predictions(
         by_class = np.ascontiguousarray(probabilities.T[-len(names) :])
         return pa.RecordBatch.from_arrays([*kept, *map(from_numpy, by_class)], keep + names)
 
-    with Reader(data, request_columns(model, keep), format, encoding, n_jobs, verbose) as log:
+    request = replace(request_columns(model, keep), every_row=True, copied=tuple(keep))
+    with Reader(data, request, format, encoding, n_jobs, verbose) as log:
         if isinstance(output, str | os.PathLike):
             check_output(output, log.files or [])
         threads = thread_count(n_jobs)
         batches = starmap(table, _probabilities(model, log, keep))
         no_rows = table(np.empty((0, len(names))), [pa.nulls(0, pa.string())] * len(keep))
-        write_batches(chain(batches, [no_rows]), output, unchanged=keep, threads=threads)
+        write_batches(chain(batches, [no_rows]), output, threads=threads)
 
 
 def class_columns(stem: str, classes: tuple[Any, ...]) -> list[str]:
