@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._glm import Metrics, check_targets
+from ._sklearn.inputs import class_numbers
 
 __all__ = ["calibration", "normalized_entropy"]
 
@@ -37,7 +39,7 @@ def normalized_entropy(
     >>> round(normalized_entropy([0, 0, 0, 1], [0.1, 0.1, 0.3, 0.6]), 3)
     0.479
     """
-    return _measured(y_true, y_proba, sample_weight, impressions, labels).normalized_entropy
+    return _measure(y_true, y_proba, sample_weight, impressions, labels).normalized_entropy
 
 
 def calibration(
@@ -59,10 +61,10 @@ def calibration(
     >>> calibration([1, 3], [0.02, 0.06], impressions=[100, 50])
     1.25
     """
-    return _measured(y_true, y_proba, sample_weight, impressions, labels).calibration
+    return _measure(y_true, y_proba, sample_weight, impressions, labels).calibration
 
 
-def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> Metrics:
+def _measure(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -> Metrics:
     y, proba = np.asarray(y), np.asarray(proba, np.float64)
     if proba.ndim == 1 or proba.shape[1:] == (1,):
         proba = np.column_stack([1 - proba, proba])
@@ -72,21 +74,23 @@ def _measured(y: Any, proba: Any, weights: Any, impressions: Any, labels: Any) -
     if not valid.all():
         raise ValueError(f"y_proba is not between 0 and 1 at row {valid.argmin()}")
     if impressions is None:
-        y = _class_numbers(y, labels, proba.shape[1])
+        y = class_numbers(y, _find_classes(y, labels, proba.shape[1]))
     rows = check_targets(len(y), y, proba.shape[1], weights=weights, impressions=impressions)
     if not rows.class_totals.any():
         raise ValueError("there are no rows with a positive weight to score")
     return Metrics.of(rows, proba, ranked=False)
 
 
-def _class_numbers(y: Any, labels: Any, n_classes: int) -> Any:
-    found, places = np.unique(y, return_inverse=True)
+def _find_classes(y: NDArray[Any], labels: Any, n_classes: int) -> NDArray[Any]:
+    """The label of each column of probabilities."""
+    found = np.unique(y)
     if labels is None:
         labels = found if len(found) >= n_classes else np.arange(n_classes)
-    numbers = {label: number for number, label in enumerate(np.asarray(labels).tolist())}
-    if len(numbers) != n_classes or not all(label in numbers for label in found.tolist()):
+    classes = np.asarray(labels)
+    names = set(classes.tolist())
+    if not len(names) == len(classes) == n_classes or not names.issuperset(found.tolist()):
         raise ValueError(
             f"y_true has the labels {found[:10].tolist()}, but y_proba has {n_classes} classes: "
             "name them with labels=, or give impressions= if y_true counts clicks"
         )
-    return np.array([numbers[label] for label in found.tolist()], np.intp)[places]
+    return classes

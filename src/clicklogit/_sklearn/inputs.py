@@ -162,17 +162,19 @@ def classes_in(y: NDArray[Any]) -> NDArray[Any]:
 
 
 def class_numbers(y: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    """Each label's position in `classes`. As in scikit-learn, labels must match exactly."""
     if len(classes) == 2:
-        places = y == classes[1]
-        known = places | (y == classes[0])
+        positions = y == classes[1]
+        is_known = positions | (y == classes[0])
     else:
-        places = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
-        known = classes[places] == y
-    if not known.all():
-        row = known.argmin()
+        order = np.argsort(classes)
+        positions = order[np.minimum(np.searchsorted(classes[order], y), len(classes) - 1)]
+        is_known = classes[positions] == y
+    if not is_known.all():
+        row = is_known.argmin()
         label = y[row : row + 1].tolist()[0]
         raise ValueError(f"row {row} has the label {label!r}, not one of {classes.tolist()}")
-    return places
+    return positions
 
 
 def class_weights_of(class_weight: Any, classes: NDArray[Any]) -> Any:

@@ -1,24 +1,17 @@
 """What a model is fitted to: labels, weights, impressions and offsets."""
 
 from .classes import Classes, LabelCounts
-from .columns import (
-    LabelledBatch,
-    LabelledReader,
-    OutcomeCache,
-    Outcomes,
-    TargetBuilder,
-    TargetOptions,
-    numbers,
-)
+from .numbers import read_offsets
+from .reader import LabelledBatch, LabelledReader, TargetBuilder, TargetOptions
+from .reports import warn_of_totals
 
 __all__ = [
     "Classes",
     "LabelCounts",
     "LabelledBatch",
     "LabelledReader",
-    "OutcomeCache",
-    "Outcomes",
     "TargetBuilder",
     "TargetOptions",
-    "numbers",
+    "read_offsets",
+    "warn_of_totals",
 ]

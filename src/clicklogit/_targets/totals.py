@@ -1,0 +1,391 @@
+"""Finding a report's total lines, which would count its rows twice, by their arithmetic.
+
+A line is a total if its impressions and clicks are both the sums of some rows', and chance would
+hardly make them so. There are too many sets of rows to try, so two searches propose them:
+
+- Lines that share a form are suspects: they leave one column blank, are called totals, or have a
+  column's heaviest values. The other lines are summed as a whole, in the runs between suspects,
+  and by their cells, and the suspects are looked up among those sums.
+- A pivot table's subtotals may have no form of their own, but they cut the report into runs.
+
+A name or a blank cell alone never makes a total.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .._features import missing_words
+from .._glm import Floats
+from .._io import CellError
+from .numbers import DASHES
+
+Mask = NDArray[np.bool_]
+Codes = NDArray[np.integer[Any]]
+# Impressions + 1j * hundredths of clicks, so that NumPy adds, sorts and looks up the two as a pair.
+Counts = NDArray[np.complex128]
+
+# The greatest probability of a coincidence at which lines are taken for totals.
+_SIGNIFICANCE = 1e-5
+# The same for lines that also look like totals, and that account for every row.
+_SIGNIFICANCE_WITH_FORM = 1e-3
+# These bound the work: the levels of nested or repeated totals, and the sets of suspects tried.
+_MAX_DEPTH = 6
+_MAX_SUSPECT_SETS = 8
+
+_TOTAL = (
+    r"(grand |sub-?|sous-)?(total[es]?|totaal|totalt|toplam|gesamt(ergebnis)?|summe?|suma|"
+    r"łącznie|celkem|итого|всего|合計|总计|總計|총계)"
+)
+# `Total: Account` is no product's name. `Total` and `Colgate Total` may be.
+_TOTAL_HEADING = rf"(?i)^\s*{_TOTAL}\s*([:\x{{ff1a}}]|[-\x{{2013}}\x{{2014}}] )"
+_TOTAL_NAME = rf"(?i)(^|\s){_TOTAL}\s*$|{_TOTAL_HEADING}"
+
+
+def find_totals(columns: Sequence[Sequence[pa.Array]], clicks: Floats, impressions: Floats) -> Mask:
+    """Which lines of one report are totals. `columns` are its other columns, each in chunks.
+
+    Raises CellError for a line that looks like a total and outweighs the rows, but is not a sum.
+    """
+    is_total = np.zeros(len(clicks), bool)
+    # A sum of two rows is at least twice the smaller, and floats add exactly only below 2^53.
+    if len(clicks) < 2 or impressions.max() < 2 * impressions.min() or impressions.sum() > 2**53:
+        return is_total
+    counts = np.rint(impressions) + 1j * np.rint(100 * clicks)
+    encoded = [column for chunks in columns if (column := _Column.encode(chunks)) is not None]
+    for _ in range(2 * _MAX_DEPTH):
+        lines = np.flatnonzero(~is_total)
+        report = _Report(counts[lines], [column.take(lines) for column in encoded])
+        found = report.confirm_totals()
+        if found is None:
+            report.refuse_doubtful_total(lines)
+            break
+        is_total[lines[found]] = True
+    return is_total
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Each line's code, and for each code whether its cell is blank, or worded like a total."""
+
+    codes: Codes
+    is_blank: Mask
+    is_name: Mask
+    is_heading: Mask
+
+    @classmethod
+    def encode(cls, chunks: Sequence[pa.Array]) -> Self | None:
+        """None for a column that cannot group rows, such as one of lists."""
+        import pyarrow.compute as pc  # slow to import, and only reports need it
+
+        kind = chunks[0].type
+        try:
+            if any(chunk.type != kind for chunk in chunks) or not pa.types.is_primitive(kind):
+                chunks = [chunk.cast(pa.large_string()) for chunk in chunks]
+            coded = pa.concat_arrays(chunks).dictionary_encode(null_encoding="encode")
+        except pa.ArrowException:
+            return None
+        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded))
+        cells = coded.dictionary
+        is_null = _to_mask(cells.is_null(nan_is_null=True))
+        if cells.type != pa.large_string():
+            return cls(codes, is_null, np.zeros_like(is_null), np.zeros_like(is_null))
+
+        def match(pattern: str) -> Mask:
+            return _to_mask(pc.match_substring_regex(cells, pattern)) & ~is_null
+
+        words = "|".join(map(re.escape, missing_words()))
+        is_blank = is_null | match(rf"^\s*({words}|[{DASHES}]+)\s*$")
+        is_name = match(_TOTAL_NAME)
+        return cls(codes, is_blank, is_name, match(_TOTAL_HEADING) if is_name.any() else is_name)
+
+    def take(self, lines: Codes) -> "_Column":
+        if len(lines) == len(self.codes):
+            return self
+        return _Column(self.codes[lines], self.is_blank, self.is_name, self.is_heading)
+
+
+def _to_mask(array: pa.BooleanArray) -> Mask:
+    """As `to_numpy`, which would import pandas."""
+    bits = np.frombuffer(array.buffers()[1], np.uint8)
+    return np.unpackbits(bits, count=len(array), bitorder="little").view(bool)
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Lines in groups: each line's group, and each group's sum and number of nonzero lines."""
+
+    codes: Codes
+    sums: Counts
+    sizes: Floats
+
+    @classmethod
+    def sum(cls, codes: Codes, counts: Counts, n_groups: int = 0) -> Self:
+        sums = np.bincount(codes, counts.real, n_groups).astype(np.complex128)
+        sums.imag = np.bincount(codes, counts.imag, n_groups)
+        return cls(codes, sums, np.bincount(codes, counts != 0, n_groups))
+
+    def without(self, lines: Codes, counts: Counts) -> "_Groups":
+        """The sums and sizes when these lines are not counted."""
+        removed = _Groups.sum(self.codes[lines], counts[lines], len(self.sums))
+        return _Groups(self.codes, self.sums - removed.sums, self.sizes - removed.sizes)
+
+
+class _Form(Enum):
+    BLANK = "leaves cells empty as a total does"
+    NAMED = "is worded like a total"
+    HEAVY = "has a column's heaviest value"
+
+
+@dataclass(frozen=True)
+class _Suspects:
+    """The numbers of some lines that share a form."""
+
+    form: _Form
+    lines: Codes
+
+    @property
+    def is_one_block(self) -> bool:
+        return bool(self.lines[-1] - self.lines[0] == len(self.lines) - 1)
+
+
+class _Report:
+    """The lines of a report that have not yet been found to be totals."""
+
+    def __init__(self, counts: Counts, columns: list[_Column]) -> None:
+        self._counts, self._columns = counts, columns
+        self._sum, self._n_nonzero = counts.sum(), np.count_nonzero(counts)
+        self._by_column = [_Groups.sum(column.codes, counts) for column in columns]
+        self._suspect_sets = sorted(self._find_suspects(), key=self._size_ratio, reverse=True)
+
+    def confirm_totals(self) -> Codes | None:
+        """Some lines that are totals, by the first search that finds any. The surest are first."""
+        for suspects in self._suspect_sets:
+            if self._has_grand_total(suspects):
+                # The other lines are all the rows, so the suspects that do not add up are totals
+                # too, such as those that also cover rows which were filtered out of the report.
+                return suspects.lines
+        if (subtotals := _find_pivot_subtotals(self._counts)) is not None:
+            return subtotals
+
+        partial = None
+        for suspects in self._choose_suspects():
+            for groups in self._group_rows(suspects):
+                if (found := self._match_every_group(suspects, groups)) is not None:
+                    return found
+                if partial is None and suspects.form is not _Form.HEAVY:
+                    partial = self._match_some_groups(suspects, groups)
+        return partial
+
+    def refuse_doubtful_total(self, line_numbers: Codes) -> None:
+        """Stop at suspects that are about as large as all the rows, as a total of them would be."""
+        for suspects in self._suspect_sets:
+            lines, counts = suspects.lines, self._counts[suspects.lines]
+            largest = lines[counts.real.argmax()]
+            if suspects.form is _Form.NAMED:
+                amount, remedy = counts.sum(), "give it another name"
+            elif suspects.form is _Form.BLANK and self._is_header_or_footer(suspects):
+                # Rows with a blank cell may well outweigh the others together, but hardly alone.
+                amount, remedy = self._counts[largest], "fill in its empty cells"
+            else:
+                continue
+            rows = self._sum - counts.sum()
+            if amount.real >= 0.9 * rows.real > 0 and amount.imag >= 0.9 * rows.imag:
+                raise CellError(
+                    f"this line {suspects.form.value} and would outweigh the rows, but their sums "
+                    f"do not prove it to be one; delete the total lines or, if it is a row, {remedy}",
+                    int(line_numbers[largest]),
+                )
+
+    def _find_suspects(self) -> Iterator[_Suspects]:
+        found = [(_Form.NAMED, self._named_lines())]
+        for column, groups in zip(self._columns, self._by_column, strict=True):
+            if column.is_blank.any():
+                found.append((_Form.BLANK, column.is_blank[column.codes]))
+            if (is_heavy := _find_heavy_values(groups.sums.real)) is not None:
+                found.append((_Form.HEAVY, is_heavy[column.codes]))
+        found.sort(key=lambda item: item[0] is _Form.HEAVY)
+        seen = set()
+        for form, mask in found:
+            key = np.packbits(mask).tobytes()
+            if key not in seen and mask.any() and not mask.all():
+                seen.add(key)
+                yield _Suspects(form, np.flatnonzero(mask))
+
+    def _named_lines(self) -> Mask:
+        """Lines that are worded like a total, and do not pass for rows of a brand of that name."""
+        is_named, stands_out = np.zeros((2, len(self._counts)), bool)
+        for column in self._columns:
+            if column.is_name.any():
+                is_named |= column.is_name[column.codes]
+                stands_out |= column.is_heading[column.codes]
+        if not is_named.any():
+            return is_named
+        for column in self._columns:
+            is_blank = column.is_blank[column.codes]
+            if not is_blank[~is_named].any():
+                stands_out |= is_blank
+        if np.count_nonzero(is_named) == 1:
+            stands_out[[0, -1]] = True
+        return is_named & stands_out
+
+    def _is_header_or_footer(self, suspects: _Suspects) -> bool:
+        """Whether the suspects are a few lines, of which one begins or ends the report."""
+        lines, n_lines = suspects.lines, len(self._counts)
+        return 5 * len(lines) < n_lines and bool(lines[0] == 0 or lines[-1] == n_lines - 1)
+
+    def _size_ratio(self, suspects: _Suspects) -> float:
+        """The mean impressions of a suspect over those of another line."""
+        counts = self._counts[suspects.lines]
+        n_suspects, impressions = np.count_nonzero(counts), counts.real.sum()
+        others = (self._sum.real - impressions) / max(self._n_nonzero - n_suspects, 1)
+        return float(impressions / max(n_suspects, 1) / max(others, 1))
+
+    def _choose_suspects(self) -> list[_Suspects]:
+        """The sets that could be subtotals, whose lines are larger than rows."""
+        larger = [suspects for suspects in self._suspect_sets if self._size_ratio(suspects) > 1]
+        return larger[:_MAX_SUSPECT_SETS]
+
+    def _group_rows(self, suspects: _Suspects) -> Iterator[_Groups]:
+        """The ways in which the suspects might sum up the other lines."""
+        lines, counts = suspects.lines, self._counts
+        runs = np.repeat(np.arange(len(lines) + 1), np.diff(lines, prepend=0, append=len(counts)))
+        yield _Groups.sum(runs, counts).without(lines, counts)
+
+        # A subtotal by several columns repeats its rows' cells in each of them.
+        keys = []
+        for all_lines in self._by_column:
+            groups = all_lines.without(lines, counts)
+            yield groups
+            has_rows = groups.sizes > 0
+            if has_rows.sum() > 1 and (all_lines.sizes > groups.sizes)[has_rows].all():
+                keys.append(groups.codes)
+        if len(keys) > 1:
+            codes = np.zeros(len(counts), np.int64)
+            for key in keys:
+                _, codes = np.unique(codes * (int(key.max()) + 1) + key, return_inverse=True)
+            yield _Groups.sum(codes, counts).without(lines, counts)
+
+    def _has_grand_total(self, suspects: _Suspects) -> bool:
+        counts = self._counts[suspects.lines]
+        if self._sum - counts.sum() not in counts:
+            return False
+        whole = _Groups.sum(np.zeros(len(self._counts), np.intp), self._counts)
+        rows = whole.without(suspects.lines, self._counts)
+        return self._match_every_group(suspects, rows) is not None
+
+    def _match_every_group(self, suspects: _Suspects, groups: _Groups) -> Codes | None:
+        """The totals among the suspects, if every group has one."""
+        counts, filled = self._counts[suspects.lines], np.flatnonzero(groups.sizes)
+        if len(filled) > len(counts) or not np.isin(groups.sums[filled], counts).all():
+            return None
+        level = _SIGNIFICANCE if suspects.form is _Form.HEAVY else _SIGNIFICANCE_WITH_FORM
+        if _joint_chance(groups.sums[filled], self._chances(suspects, groups, filled)) > level:
+            return None
+        if suspects.is_one_block:
+            return suspects.lines
+        return suspects.lines[np.isin(counts, groups.sums)]
+
+    def _match_some_groups(self, suspects: _Suspects, groups: _Groups) -> Codes | None:
+        """The totals among the suspects, where any one of many groups could match by chance."""
+        counts, tried = self._counts[suspects.lines], np.flatnonzero(groups.sizes > 1)
+        # A match must be unlikely on its own, or a coincidence would pass beside true totals.
+        level = 0.01 / max(len(tried), 1)
+        large = tried[_chance_of_sum(groups.sums[tried], 1) < level]
+        matched = large[np.isin(groups.sums[large], counts)]
+        if not len(matched):
+            return None
+        chances = self._chances(suspects, groups, matched)
+        sums = groups.sums[matched[chances < level]]
+        if _joint_chance(sums, len(tried) * chances[chances < level]) > _SIGNIFICANCE:
+            return None
+        return suspects.lines[np.isin(counts, sums)]
+
+    def _chances(self, suspects: _Suspects, groups: _Groups, chosen: Codes) -> Floats:
+        """For each chosen group, the probability that some suspect equals its sum by chance."""
+        impressions = self._counts.real.astype(np.int64)
+        suspected = np.sort(impressions[suspects.lines])
+        impressions[suspects.lines] = 0
+        steps = np.zeros(len(groups.sums), np.int64)
+        np.gcd.at(steps, groups.codes, impressions)
+
+        sums = groups.sums[chosen]
+        n_near = suspected.searchsorted(2 * sums.real) - suspected.searchsorted(sums.real / 2)
+        chances = np.maximum(n_near, 1) * _chance_of_sum(sums, steps[chosen])
+        # That a line repeats a single row is no evidence.
+        return np.where(groups.sizes[chosen] > 1, chances, 1.0)
+
+
+def _find_heavy_values(impressions: Floats) -> Mask | None:
+    """A column's few heaviest values, if the last has a multiple of all lighter ones' impressions.
+
+    So it is with a value such as `All`, whose lines count every row once or several times.
+    """
+    heaviest = np.sort(impressions[impressions >= impressions.max() / 1000])[::-1][:_MAX_DEPTH]
+    lighter = impressions.sum() - heaviest.cumsum()
+    for amount, rest in zip(heaviest.tolist(), lighter.tolist(), strict=True):
+        if amount >= rest > 0 and amount % rest == 0:
+            return impressions >= amount
+    return None
+
+
+def _find_pivot_subtotals(counts: Counts) -> Codes | None:
+    """The outermost totals of a report in which each run of rows has its total below, or above."""
+    nonzero = np.flatnonzero(counts)
+    for lines in (nonzero, nonzero[::-1]):
+        ordered = counts[lines]
+        sums_before = np.concatenate([[0], ordered.cumsum()])
+        for depth in range(_MAX_DEPTH, 0, -1):
+            starts = _cut_into_runs(ordered, sums_before, depth)
+            if starts is None:
+                continue
+            totals = np.append(starts[1:], len(lines)) - 1
+            steps = np.gcd.reduceat(ordered.real.astype(np.int64), starts)
+            chances = _chance_of_sum(ordered[totals], steps)
+            lengths = totals - starts
+            chances[1:] *= lengths[1:]  # all runs but the first could have begun at any line
+            chances[lengths <= depth] = 1.0
+            if _joint_chance(ordered[totals], chances) <= _SIGNIFICANCE:
+                return lines[totals]
+    return None
+
+
+def _cut_into_runs(counts: Counts, sums_before: Counts, depth: int) -> Codes | None:
+    """The runs' first lines, if all the lines fall into runs that each end with their total.
+
+    The lines above a total add up to `depth` times as much: once as rows, and once more for each
+    level of subtotals. So the last line settles where its run begins, and so on upwards.
+    """
+    starts = [len(counts)]
+    while starts[-1] > 0:
+        total = starts[-1] - 1
+        wanted = sums_before[total] - depth * counts[total]
+        start = int(sums_before.searchsorted(wanted))
+        if start >= total or sums_before[start] != wanted:
+            return None
+        starts.append(start)
+    return np.array(starts[:0:-1]) if len(counts) else None
+
+
+def _chance_of_sum(sums: Counts, steps: Codes | int) -> Floats:
+    """The probability that a row of about a sum's size has exactly its impressions and clicks.
+
+    Its impressions could be any multiple of the step, the rows' greatest common divisor, so round
+    numbers prove little. Its clicks are at best binomial at the same rate, and at the mode.
+    """
+    impressions, clicks = np.maximum(sums.real, 1), sums.imag / 100
+    variance = np.maximum(clicks * (1 - clicks / impressions), 0)
+    return np.maximum(steps, 1) / impressions / np.sqrt(1 + 2 * np.pi * variance)
+
+
+def _joint_chance(sums: Counts, chances: Floats) -> float:
+    """The probability of all these coincidences. Equal sums count once: rows may repeat."""
+    _, distinct = np.unique(sums, return_index=True)
+    with np.errstate(under="ignore"):
+        return float(np.minimum(chances[distinct], 1).prod())
