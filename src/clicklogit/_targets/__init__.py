@@ -4,6 +4,7 @@ from .classes import Classes, LabelCounts
 from .numbers import read_offsets
 from .reader import LabelledBatch, LabelledReader, TargetBuilder, TargetOptions
 from .reports import warn_of_totals
+from .outcomes import OutcomeCache, Outcomes, numbers  # isort: skip
 
 __all__ = [
     "Classes",
@@ -13,5 +14,6 @@ __all__ = [
     "TargetBuilder",
     "TargetOptions",
     "read_offsets",
+    "OutcomeCache", "Outcomes", "numbers",
     "warn_of_totals",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._features import is_missing
+from .interim import is_missing
 from .._glm import MAX_CLASSES
 from .._io import Batch, format_names, quoted_text
 

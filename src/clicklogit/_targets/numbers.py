@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from .._features import Column, build_vocabulary, infer_number_column, locate_errors, read_numbers
+from .._features import Column, build_vocabulary, locate_errors
+from .interim import infer_number_column, read_numbers
 from .._glm import Floats
 from .._io import Batch, CellError, JoinedLocator, as_table, matches_any
 

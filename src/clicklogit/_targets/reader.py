@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._glm import Floats, GrowingArray, Targets, check_targets
-from .._io import LABEL, Batch, CellError, Reader, map_in_order, matches_any, partition_reader
+from .._io import LABEL, Batch, CellError, Reader, map_in_order, matches_any
+from .interim import partition_reader
 from .classes import Classes, LabelCounts, Labels
 from .numbers import CountColumn, NumberColumn, cover_clicks
 from .reports import MAX_REPORT_BYTES, MAX_REPORT_ROWS, CountedBatch, drop_totals, warn_of_totals

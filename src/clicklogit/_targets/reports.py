@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._features import locate_errors
 from .._glm import Floats
 from .._io import Batch, JoinedLocator, Locator, matches_any
+from .interim import file_starts
 from .totals import find_totals
 
 # As many rows as a spreadsheet has. A longer file is a log, and is not held in memory.
@@ -91,7 +92,7 @@ def warn_of_totals(locations: Sequence[str]) -> None:
 
 def _split_files(counted: CountedBatch) -> Iterator[CountedBatch]:
     """Undo the joining of small files, since a total sums up only its own."""
-    files = counted.batch.file_starts()
+    files = file_starts(counted.batch)
     if len(files) == 1:
         yield counted
         return

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._features import missing_words
+from .interim import missing_words
 from .._glm import Floats
 from .._io import CellError
 from .numbers import DASHES
