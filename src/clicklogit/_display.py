@@ -24,11 +24,15 @@ class Table:
 
     def head(self, n_rows: int = MAX_ROWS) -> "Table":
         """The first rows, and one that counts the others."""
-        n_others = len(self.rows) - n_rows
-        if n_others <= 0:
+        first = replace(self, rows=self.rows[:n_rows], bars=self.bars[:n_rows])
+        return first.note_omitted(len(self.rows) - len(first.rows))
+
+    def note_omitted(self, n_rows: int) -> "Table":
+        """With a last row that counts those that were left out, if any were."""
+        if not n_rows:
             return self
-        last = [""] * (len(self.header) - 1) + [f"and {n_others:,} more"]
-        return replace(self, rows=[*self.rows[:n_rows], last], bars=self.bars[:n_rows])
+        last = [""] * (len(self.header) - 1) + [f"and {n_rows:,} more"]
+        return replace(self, rows=[*self.rows, last])
 
     def to_text(self) -> str:
         """Numbers are set to the right. Words come last, so that a long one shifts nothing."""

@@ -1,95 +1,102 @@
-"""Measures that depend on which rows belong together: ranking within groups, and uncertainty."""
+"""Metrics of rows that belong together, such as the candidates of one request."""
 
-import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .._glm import Floats, Ints, Targets, losses, observed, sums
+from .._features import Column, Transform, column_encoder, locate_errors
+from .._glm import Floats, Ints, KeyDictionary, Targets
+from .._glm.metrics import sum_by_bin, weigh_class
+from .._io import Batch
+from .comparison import LossDifference
+from .slices import ScoredRows
+
+_NO_GROUP = -1
 
 
-def group_auc(groups: Ints, rows: Targets, probabilities: Floats) -> tuple[float, int]:
+class GroupCollector:
+    """Keeps every row with its group's number, since a group may end anywhere in the log.
+
+    A row whose cell is missing is in no group: it has no AUC, and is independent of the rest.
+    """
+
+    def __init__(self, column: str) -> None:
+        self._transform = Transform(column)
+        self._encoder = column_encoder(Column(column, "category", ids=True), [self._transform])
+        self._missing_key = np.uint64(self._encoder.recipe.missing_key(self._transform))
+        self._dictionary = KeyDictionary()
+        self._groups: list[Ints] = []
+        self._rows: list[ScoredRows] = []
+        self._other_probabilities: list[Floats] = []
+
+    def add(self, batch: Batch, rows: ScoredRows, other_probabilities: Floats | None) -> None:
+        with locate_errors(batch.file, batch.locate):
+            keys = self._encoder.read(batch.select(self._encoder.names), [])[self._transform].keys
+        groups, _ = self._dictionary.add(keys)
+        self._groups.append(np.where(keys == self._missing_key, _NO_GROUP, groups))
+        # Of two classes, only the click is ranked.
+        ranked = np.s_[:, -rows.targets.n_scores :]
+        probabilities = rows.probabilities[ranked].copy()
+        self._rows.append(replace(rows, probabilities=probabilities, squared_weights=None))
+        if other_probabilities is not None:
+            self._other_probabilities.append(other_probabilities[ranked].copy())
+
+    def finish(self) -> tuple[dict[str, Any], dict[str, Any], LossDifference | None]:
+        """The model's metrics, the other model's, and their difference with a group as the unit."""
+        groups, rows = np.concatenate(self._groups), ScoredRows.concatenate(self._rows)
+        self._groups.clear()
+        self._rows.clear()
+        metrics = _average_auc(groups, rows.targets, rows.probabilities)
+        if rows.loss_differences is None:
+            return metrics, {}, None
+        other_metrics = _average_auc(
+            groups, rows.targets, np.concatenate(self._other_probabilities)
+        )
+        is_alone = groups == _NO_GROUP
+        units = np.where(is_alone, self._dictionary.size + np.cumsum(is_alone), groups)
+        difference = LossDifference.of(
+            sum_by_bin(units, rows.loss_differences), sum_by_bin(units, rows.targets.weights)
+        )
+        return metrics, other_metrics, difference
+
+
+def _average_auc(groups: Ints, rows: Targets, probabilities: Floats) -> dict[str, Any]:
     """The mean AUC of the groups that have two classes or more, and their number.
 
-    Groups are numbered from 0, and count alike. Rows of group -1 are in none.
-    `probabilities` may leave out the first of two classes.
+    `probabilities` has a column for the click or, with more than two classes, for each.
     """
-    size = int(groups.max(initial=-1)) + 1
-    total, counted = np.zeros(size), np.zeros(size)
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    for label in [-1] if rows.n_classes == 2 else range(rows.n_classes):
-        hits = observed(rows, abs(label))
-        levels, ranks = np.unique(probabilities[:, label], return_inverse=True)
-        # Ties are joined, and then lie by group and by rising probability.
-        ties, places = np.unique(groups * np.int64(len(levels)) + ranks, return_inverse=True)
-        first = ties.searchsorted(0)
-        hits, misses = (sums(places, each)[first:] for each in (hits, weights - hits))
-        owners = ties[first:] // len(levels)
-        all_hits, all_misses = (sums(owners, each, size) for each in (hits, misses))
-        both = (all_hits > 0) & (all_misses > 0)
-        # As shares of their group, so that a heavy group leaves no rounding error in the next.
-        hits /= np.where(both, all_hits, np.inf)[owners]
-        misses /= np.where(both, all_misses, np.inf)[owners]
-        below = misses.cumsum() - misses / 2
-        below -= (below - misses / 2)[owners.searchsorted(owners)]
-        total += sums(owners, hits * below, size)
-        counted += both
-    areas = total[counted > 0] / counted[counted > 0]
-    return float(areas.clip(0, 1).mean()) if len(areas) else math.nan, len(areas)
+    n_groups = int(groups.max(initial=_NO_GROUP)) + 1
+    totals, n_aucs = np.zeros(n_groups), np.zeros(n_groups)
+    labels = range(rows.n_classes)[-rows.n_scores :]
+    for label, column in zip(labels, probabilities.T, strict=True):
+        positives = weigh_class(rows, label)
+        negatives = (1 if rows.weights is None else rows.weights) - positives
+        aucs, is_defined = _compute_group_aucs(groups, n_groups, column, positives, negatives)
+        totals += aucs
+        n_aucs += is_defined
+    means = (totals[n_aucs > 0] / n_aucs[n_aucs > 0]).clip(0, 1)
+    return {"group_auc": float(means.mean()) if len(means) else None, "groups": len(means)}
 
 
-@dataclass(frozen=True)
-class Difference:
-    """One model's loss less another's, as sums over independent units, which add across batches.
+def _compute_group_aucs(
+    groups: Ints, n_groups: int, probabilities: Floats, positives: Floats, negatives: Floats
+) -> tuple[Floats, Any]:
+    """Each group's AUC of one class against the rest, or 0; and whether it has both sides."""
+    distinct, ranks = np.unique(probabilities, return_inverse=True)
+    # A bin holds the tied rows of a group. Bins lie by group, and then by rising probability.
+    bin_keys, bins = np.unique(groups * np.int64(len(distinct)) + ranks, return_inverse=True)
+    in_a_group = np.s_[bin_keys.searchsorted(0) :]
+    bin_groups = bin_keys[in_a_group] // len(distinct)
+    positives = sum_by_bin(bins, positives)[in_a_group]
+    negatives = sum_by_bin(bins, negatives)[in_a_group]
 
-    A unit has a summed difference `d` and a weight `w`.
-    """
-
-    units: float = 0.0
-    d: float = 0.0
-    w: float = 0.0
-    dd: float = 0.0
-    dw: float = 0.0
-    ww: float = 0.0
-
-    @classmethod
-    def of(cls, d: Floats, w: Floats, times: Floats) -> Self:
-        """Units that each come some number of `times`."""
-        return cls(*(float((times * each).sum()) for each in (w > 0, d, w, d * d, d * w, w * w)))
-
-    def __add__(self, other: "Difference") -> "Difference":
-        return Difference(*(value + getattr(other, name) for name, value in vars(self).items()))
-
-    @property
-    def mean(self) -> float:
-        return self.d / self.w
-
-    @property
-    def interval(self) -> list[float] | None:
-        """The 95% interval, by Student's t and the cluster-robust variance of a ratio."""
-        from scipy.special import stdtrit
-
-        if self.units < 2:
-            return None
-        mean = self.mean
-        squares = max(self.dd - 2 * mean * self.dw + mean**2 * self.ww, 0.0)
-        error = math.sqrt(squares * self.units / (self.units - 1)) / self.w
-        reach = float(stdtrit(self.units - 1, 0.975)) * error
-        return [mean - reach, mean + reach]
-
-
-def differences(
-    rows: Targets, own: Floats, other: Floats, weights: Floats | None
-) -> tuple[Floats, Difference]:
-    """Each row's summed difference in loss, and all of them with an impression as the unit.
-
-    `weights` are those of one impression of each row.
-    """
-    weights = np.ones(rows.n_rows) if weights is None else weights
-    by_row, total = np.zeros(rows.n_rows), Difference()
-    for label in range(rows.n_classes):
-        each, seen = losses(own[:, label]) - losses(other[:, label]), observed(rows, label)
-        by_row += seen * each
-        total += Difference.of(weights * each, weights, seen / np.where(weights, weights, 1))
-    return by_row, total
+    group_positives = sum_by_bin(bin_groups, positives, n_groups)
+    group_negatives = sum_by_bin(bin_groups, negatives, n_groups)
+    is_defined = (group_positives > 0) & (group_negatives > 0)
+    # As shares of their group, so that a heavy group leaves no rounding error in the next.
+    positives /= np.where(is_defined, group_positives, np.inf)[bin_groups]
+    negatives /= np.where(is_defined, group_negatives, np.inf)[bin_groups]
+    below = negatives.cumsum() - negatives
+    below -= below[bin_groups.searchsorted(bin_groups)]  # less those of earlier groups
+    return sum_by_bin(bin_groups, positives * (below + negatives / 2), n_groups), is_defined

@@ -2,31 +2,28 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from html import escape
 from string import Template
 
 import numpy as np
 
-from .._features import MOST_ROWS, Column, shortened, table_html
+from .._display import MAX_ROWS
+from .._features import Column
 from .._features.names import MISSING
 from .._glm import Metrics
 from .._io import STDIN, Path, printable, write_atomically
-from .._model import TITLES, ClickModel, shown
-from . import findings, plots
-from .findings import Result, percent
-from .inspect import Survey
+from .._model import ClickModel, format_metric
+from . import plots, text
+from .effects import Curve
+from .inspection import Inspection
 from .slices import Slice
 
-Sliced = list[tuple[Column, dict[str, Slice]]]
-
-_MOST_CURVES = 48
-_MOST_FILES = 4
-_SHADED = "A shaded row misses the observed rate by over a tenth, and by more than chance explains."
-_ODDS = (
-    "An odds ratio is what the feature multiplies the odds by; for a linear term, that is for each "
-    "standard deviation."
+_MAX_CURVES = 48
+_MAX_FILES = 4
+_SHADING = (
+    "A shaded row misses the observed rate by over a tenth, and by more than chance explains."
 )
 _MEANINGS = {
     "log_loss": "lower is better",
@@ -81,174 +78,211 @@ $body
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What was judged. A model or a table in memory has no path."""
+class Report:
+    """All that the page shows. A model or a table in memory has no path or `files`."""
 
-    path: str | None
+    model_path: str | None
     other: ClickModel | None
     other_path: str | None
     files: list[str] | None
     group: str | None
+    result: text.Result
+    metrics: Metrics
+    slices: list[tuple[Column, dict[str, Slice]]]
+    inspection: Inspection
+    curves: list[Curve]
+
+    @property
+    def model(self) -> ClickModel:
+        return self.inspection.model
+
+    def write(self, path: Path) -> None:
+        with plots.use_style():
+            sections = {
+                "Against the other model": self._render_comparison(),
+                "Calibration and ranking": _grid(plots.plot_rankings(self.model, self.metrics)),
+                "Over time": self._render_days(),
+                "By slice": self._render_slices(),
+                "Values that training never saw": self._render_unseen(),
+                "Terms by importance": self._render_terms(),
+                "Numeric columns": self._render_curves(),
+                "Strongest weights": self._render_weights(),
+                "The model": self._render_model(),
+            }
+        body = [self._render_facts(), self._render_tiles()]
+        body += [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
+        title = "Model report"
+        if self.model_path is not None:
+            title += f": {printable(self.model_path)}"
+        with write_atomically(path) as file:
+            file.write(_PAGE.substitute(title=escape(title), body="\n".join(body)).encode())
+
+    def _get_days(self) -> tuple[str, dict[str, Slice]]:
+        """The time column's name and its days, if there is one."""
+        for column, slices in self.slices:
+            if column.role == "time":
+                return column.name, {day: slices[day] for day in slices if day != MISSING}
+        return "", {}
+
+    def _render_facts(self) -> str:
+        facts = {"Model": _identify_model(self.model, self.model_path)}
+        if self.other is not None:
+            facts["The other"] = _identify_model(self.other, self.other_path)
+        facts["Data"] = _describe_files(self.files)
+        facts["Rows"] = _describe_rows(self.model, self.metrics)
+        time, days = self._get_days()
+        if days:
+            period = min(days) if len(days) == 1 else f"{min(days)} to {max(days)}"
+            facts["Period"] = f"{period} (column {printable(time)})"
+        facts["Made"] = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        items = (f"<dt>{title}</dt><dd>{escape(fact)}</dd>" for title, fact in facts.items())
+        return f'<dl class="facts">{"".join(items)}</dl>'
+
+    def _render_tiles(self) -> str:
+        tiles = (
+            f"<div><dt>{text.TITLES[name]}</dt>"
+            f"<dd>{format_metric(self.result[name])}<small>{meaning}</small></dd></div>"
+            for name, meaning in _MEANINGS.items()
+            if name in self.result
+        )
+        html = f'<dl class="tiles">{"".join(tiles)}</dl>'
+        if self.group is not None:
+            html += _paragraph(text.describe_groups(self.result, self.group))
+        return html
+
+    def _render_comparison(self) -> str:
+        if self.other is None:
+            return ""
+        verdict = escape(text.describe_comparison(self.result, self.group))
+        return f'<p class="verdict">{verdict}</p>{text.tabulate_comparison(self.result).to_html()}'
+
+    def _render_days(self) -> str:
+        time, days = self._get_days()
+        if len(days) < 2:
+            return ""
+        table = _paragraph(_SHADING) + _render_slice_table(time, days, len(days))
+        return (
+            _grid(plots.plot_days(self.model, self.metrics, days), "wide")
+            + f"<details><summary>Each day's metrics</summary>{table}</details>"
+        )
+
+    def _render_slices(self) -> str:
+        tables = [
+            _render_slice_table(column.name, slices, MAX_ROWS)
+            for column, slices in self.slices
+            if slices and column.role != "time"
+        ]
+        return _paragraph(_SHADING) + "<br>".join(tables) if tables else ""
+
+    def _render_unseen(self) -> str:
+        if not text.can_tell_unseen(self.result):
+            return ""
+        table, note = text.tabulate_unseen(self.result), self.result.get("unseen_note", "")
+        if not table.rows:
+            return _paragraph(f"No row has one. {note}")
+        caption = (
+            "The share of rows with such a value. A large one means new traffic, or a column whose "
+            f"format has changed; a later date is always new. {note}"
+        )
+        return _paragraph(caption) + table.to_html()
+
+    def _render_terms(self) -> str:
+        if self.model.recipe is None:
+            return ""
+        table = self.inspection.tabulate_terms().to_html() if self.inspection.terms else ""
+        return _paragraph(self.inspection.describe_terms()) + table
+
+    def _render_curves(self) -> str:
+        if not self.curves:
+            return ""
+        caption = "What a column's own terms add to the log odds, compared with an average row."
+        if len(self.curves) > _MAX_CURVES:
+            caption += f" These are the strongest {_MAX_CURVES} of {len(self.curves):,}."
+        figures = plots.plot_curves(self.model, self.metrics, self.curves[:_MAX_CURVES])
+        return _paragraph(caption) + _grid(figures)
+
+    def _render_weights(self) -> str:
+        if not self.inspection.strongest:
+            return ""
+        caption = (
+            "An odds ratio is what the feature multiplies the odds by; for a linear term, that is "
+            f"for each standard deviation. {self.inspection.describe_collisions()}"
+        )
+        return _paragraph(caption) + self.inspection.tabulate_weights().to_html()
+
+    def _render_model(self) -> str:
+        about = self.model.describe_fit()
+        if self.model.recipe is not None:
+            about = f"{self.model.recipe}\n\n{about}".strip()
+        return f"<pre>{escape(about)}</pre>{_grid(plots.plot_choice_of_C(self.model))}"
 
 
-def write_report(
-    path: Path, subject: Subject, result: Result, measures: Metrics, sliced: Sliced, survey: Survey
-) -> None:
-    inspection = survey.inspection()
-    model = inspection.model
-    about = f"{model.recipe or ''}\n\n{inspection.fit()}".strip()
-    weights = f"{_ODDS} {inspection.collision_line()}"
-    with plots.style():
-        sections = {
-            "Against the other model": _comparison(subject, result),
-            "Calibration and ranking": _plots(plots.overall(model, measures)),
-            "Over time": _over_time(model, measures, sliced),
-            "By slice": _by_slice(sliced),
-            "Values that training never saw": _unseen(result),
-            "Terms by importance": inspection.term_html() if model.recipe else "",
-            "Numeric columns": _curves(model, measures, survey),
-            "Strongest weights": _text(weights) + table_html(inspection.table())
-            if inspection.strongest
-            else "",
-            "The model": f"<pre>{escape(about)}</pre>{_plots(plots.choice_of_C(model))}",
-        }
-    body = [_facts(model, subject, measures, sliced), _tiles(result)]
-    body += [] if subject.group is None else [_text(findings.group_sentence(result, subject.group))]
-    body += [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
-    title = "Model report" + (f": {printable(subject.path)}" if subject.path else "")
-    with write_atomically(path) as file:
-        file.write(_PAGE.substitute(title=escape(title), body="\n".join(body)).encode())
+def _paragraph(sentences: str) -> str:
+    return f"<p>{escape(sentences)}</p>"
 
 
-def _text(sentence: str) -> str:
-    return f"<p>{escape(sentence)}</p>"
+def _grid(figures: list[str], css_class: str = "") -> str:
+    return f'<div class="plots {css_class}">{"".join(figures)}</div>' if figures else ""
 
 
-def _plots(figures: str, kind: str = "") -> str:
-    return figures and f'<div class="plots {kind}">{figures}</div>'
-
-
-def _identity(model: ClickModel, path: str | None) -> str:
+def _identify_model(model: ClickModel, path: str | None) -> str:
     """A file's name is used again each day, so a digest of the weights goes with it."""
     coef = model.model.coef
     digest = hashlib.sha256(coef[coef.any(axis=1)].tobytes() + model.model.intercept.tobytes())
-    facts = [f"{len(model.recipe.terms):,} terms"] if model.recipe else []
+    facts = [] if model.recipe is None else [f"{len(model.recipe.terms):,} terms"]
     facts.append(f"{np.count_nonzero(coef):,} weights")
     if isinstance(rows := model.summary.get("rows"), int):
         facts.append(f"trained on {rows:,} rows")
-    name = printable(path) if path else "in memory"
+    name = "in memory" if path is None else printable(path)
     return f"{name} ({', '.join(facts)}; digest {digest.hexdigest()[:10]})"
 
 
-def _days(sliced: Sliced) -> tuple[str, dict[str, Slice]]:
-    """The time's name and its days, if there is one."""
-    timed = ((column.name, slices) for column, slices in sliced if column.role == "time")
-    name, slices = next(timed, ("", {}))
-    return name, {day: each for day, each in slices.items() if day != MISSING}
+def _describe_files(files: list[str] | None) -> str:
+    if not files:
+        return "a table in memory"
+    names = ["the standard input" if file == STDIN else printable(file) for file in files]
+    if len(names) > _MAX_FILES:
+        return f"{len(names):,} files, from {names[0]} to {names[-1]}"
+    return ", ".join(names)
 
 
-def _facts(model: ClickModel, subject: Subject, measures: Metrics, sliced: Sliced) -> str:
-    facts = {"Model": _identity(model, subject.path)}
-    if subject.other:
-        facts["The other"] = _identity(subject.other, subject.other_path)
-    files = ["the standard input" if f == STDIN else printable(f) for f in subject.files or ()]
-    if len(files) > _MOST_FILES:
-        files = [f"{len(files):,} files, from {files[0]} to {files[-1]}"]
-    facts["Data"] = ", ".join(files) or "a table in memory"
-    facts["Rows"] = f"{measures.n_rows:,}"
-    if abs((weight := measures.observed.sum()) - measures.n_rows) >= 0.5:
-        facts["Rows"] += f", with a weight of {weight:,.0f}"
+def _describe_rows(model: ClickModel, metrics: Metrics) -> str:
+    description = f"{metrics.n_rows:,}"
+    if abs(metrics.total_weight - metrics.n_rows) >= 0.5:
+        description += f", with a weight of {metrics.total_weight:,.0f}"
     if len(model.classes) == 2:
-        facts["Rows"] += "; class {} is {} of them, and {} is predicted".format(
-            printable(str(model.classes[1])),
-            *(percent(each[1] / weight) for each in (measures.observed, measures.predicted)),
-        )
-    name, days = _days(sliced)
-    if days:
-        facts["Period"] = (
-            f"{' to '.join(sorted({min(days), max(days)}))} (column {printable(name)})"
-        )
-    now = datetime.now(UTC)
-    facts["Made"] = f"{now:%Y-%m-%d %H:%M} UTC"
-    items = (f"<dt>{title}</dt><dd>{escape(text)}</dd>" for title, text in facts.items())
-    return f'<dl class="facts">{"".join(items)}</dl>'
+        click = printable(str(model.classes[1]))
+        observed, predicted = _format_click_rates(metrics)
+        description += f"; class {click} is {observed} of them, and {predicted} is predicted"
+    return description
 
 
-def _tiles(result: Result) -> str:
-    titles = TITLES | {"group_auc": "group AUC"}
-    tiles = (
-        f"<div><dt>{titles[name]}</dt><dd>{shown(result[name])}<small>{meaning}</small></dd></div>"
-        for name, meaning in _MEANINGS.items()
-        if name in result
+def _format_click_rates(metrics: Metrics) -> tuple[str, str]:
+    """The observed one and the predicted one."""
+    return (
+        text.format_percent(metrics.observed[1] / metrics.total_weight),
+        text.format_percent(metrics.predicted[1] / metrics.total_weight),
     )
-    return f'<dl class="tiles">{"".join(tiles)}</dl>'
 
 
-def _comparison(subject: Subject, result: Result) -> str:
-    if "against" not in result:
-        return ""
-    verdict = escape(findings.verdict(result["against"], subject.group))
-    return f'<p class="verdict">{verdict}</p>{table_html(findings.comparison_lines(result))}'
-
-
-def _is_off(measures: Metrics) -> bool:
-    """Whether a class's rate is missed by a tenth, and by three standard errors."""
-    observed, predicted = (
-        np.array([measures.observed, measures.predicted]) / measures.observed.sum()
-    )
-    error = np.sqrt(np.maximum(predicted * (1 - predicted), 1 / measures.n_rows) / measures.n_rows)
-    return bool((abs(observed - predicted) > np.maximum(observed / 10, 3 * error)).any())
-
-
-def _slice_table(name: str, slices: dict[str, Slice], most: int) -> str:
-    values = list(slices)[:most]
+def _render_slice_table(column: str, slices: dict[str, Slice], max_rows: int) -> str:
+    values = list(slices)[:max_rows]
     with suppress(ValueError):  # unless they are all numbers, the commonest come first
         values = sorted(values, key=lambda value: np.inf if value == MISSING else float(value))
-    lines = findings.slice_lines({value: slices[value].result() for value in values}, name)
-    every = [slices[value].measures for value in values]
-    if len(every[0].observed) == 2:
-        lines[0][1:1] = "observed", "predicted"
-        for line, each in zip(lines[1:], every, strict=True):
-            line[1:1] = (percent(own[1] / own.sum()) for own in (each.observed, each.predicted))
-    lines = shortened(lines + [[]] * (len(slices) - len(every)), most)
-    return table_html(lines, shaded={k for k, each in enumerate(every) if _is_off(each)})
+    shown = [slices[value] for value in values]
+    rates = {}
+    if len(shown[0].metrics.observed) == 2:
+        observed, predicted = zip(*(_format_click_rates(s.metrics) for s in shown), strict=True)
+        rates = {"observed": list(observed), "predicted": list(predicted)}
+    table = text.tabulate_slices({value: slices[value].result() for value in values}, column, rates)
+    shaded = {row for row, found in enumerate(shown) if _is_miscalibrated(found)}
+    return replace(table, shaded=shaded).note_omitted(len(slices) - len(shown)).to_html()
 
 
-def _over_time(model: ClickModel, measures: Metrics, sliced: Sliced) -> str:
-    name, days = _days(sliced)
-    if len(days) < 2:
-        return ""
-    table = _slice_table(name, days, len(days))
-    return _plots(plots.over_time(model, measures, days), "wide") + (
-        f"<details><summary>Each day's measures</summary>{_text(_SHADED)}{table}</details>"
-    )
-
-
-def _by_slice(sliced: Sliced) -> str:
-    tables = [
-        _slice_table(column.name, slices, MOST_ROWS)
-        for column, slices in sliced
-        if slices and column.role != "time"
-    ]
-    return _text(_SHADED) + "<br>".join(tables) if tables else ""
-
-
-def _unseen(result: Result) -> str:
-    if all(share is None for share in result["unseen"].values()):
-        return ""
-    shares, note = list(findings.unseen_shares(result).values()), result.get("unseen_note", "")
-    if not shares:
-        return _text(f"No row has one. {note}")
-    return _text(
-        "The share of rows with such a value. A large one means new traffic, or a column whose "
-        f"spelling has changed; a later date is always new. {note}"
-    ) + table_html(findings.unseen_lines(result), bars=shares[:MOST_ROWS])
-
-
-def _curves(model: ClickModel, measures: Metrics, survey: Survey) -> str:
-    if not (curves := survey.curves()):
-        return ""
-    note = "What a column's own terms add to the log odds, compared with an average row."
-    if curves[_MOST_CURVES:]:
-        note += f" These are the strongest {_MOST_CURVES} of {len(curves):,}."
-    return _text(note) + _plots(plots.effects(model, measures, curves[:_MOST_CURVES]))
+def _is_miscalibrated(found: Slice) -> bool:
+    """Whether a class's rate is missed by a tenth, and by three standard errors."""
+    metrics, size = found.metrics, found.effective_size
+    observed = metrics.observed / metrics.total_weight
+    predicted = metrics.predicted / metrics.total_weight
+    standard_error = np.sqrt(np.maximum(predicted * (1 - predicted), 1 / size) / size)
+    return bool((abs(observed - predicted) > np.maximum(observed / 10, 3 * standard_error)).any())

@@ -3,100 +3,162 @@
 A model keeps no values, only weights, so what is counted is a value without a weight.
 """
 
-from collections import Counter
-from dataclasses import replace
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features import Encoder, Numbered, Term, Transform, combine_keys
-from .._glm import Floats, Indptr, KeyDictionary, Keys
-from .._io import Batch
+from .._features import Encoder, Recipe, Term, Transform
+from .._features.names import FeatureBatch
+from .._glm import Indptr, Ints, KeyDictionary, Keys
+from .._io import Batch, format_names
+from .._model import ClickModel
+
+Mask = NDArray[np.bool_]
 
 _FINEST_FIRST = ("value", "fine", "count1", "number1", "coarse", "hour", "weekday")
+_NUMBERED_FEATURES = "features"  # in place of a column's name
 
 
-# For a column, a flag for each row that is unseen; and each row's key, if it is judged by value.
-Marks = tuple[NDArray[np.bool_], Keys | None]
+@dataclass(frozen=True)
+class _Evidence:
+    """The terms whose weights tell whether training saw a column's value, by one transform."""
+
+    transform: Transform
+    terms: list[Term]
+
+    @property
+    def is_crossed(self) -> bool:
+        return len(self.terms[0].transforms) > 1
 
 
-class Unseen:
-    """Any thread may `mark` a batch, and one thread then adds the marks.
+class UnseenRows(NamedTuple):
+    """The rows of a batch whose value in a column has no weight.
 
-    A column is judged by its finest term of its own. Without one it is judged by its crosses, and
-    a value was seen if any row with it has a known combination. A linear term remembers nothing.
+    With `keys`, those of the values, another row with the same value may yet show that it was seen.
     """
 
-    def __init__(self, encoder: Encoder | Numbered, coef: Floats) -> None:
-        self._encoder, self._coef = encoder, coef
+    mask: Mask
+    keys: Keys | None = None
+
+
+class UnseenCounter:
+    """Any thread may `find` the unseen rows of a batch, and one thread then adds them."""
+
+    def __init__(self, model: ClickModel) -> None:
+        self._model = model
         self._counts: Counter[str] = Counter()
-        self._terms: dict[str, tuple[Transform, list[Term]]] = {}
-        self._values: dict[
-            str, tuple[KeyDictionary, KeyDictionary]
-        ] = {}  # of flagged rows, and others
-        self.crossed_only: list[str] = []
-        if isinstance(encoder, Numbered):
-            return
-        recipe, uses = encoder.recipe, dict[Transform, list[Term]]()
-        for term in recipe.keyed:
-            for reading in term.transforms:
-                uses.setdefault(reading, []).append(term)
-        alone = {term.transforms[0]: [term] for term in recipe.keyed if len(term.transforms) == 1}
-        for reading in sorted(uses, key=lambda r: (r not in alone, _FINEST_FIRST.index(r.kind))):
-            if reading.column not in self._terms:
-                self._terms[reading.column] = reading, alone.get(reading, uses[reading])
-                self.crossed_only += [] if reading in alone else [reading.column]
-        needed = (r for _, terms in self._terms.values() for term in terms for r in term.transforms)
-        terms = tuple(Term((reading,)) for reading in dict.fromkeys(needed))
-        self._reader = Encoder(replace(recipe, terms=terms, keys=np.empty(0, np.uint64)))
+        # By column, the values of the rows whose crosses have no weight, and of the other rows.
+        self._suspect_values: dict[str, KeyDictionary] = defaultdict(KeyDictionary)
+        self._seen_values: dict[str, KeyDictionary] = defaultdict(KeyDictionary)
+        self._evidence: dict[str, _Evidence] = {}
+        if model.recipe is not None:
+            self._evidence = _choose_evidence(model.recipe)
+            self._parser = _build_parser(model.recipe, list(self._evidence.values()))
 
-    def mark(self, batch: Batch) -> dict[str, Marks]:
-        """The batch is one that the model has scored."""
-        encoder, n_rows = self._encoder, batch.table.num_rows
-        if isinstance(encoder, Numbered):
-            assert batch.matrix is not None
+    def find(self, batch: Batch) -> dict[str, UnseenRows]:
+        """By column. The model has scored this batch, so its cells are sound."""
+        if batch.matrix is not None:
             indices = batch.matrix.indices
-            lacking = self._lacks(np.where(indices < len(self._coef), indices, -1))
-            return {"features": (_rows_with(lacking, batch.matrix.indptr), None)}
-        read, marks = self._reader.read(batch.select(self._reader.names), []), {}
-        for name, (reading, terms) in self._terms.items():
-            unseen = np.ones(n_rows, bool)
-            for term in terms:
-                keyed = combine_keys([read[member] for member in term.members], n_rows)
-                columns = encoder.columns_of(term, keyed.keys)
-                # A table of keys holds no zero weights, and key 0 is a missing cell that is new.
-                lacking = self._lacks(columns) if encoder.recipe.keys is None else columns < 0
-                lacking |= keyed.keys == 0
-                if read[reading].indptr is None:
-                    unseen &= ~_rows_with(~lacking, keyed.indptr)
-                else:
-                    unseen &= _rows_with(lacking, keyed.indptr)
-            by_value = len(terms[0].transforms) > 1 and read[reading].indptr is None
-            marks[name] = unseen, read[reading].keys if by_value else None
-        return marks
+            columns = np.where(indices < self._model.model.width, indices, -1)
+            mask = _any_by_row(~self._has_weight(columns), batch.matrix.indptr)
+            return {_NUMBERED_FEATURES: UnseenRows(mask)}
+        transform_keys = self._parser.read(batch.select(self._parser.names), [])
+        features = FeatureBatch(self._model.encoder, batch.table.num_rows, transform_keys, cells={})
+        return {
+            column: self._find_in_column(features, evidence)
+            for column, evidence in self._evidence.items()
+        }
 
-    def add(self, marks: dict[str, Marks]) -> None:
-        for name, (unseen, keys) in marks.items():
-            self._counts[name] += int(np.count_nonzero(unseen))
-            if keys is not None:
-                doubted, seen = self._values.setdefault(name, (KeyDictionary(), KeyDictionary()))
-                doubted.add(keys[unseen])
-                seen.add(keys[~unseen])
+    def _find_in_column(self, features: FeatureBatch, evidence: _Evidence) -> UnseenRows:
+        values = features.transform_keys[evidence.transform]
+        is_list = values.indptr is not None
+        mask = np.ones(features.n_rows, bool)
+        for term in evidence.terms:
+            entries = features.keys(term)
+            columns = features.encoder.columns_of(term, entries.keys)
+            # A table of keys holds no zero weights.
+            is_known = (
+                self._has_weight(columns) if features.encoder.recipe.keys is None else columns >= 0
+            )
+            # Key 0 is a missing cell where training had none, which gets the term's average.
+            is_known &= entries.keys != 0
+            if is_list:
+                mask &= _any_by_row(~is_known, entries.indptr)
+            else:
+                mask &= ~_any_by_row(is_known, entries.indptr)
+        return UnseenRows(mask, values.keys if evidence.is_crossed and not is_list else None)
 
-    def shares(self, n_rows: int) -> dict[str, float | None]:
+    def _has_weight(self, columns: Ints) -> Mask:
+        has_weight = columns >= 0
+        has_weight[has_weight] = self._model.model.coef[columns[has_weight]].any(axis=1)
+        return has_weight
+
+    def add(self, found: dict[str, UnseenRows]) -> None:
+        for column, (mask, keys) in found.items():
+            if keys is None:
+                self._counts[column] += int(np.count_nonzero(mask))
+            else:
+                self._suspect_values[column].add(keys[mask])
+                self._seen_values[column].add(keys[~mask])
+
+    def compute_shares(self, n_rows: int) -> dict[str, float | None]:
         """For every column that the model reads, with None where it cannot tell."""
-        counts = dict(self._counts)
-        for name, (doubted, seen) in self._values.items():
-            keys, rows = doubted.listed()
-            counts[name] = int(rows[~np.isin(keys, seen.listed()[0])].sum())
-        return dict.fromkeys(self._encoder.names) | {k: n / n_rows for k, n in counts.items()}
+        shares: dict[str, float | None] = dict.fromkeys(self._model.encoder.names)
+        for column, count in self._counts.items():
+            shares[column] = count / n_rows
+        for column, suspects in self._suspect_values.items():
+            keys, counts = suspects.listed()
+            seen_keys, _ = self._seen_values[column].listed()
+            shares[column] = int(counts[~np.isin(keys, seen_keys)].sum()) / n_rows
+        return shares
 
-    def _lacks(self, columns: NDArray[Any]) -> NDArray[np.bool_]:
-        lacking = columns < 0
-        lacking[~lacking] = ~self._coef[columns[~lacking]].any(axis=1)
-        return lacking
+    def describe_limits(self) -> str:
+        """Where a value without a weight is not the same as one that training never saw."""
+        model, notes = self._model, []
+        if (min_count := model.features.min_count) > 1:
+            notes.append(f"Values in under {min_count} training rows count as unseen.")
+        if model.settings is None or model.settings.l1_ratio > 0:
+            notes.append("Values whose weight is zero, as L1 leaves many, count as unseen.")
+        if crossed := [name for name, evidence in self._evidence.items() if evidence.is_crossed]:
+            notes.append(
+                f"For {format_names(crossed)}, used only in crosses, a value counts as unseen "
+                "when all its combinations here are new."
+            )
+        if model.recipe is not None and model.recipe.bits:
+            load = int(model.model.coef.any(axis=1).sum()) / 2**model.recipe.bits
+            notes.append(f"Hashing hides about {100 * load:.2g}% of new values behind known ones.")
+        return " ".join(notes)
 
 
-def _rows_with(entries: NDArray[np.bool_], indptr: Indptr) -> NDArray[np.bool_]:
-    return entries if indptr is None else np.diff(np.append(0, entries.cumsum())[indptr]) > 0
+def _choose_evidence(recipe: Recipe) -> dict[str, _Evidence]:
+    """Each column's finest term of its own or, if it has none, the crosses of its finest transform.
+
+    A linear term remembers nothing of the values that it saw.
+    """
+    single: dict[Transform, list[Term]] = defaultdict(list)
+    crossed: dict[Transform, list[Term]] = defaultdict(list)
+    for term in recipe.keyed:
+        for transform in term.transforms:
+            (single if len(term.transforms) == 1 else crossed)[transform].append(term)
+    evidence: dict[str, _Evidence] = {}
+    for terms in (single, crossed):
+        for transform in sorted(terms, key=lambda transform: _FINEST_FIRST.index(transform.kind)):
+            evidence.setdefault(transform.column, _Evidence(transform, terms[transform]))
+    return evidence
+
+
+def _build_parser(recipe: Recipe, evidence: list[_Evidence]) -> Encoder:
+    """An encoder that reads only the transforms that are needed, and crosses none."""
+    terms = [term for column in evidence for term in column.terms]
+    transforms = dict.fromkeys(transform for term in terms for transform in term.transforms)
+    singles = tuple(Term((transform,)) for transform in transforms)
+    return Encoder(replace(recipe, terms=singles, keys=np.empty(0, np.uint64)))
+
+
+def _any_by_row(entries: Mask, indptr: Indptr) -> Mask:
+    if indptr is None:
+        return entries
+    return np.diff(np.append(0, entries.cumsum())[indptr]) > 0
