@@ -246,7 +246,7 @@ def _request_columns(
 
 
 def _list_time_columns(model: ClickModel) -> list[str]:
-    """Those that may hold times, even if the search dropped them and the data need not have them."""
+    """Those that may hold times, even if the search dropped them and the data may lack them."""
     columns = () if model.recipe is None else model.recipe.columns
     return [column.name for column in columns if column.role in ("time", "open")]
 

@@ -119,7 +119,7 @@ class Slice:
 
 
 def infer_slicing(name: str, recipe: Recipe | None, sample: list[Batch]) -> tuple[Column, float]:
-    """How to slice by a column: as a time, a list or a category. Also, the days that a time spans."""
+    """The column as a time, a list or a category, and the days that a time spans in the sample."""
     cells = [batch.column(name) for batch in sample]
     column = _find_trained_column(name, recipe)
     if column is not None and column.is_list:
