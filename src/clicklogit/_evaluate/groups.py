@@ -7,7 +7,7 @@ import numpy as np
 
 from .._features import Column, Transform, column_encoder, locate_errors
 from .._glm import Floats, Ints, KeyDictionary, Targets
-from .._glm.metrics import sum_by_bin, weigh_class
+from .._glm.metrics import list_ranked_classes, sum_by_bin, weigh_sides
 from .._io import Batch
 from .comparison import LossDifference
 from .slices import ScoredRows
@@ -64,14 +64,12 @@ class GroupCollector:
 def _average_auc(groups: Ints, rows: Targets, probabilities: Floats) -> dict[str, Any]:
     """The mean AUC of the groups that have two classes or more, and their number.
 
-    `probabilities` has a column for the click or, with more than two classes, for each.
+    `probabilities` has a column for each ranked class.
     """
     n_groups = int(groups.max(initial=_NO_GROUP)) + 1
     totals, n_aucs = np.zeros(n_groups), np.zeros(n_groups)
-    labels = range(rows.n_classes)[-rows.n_scores :]
-    for label, column in zip(labels, probabilities.T, strict=True):
-        positives = weigh_class(rows, label)
-        negatives = (1 if rows.weights is None else rows.weights) - positives
+    for label, column in zip(list_ranked_classes(rows.n_classes), probabilities.T, strict=True):
+        positives, negatives = weigh_sides(rows, label)
         aucs, is_defined = _compute_group_aucs(groups, n_groups, column, positives, negatives)
         totals += aucs
         n_aucs += is_defined

@@ -11,7 +11,7 @@ from .rows import Targets
 
 # scikit-learn clips here too, so that one certain mistake does not make the loss infinite.
 _MIN_PROBABILITY = np.finfo(np.float64).eps
-_MAX_EXACT_BINS = 1 << 18
+_MAX_SORTED_ROWS = 1 << 18
 _ODDS_BITS = 12
 _MANTISSA_BITS = 52
 
@@ -23,6 +23,17 @@ def weigh_class(rows: Targets, label: int) -> Floats:
     else:
         share = (rows.targets == label).astype(np.float64)
     return share if rows.weights is None else share * rows.weights
+
+
+def weigh_sides(rows: Targets, label: int) -> tuple[Floats, Floats]:
+    """The weight that each row gives to one class, and to the rest."""
+    positives = weigh_class(rows, label)
+    return positives, (1 if rows.weights is None else rows.weights) - positives
+
+
+def list_ranked_classes(n_classes: int) -> range:
+    """Those that have an AUC: of two classes, only the click."""
+    return range(1 if n_classes == 2 else 0, n_classes)
 
 
 def negative_log(probabilities: Floats) -> Floats:
@@ -53,30 +64,14 @@ class Histogram(NamedTuple):
     negatives: Floats
 
     @classmethod
-    def of(
-        cls, probabilities: Floats, positives: Floats, negatives: Floats, odds_bits: int | None
-    ) -> Self:
-        """Rows share a bin if their odds agree in the first `odds_bits` bits, which needs no sort.
-
-        Without `odds_bits`, each probability has a bin of its own, unless there are too many.
-        """
-        if odds_bits is None:
-            if len(probabilities) <= _MAX_EXACT_BINS:
-                distinct, bins = np.unique(probabilities, return_inverse=True)
-                return cls(distinct, sum_by_bin(bins, positives), sum_by_bin(bins, negatives))
-            odds_bits = _ODDS_BITS
-        odds = probabilities.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
-        odds /= 1 - odds
-        # Positive floats are in the order of their bits.
-        shift = _MANTISSA_BITS - odds_bits
-        bins = odds.view(np.int64)
-        bins >>= shift
-        first_bin = bins.min()
-        bins -= first_bin
-        positives, negatives = sum_by_bin(bins, positives), sum_by_bin(bins, negatives)
-        used = np.flatnonzero(positives + negatives > 0)
-        centres = (((used + first_bin) << shift) + (1 << (shift - 1))).view(np.float64)
-        return cls(centres / (1 + centres), positives[used], negatives[used])
+    def of(cls, probabilities: Floats, positives: Floats, negatives: Floats) -> "Histogram":
+        """Each distinct probability has a bin, unless there are too many rows to sort."""
+        if len(probabilities) > _MAX_SORTED_ROWS:
+            binned = OddsBins(_ODDS_BITS)
+            binned.add(probabilities, positives, negatives)
+            return binned.to_histogram()
+        distinct, bins = np.unique(probabilities, return_inverse=True)
+        return cls(distinct, sum_by_bin(bins, positives), sum_by_bin(bins, negatives))
 
     @property
     def auc(self) -> float:
@@ -85,32 +80,58 @@ class Histogram(NamedTuple):
         return float((self.positives * below).sum() / self.positives.sum() / self.negatives.sum())
 
 
+class OddsBins:
+    """Builds a `Histogram` in fixed memory, without sorting.
+
+    Rows share a bin if their odds have the same exponent and the same first `bits` of mantissa.
+    Positive floats are in the order of their bits, so those bits are the bin's number.
+    """
+
+    def __init__(self, bits: int) -> None:
+        self._shift = _MANTISSA_BITS - bits
+        extreme_odds = np.array([_MIN_PROBABILITY, 1 / _MIN_PROBABILITY])
+        self._first_bin, last_bin = (extreme_odds.view(np.int64) >> self._shift).tolist()
+        self._positives, self._negatives = np.zeros((2, last_bin - self._first_bin + 1))
+
+    def add(self, probabilities: Floats, positives: Floats, negatives: Floats) -> None:
+        odds = probabilities.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+        odds /= 1 - odds
+        bins = odds.view(np.int64)
+        bins >>= self._shift
+        bins -= self._first_bin
+        np.add.at(self._positives, bins, positives)
+        np.add.at(self._negatives, bins, negatives)
+
+    def to_histogram(self) -> Histogram:
+        used = np.flatnonzero(np.logical_or(self._positives, self._negatives))
+        centres = ((used + self._first_bin) << self._shift) + (1 << (self._shift - 1))
+        odds = centres.view(np.float64)
+        return Histogram(odds / (1 + odds), self._positives[used], self._negatives[used])
+
+
 @dataclass(frozen=True)
 class Ranking:
     """Histograms that together hold some rows. Their size is bounded, however many are added."""
 
     parts: tuple[Histogram, ...]
-    odds_bits: int | None
 
     def __add__(self, other: "Ranking") -> "Ranking":
-        both = Ranking(self.parts + other.parts, self.odds_bits)
+        both = Ranking(self.parts + other.parts)
         first, *later = (len(part.probabilities) for part in both.parts)
         # Merging only once the later parts outweigh the first keeps the work linear.
-        return Ranking((both.merge(),), self.odds_bits) if sum(later) >= first else both
+        return Ranking((both.merge(),)) if sum(later) > first else both
 
     def merge(self) -> Histogram:
-        probabilities, positives, negatives = map(np.concatenate, zip(*self.parts, strict=True))
-        if len(self.parts) == 1 or not len(probabilities):
+        if len(self.parts) == 1:
             return self.parts[0]
-        return Histogram.of(probabilities, positives, negatives, self.odds_bits)
+        return Histogram.of(*map(np.concatenate, zip(*self.parts, strict=True)))
 
 
 @dataclass(frozen=True)
 class Metrics:
     """Sums over rows, which add across batches and workers. A metric may be NaN.
 
-    `observed` and `predicted` are each class's weight. `rankings` are by class: the click's alone
-    if there are two.
+    `observed` and `predicted` are each class's weight. `rankings` are by ranked class.
     """
 
     n_rows: int
@@ -120,21 +141,18 @@ class Metrics:
     rankings: dict[int, Ranking]
 
     @classmethod
-    def of(
-        cls, rows: Targets, probabilities: Floats, ranked: bool = True, odds_bits: int | None = None
-    ) -> Self:
-        """Without `ranked` there is no AUC. `odds_bits` is as for `Histogram.of`."""
+    def of(cls, rows: Targets, probabilities: Floats, ranked: bool = True) -> Self:
+        """Without `ranked` there is no AUC."""
         loss = 0.0
         predicted = np.zeros(rows.n_classes)
-        rankings = {}
         for label, column in enumerate(probabilities.T):
-            positives = weigh_class(rows, label)
-            loss += float((positives * negative_log(column)).sum())
+            loss += float((weigh_class(rows, label) * negative_log(column)).sum())
             predicted[label] = (column if rows.weights is None else column * rows.weights).sum()
-            if ranked and (label == 1 or rows.n_classes > 2):
-                negatives = (1 if rows.weights is None else rows.weights) - positives
-                histogram = Histogram.of(column, positives, negatives, odds_bits)
-                rankings[label] = Ranking((histogram,), odds_bits)
+        rankings = {}
+        if ranked:
+            for label in list_ranked_classes(rows.n_classes):
+                histogram = Histogram.of(probabilities[:, label], *weigh_sides(rows, label))
+                rankings[label] = Ranking((histogram,))
         return cls(rows.n_rows, loss, rows.class_totals, predicted, rankings)
 
     def __add__(self, other: "Metrics") -> "Metrics":
