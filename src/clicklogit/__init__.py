@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import metrics as metrics
     from . import reference as reference
-    from ._evaluate.evaluate import evaluate as evaluate
-    from ._evaluate.inspect import inspect as inspect
+    from ._evaluate import evaluate as evaluate
+    from ._evaluate import inspect as inspect
     from ._export.export import export as export
     from ._io import read_libsvm as read_libsvm
     from ._model import ClickModel as ClickModel
@@ -32,8 +32,8 @@ _HOMES = {
     "train": "._train.train",
     "predict": "._model.predict",
     "write_predictions": "._model.predict",
-    "evaluate": "._evaluate.evaluate",
-    "inspect": "._evaluate.inspect",
+    "evaluate": "._evaluate",
+    "inspect": "._evaluate",
     "export": "._export.export",
     "read_libsvm": "._io.libsvm",
 }

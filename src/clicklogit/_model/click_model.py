@@ -235,9 +235,9 @@ class ClickModel:
         return f"<ClickModel: {reads}, {len(self.classes)} classes, {self.model.width:,} weights>"
 
     def _repr_html_(self) -> str:
-        from .._evaluate.inspect import Survey
+        from .._evaluate import inspect
 
-        return Survey(self, top=0).inspection()._repr_html_()
+        return inspect(self, top=0)._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves out the cached scorer, which holds pointers.

@@ -179,7 +179,7 @@ def train(
 
 
 def _validated(model: ClickModel, rows: Any, **reading: Any) -> ClickModel:
-    from .._evaluate.evaluate import evaluate
+    from .._evaluate import evaluate
 
     result = evaluate(model, rows, **reading)
     summary = {name: each for name, each in model.summary.items() if name != "training"}

@@ -20,8 +20,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: list[str], as_json: bool = False, **options: Any) -> None:
-    from .._evaluate.evaluate import evaluate
-    from .._evaluate.findings import result_text
+    from .._evaluate import evaluate
+    from .._evaluate import format_result as result_text
 
     result = evaluate(model, data, **options)
     by, group = options.get("by"), options.get("group")

@@ -11,6 +11,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, **options: Any) -> None:
-    from .._evaluate.inspect import inspect
+    from .._evaluate import inspect
 
     print(inspect(model, **options))
