@@ -14,6 +14,7 @@ from .._features.names import Feature, FeatureBatch, FeatureCounter, name_index
 from .._io import Batch, Path, Reader, printable
 from .._model import ClickModel, as_model, request_columns
 from .effects import Curve, TermEffects
+from .interim import describe_fit, tabulate_terms
 
 _TOP = 20
 _MAX_EXPONENT = 700  # of what `math.exp` can return
@@ -76,7 +77,7 @@ class Inspection:
             paragraphs.append(f"{self.describe_terms()}\n{self.tabulate_terms().to_text()}")
         else:
             paragraphs.append(self.describe_terms())
-        paragraphs.append(self.model.describe_fit())
+        paragraphs.append(describe_fit(self.model))
         if self.strongest:
             paragraphs.append(self.tabulate_weights().to_text())
         elif self.rows is None and self.terms:
@@ -92,7 +93,7 @@ class Inspection:
             f"<p>{self.describe_terms()}</p>",
             self.tabulate_terms().to_html() if self.terms else "",
             self.tabulate_weights().to_html() if self.strongest else "",
-            f"<pre>{escape(self.model.describe_fit())}\n{self.describe_collisions()}</pre>",
+            f"<pre>{escape(describe_fit(self.model))}\n{self.describe_collisions()}</pre>",
         )
 
     def describe_terms(self) -> str:
@@ -108,7 +109,7 @@ class Inspection:
     def tabulate_terms(self) -> Table:
         assert self.model.recipe is not None
         importances = {ranked.term: ranked.importance for ranked in self.terms}
-        return self.model.tabulate_terms([importances[term] for term in self.model.recipe.terms])
+        return tabulate_terms(self.model, [importances[term] for term in self.model.recipe.terms])
 
     def tabulate_weights(self) -> Table:
         columns = {

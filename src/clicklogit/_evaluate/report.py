@@ -14,7 +14,8 @@ from .._features import Column
 from .._features.names import MISSING
 from .._glm import Metrics
 from .._io import STDIN, Path, printable, write_atomically
-from .._model import ClickModel, format_metric
+from .._model import ClickModel
+from .interim import describe_fit, format_metric
 from . import plots, text
 from .effects import Curve
 from .inspection import Inspection
@@ -211,7 +212,7 @@ class Report:
         return _paragraph(caption) + self.inspection.tabulate_weights().to_html()
 
     def _render_model(self) -> str:
-        about = self.model.describe_fit()
+        about = describe_fit(self.model)
         if self.model.recipe is not None:
             about = f"{self.model.recipe}\n\n{about}".strip()
         return f"<pre>{escape(about)}</pre>{_grid(plots.plot_choice_of_C(self.model))}"
