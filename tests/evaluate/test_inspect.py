@@ -70,7 +70,7 @@ def test_collisions_are_the_features_beyond_the_first_of_each_column():
     model = fit(features=["site", "ad"], bits=4)
     inspection = clicklogit.inspect(model, in_batches(PAST))
     assert inspection.features == PAST.site.nunique() + PAST.ad.nunique()
-    assert inspection.collisions == inspection.features - np.count_nonzero(model.model.coef)
+    assert inspection.collisions == inspection.features - 2**4  # they fill every column
 
 
 def test_a_model_from_an_estimator_is_evaluated_and_ranked():

@@ -52,9 +52,11 @@ def test_a_version_1_model_tells_new_values_from_those_it_was_trained_on(name):
     past = pd.read_csv(TESTS / "version1" / "predictions.csv", dtype=str, keep_default_na=False)
     past["click"] = np.resize(model.classes, len(past))
     today = past.assign(site=past.site.where(past.index % 4 > 0, "a new site"))
-    expected = 0.25
-    if name == "batch":  # which has no weight for a value that came once
-        expected = (today.site.map(past.site.value_counts()).fillna(0) < 2).mean()
-    assert evaluate(model, today)["unseen"]["site"] == pytest.approx(expected)
+    shares = evaluate(model, today)["unseen"]
     if name == "sgd":  # which has a weight for all that it saw
-        assert set(evaluate(model, past)["unseen"].values()) == {0}
+        assert shares == {"site": 0.25, "visits": 0, "bid": 0, "at": 0}
+    elif name == "batch":  # which has none for a value that came once
+        is_rare = today.site.map(past.site.value_counts()).fillna(0) < 2
+        assert shares["site"] == pytest.approx(is_rare.mean())
+    else:  # whose L1 took the weights of some known values
+        assert 0.25 <= shares["site"] < 0.5

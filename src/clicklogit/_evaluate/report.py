@@ -15,10 +15,10 @@ from .._features.names import MISSING
 from .._glm import Metrics
 from .._io import STDIN, Path, printable, write_atomically
 from .._model import ClickModel
-from .interim import describe_fit, format_metric
 from . import plots, text
 from .effects import Curve
 from .inspection import Inspection
+from .interim import describe_fit, format_metric
 from .slices import Slice
 
 _MAX_CURVES = 48
