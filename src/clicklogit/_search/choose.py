@@ -94,6 +94,12 @@ def _progress(show: bool) -> Iterator[Callable[[], object]]:
         yield bar.update
 
 
+def convert_penalty(factor: float, old_l1_ratio: float, new_l1_ratio: float) -> float:
+    """The factor that, at another L1 ratio, gives the weights the same prior variance."""
+    precision = (1 - old_l1_ratio) * factor + (old_l1_ratio * factor) ** 2 / 2
+    return _factor(precision, new_l1_ratio) if precision else 0.0
+
+
 def _factor(precision: float, l1_ratio: float) -> float:
     """The elastic net penalty that is as strong as a Gaussian prior of this precision.
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from .._glm import one_hot, run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
@@ -146,7 +145,9 @@ class Crosses:
         error = float(np.einsum("ik,ik->i", fitted, fitted).sum()) / (N_FOLDS - 1)
         left = min((error + 1e-9) / (self._folds.squared_error() + 1e-9), 1)
         gains = np.array([max(-candidate.loss, 0) for candidate in found])
-        by_chance = len(gains) * ndtr(-np.sqrt(gains / left + 1))
+        by_chance = len(gains) * np.array(
+            [math.erfc(z) / 2 for z in np.sqrt((gains / left + 1) / 2)]
+        )
         real = gains[by_chance <= _FALSE_SHARES[self._found_any] * np.arange(1, len(gains) + 1)]
         return max(0.999 * real[-1], _LEAST_SHARE * real[0]) if len(real) else math.inf
 
