@@ -113,3 +113,11 @@ def test_numbered_features_are_evaluated_and_explained(tmp_path):
     assert "numbered features" in model._repr_html_()
     with pytest.raises(ValueError, match="missing column 'site'"):
         evaluate(model, tmp_path / "today.svm", by="site")
+
+
+@pytest.mark.parametrize("dtype", [str, np.float32, np.float64])
+def test_a_price_that_repeats_is_named_by_its_value(dtype):
+    past = pd.DataFrame({"price": np.resize([4.99, 9.95, 0.15], len(PAST)), "click": PAST.click})
+    model = train(past, label="click", C=1)
+    strongest = clicklogit.inspect(model, past.astype({"price": dtype})).strongest
+    assert {"price=4.99", "price=9.95", "price=0.15"} <= {weight.feature for weight in strongest}

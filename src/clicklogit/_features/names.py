@@ -250,8 +250,11 @@ def explain_row(
     # A row counts a matrix column once, and the buckets of two transforms may share a name.
     counted = {-1}
     for term in recipe.keyed:
-        columns = batch.columns(term).codes
-        cells = batch.find_cells(term, np.arange(len(columns)))
+        entries = batch.columns(term)
+        columns = entries.codes.tolist()
+        cells = [batch.cells[transform] for transform in term.transforms]
+        if entries.indptr is not None:
+            cells = batch.find_cells(term, np.arange(len(columns)))
         for name, column in zip(name_features(recipe, term, cells), columns, strict=True):
             if column not in counted and coef[column].any():
                 contributions[name] = contributions.get(name, 0) + coef[column]
@@ -283,19 +286,23 @@ def _name_values(column: Column, transform: Transform, cells: pa.Array) -> list[
     if is_periodic:
         column = Column(column.name, "time", column.spelling)
     values = parse_cells(column, cells)
+    is_number = values.is_number
     names = []
-    for row, (kind, is_number) in enumerate(zip(values.kinds, values.is_number, strict=True)):
+    for row, kind in enumerate(values.kinds.tolist()):
         if is_periodic and kind == Kind.INSTANT:
             name = _name_period(transform, int(values.words[row].view(np.int64)))
-        elif transform.kind in ("coarse", "fine") and is_number:
+        elif transform.kind in ("coarse", "fine") and is_number[row]:
             name = _name_bucket(transform, values.numbers[row])
         elif kind == Kind.MISSING or transform.kind not in ("value", "count1", "number1"):
             name = MISSING
         elif transform.kind == "value" and kind in (Kind.INTEGER, Kind.NEGATIVE):
             name = f"{'-' if kind == Kind.NEGATIVE else ''}{values.words[row]}"
         else:
-            name = printable(str(show_cell(cells, row)).strip()[:_MAX_VALUE_LENGTH])
-            if transform.kind != "value" and is_number:  # version 1's buckets list no edges
+            cell = show_cell(cells, row)
+            if pa.types.is_float32(cells.type):  # 4.99, not 4.989999771118164
+                cell = np.float32(cell)
+            name = printable(str(cell).strip()[:_MAX_VALUE_LENGTH])
+            if transform.kind != "value" and is_number[row]:  # version 1's buckets list no edges
                 name = f"about {name}"
         names.append(name)
     return names
