@@ -108,7 +108,7 @@ def test_a_list_or_a_text_is_scikit_learns_bag_of_items(as_text, monkeypatch):
 
 
 def test_the_search_finds_the_cross_and_serving_needs_only_what_it_kept(searched):
-    best = max(searched.recipe.terms, key=lambda term: term.saves)
+    best = max(searched.recipe.terms, key=lambda term: term.ablation_loss)
     assert best.name == "site:slot"
     later = shop(1)[[*searched.recipe.names, "label"]]
     plain = clicklogit.train(shop(), search=False)

@@ -23,7 +23,8 @@ class GroupCollector:
 
     def __init__(self, column: str) -> None:
         self._transform = Transform(column)
-        self._encoder = column_encoder(Column(column, "category", ids=True), [self._transform])
+        ids = Column(column, "category", refuses_rounded=True, decimals_are_text=True)
+        self._encoder = column_encoder(ids, [self._transform])
         self._missing_key = np.uint64(self._encoder.recipe.missing_key(self._transform))
         self._dictionary = KeyDictionary()
         self._groups: list[Ints] = []

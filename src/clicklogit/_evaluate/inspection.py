@@ -261,7 +261,7 @@ def rank_terms(
     if importances is None:
         # What a stream's terms hold is from the model that lent them.
         is_stream = "progressive" in model.summary
-        importances = [None if is_stream else term.spread for term in terms]
+        importances = [None if is_stream else term.importance for term in terms]
     return sorted(map(Importance, terms, importances), key=lambda ranked: -(ranked.importance or 0))
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .._features import (
     Column,
-    InferenceMode,
+    FitMode,
     Recipe,
     Transform,
     bad_cell,
@@ -133,12 +133,12 @@ def infer_slicing(name: str, recipe: Recipe | None, sample: list[Batch]) -> tupl
     if column is None or column.role != "time":
         try:
             untyped = replace(vocabulary, role="")
-            column, _ = infer_column(untyped, None, InferenceMode(), needed=True)
+            column, _ = infer_column(untyped, None, FitMode.BATCH, needed=True)
         except CellError:  # what would make a poor feature still makes slices
             column = Column(name, "category")
 
     if column.role in ("time", "open"):
-        time = Column(name, "time", column.spelling)
+        time = Column(name, "time", column.format)
         days = parse_times(time, vocabulary) / _MICROSECONDS_A_DAY
         days = days[~np.isnan(days)]
         span = float(np.ptp(days)) if len(days) else 0.0
@@ -146,7 +146,13 @@ def infer_slicing(name: str, recipe: Recipe | None, sample: list[Batch]) -> tupl
         may_be_ids = column.role == "open" and span > _MAX_DAYS_OF_NUMBERS
         if not is_time_of_day and not may_be_ids:
             return time, span
-    return Column(name, "category", zeros=column.zeros, truths=column.truths), 0
+    return Column(
+        name,
+        "category",
+        decimals_are_text=column.decimals_are_text,
+        letter_booleans=column.letter_booleans,
+        na_is_text=column.na_is_text,
+    ), 0
 
 
 def _find_trained_column(name: str, recipe: Recipe | None) -> Column | None:

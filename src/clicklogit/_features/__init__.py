@@ -1,42 +1,102 @@
-"""The feature recipe: inferring it from a table, and encoding rows by it."""
+"""The feature recipe: inferring it from a table, and encoding rows by it.
 
-from .arrow import bad_cell, finite_numbers, from_numpy, parse_cells, show_cell
-from .columns import COMPACT, Column
-from .display import MOST_ROWS, Lines, for_notebook, shortened, table_html
-from .encoder import Encoded, Encoder, RowKeys, column_encoder, combine_keys
-from .faults import Unparseable, UnparseableCells, cell_error, locate_errors
-from .infer import enough_bits, estimate_sizes, infer_recipe
-from .lists import flatten_lists, item_column
-from .numbered import MAX_INDEX, Numbered, NumberedScorer, only_entries
-from .one_row import RowScorer, named_cells
-from .options import FeatureOptions, wanted_names
-from .recipe import Recipe, check_bits
-from .roles import InferenceMode, infer_column, is_monotonic
+schema      columns, transforms and terms; the user's options
+recipe      the recipe, and its table of weights
+text        one text in plain form; its items and words
+cells       Arrow arrays as the kernels parse them; errors about cells
+encoder     from a table to a matrix, and from a dict to a probability
+vocabulary  a column's distinct cells
+formats     how a column writes its numbers, times and ids
+buckets     edges and scales for a column of numbers
+infer       from vocabularies to a recipe
+stored      the recipe in a model file
+names       names for features, from rows that have them
+"""
+
+from .cells import (
+    Unparseable,
+    UnparseableCells,
+    bad_cell,
+    cell_error,
+    cells_at,
+    finite_numbers,
+    flatten_lists,
+    from_numpy,
+    item_column,
+    locate_errors,
+    parse_cells,
+    read_numbers,
+    show_cell,
+)
+from .encoder import (
+    MAX_INDEX,
+    Encoded,
+    Encoder,
+    RowKeys,
+    RowScorer,
+    column_encoder,
+    combine_keys,
+    named_cells,
+    only_entries,
+)
+from .formats import infer_format, infer_number_column
+from .infer import (
+    FitMode,
+    enough_bits,
+    estimate_sizes,
+    infer_column,
+    infer_recipe,
+    is_monotonic,
+    refit_recipe,
+)
+from .names import (
+    MISSING,
+    Examples,
+    Feature,
+    FeatureBatch,
+    FeatureCounter,
+    explain_row,
+    name_columns,
+    name_index,
+)
+from .old_names import InferenceMode, Numbered, normalize_nfc, spellings
+from .recipe import Recipe, compact_weights, settle_formats
+from .schema import (
+    COMPACT,
+    HASH_VERSION,
+    Column,
+    FeatureOptions,
+    Term,
+    Transform,
+    check_bits,
+    wanted_names,
+)
 from .stored import dump_recipe, load_recipe
-from .terms import Term, Transform
+from .text import is_missing, missing_words, normalize_text
 from .vocabulary import (
     Vocabulary,
     VocabularyBuilder,
     build_vocabulary,
-    cells_at,
     merge_vocabularies,
     parse_times,
 )
-from .weights import compact_weights
-from .words import normalize_nfc
 
 __all__ = [
     "COMPACT",
+    "HASH_VERSION",
     "MAX_INDEX",
-    "MOST_ROWS",
+    "MISSING",
     "Column",
     "Encoded",
     "Encoder",
+    "Examples",
+    "Feature",
+    "FeatureBatch",
+    "FeatureCounter",
     "FeatureOptions",
+    "FitMode",
     "InferenceMode",
-    "Lines",
     "Numbered",
-    "NumberedScorer",
     "Recipe",
     "RowKeys",
     "RowScorer",
@@ -57,24 +117,33 @@ __all__ = [
     "dump_recipe",
     "enough_bits",
     "estimate_sizes",
+    "explain_row",
     "finite_numbers",
     "flatten_lists",
-    "for_notebook",
     "from_numpy",
     "infer_column",
+    "infer_format",
+    "infer_number_column",
     "infer_recipe",
+    "is_missing",
     "is_monotonic",
     "item_column",
     "load_recipe",
     "locate_errors",
     "merge_vocabularies",
+    "missing_words",
+    "name_columns",
+    "name_index",
     "named_cells",
     "normalize_nfc",
+    "normalize_text",
     "only_entries",
     "parse_cells",
     "parse_times",
-    "shortened",
+    "read_numbers",
+    "refit_recipe",
+    "settle_formats",
     "show_cell",
-    "table_html",
+    "spellings",
     "wanted_names",
 ]

@@ -1,36 +1,80 @@
-"""From a table to keys, and to a matrix, by a recipe."""
+"""From a table to keys and to a matrix, and from a dict to a probability, by a recipe."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import accumulate
+from numbers import Integral, Real
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._glm import Codes, Indptr, Keys, Matrix, assemble_csr, pair_entries, row_of, stamps_for
-from .._io import Batch, CellError, as_table, named_columns
-from .._kernels.terms import cross_keys
-from .arrow import bad_cell, show_cell, source
-from .columns import Column
-from .faults import Unparseable, cell_error, locate_errors
-from .lists import flatten_lists, item_column
-from .plan import Compiled
-from .recipe import HASH_VERSION, Recipe
-from .terms import Term, Transform
+from .._glm import (
+    Codes,
+    Floats,
+    Indptr,
+    Ints,
+    KeyDictionary,
+    Keys,
+    Matrix,
+    Model,
+    as_matrix,
+    assemble_csr,
+    check_row_features,
+    pair_entries,
+    row_of,
+    stamps_for,
+)
+from .._io import Batch, CellError, as_table, find_columns, named_columns, plain_cell
+from .._kernels.one_row import RowModel
+from .._kernels.terms import Method, Plan, cross_keys
+from .cells import (
+    Unparseable,
+    as_array,
+    bad_cell,
+    cell_error,
+    flatten_lists,
+    item_column,
+    kernel_source,
+    locate_errors,
+    show_cell,
+    split_cell,
+)
+from .recipe import Recipe
+from .schema import MAX_BITS, MAX_MEMBERS, Column, Term, Transform
+from .text import rewrite_cell
 
+MAX_INDEX = 2**MAX_BITS - 1
 _CHUNK_CELLS = 4_000_000  # one call of the kernel, after which Ctrl-C is heard
 _BLOCK_CELLS = 20_000  # whose keys stay in the cache
+_METHODS = {
+    "value": Method.VALUE,
+    "coarse": Method.BUCKETS,
+    "fine": Method.BUCKETS,
+    "linear": Method.LINEAR,
+    "hour": Method.HOUR_OF_DAY,
+    "weekday": Method.DAY_OF_WEEK,
+    "count1": Method.COUNT_V1,
+    "number1": Method.NUMBER_V1,
+}
+
+Rows = pa.RecordBatch | pa.Table
 
 
 class Encoded(NamedTuple):
     matrix: Matrix
-    odd: list[Unparseable]
+    unparseable: list[Unparseable]
 
 
 @dataclass(frozen=True)
 class RowKeys:
-    """A key for each row or, with `indptr`, any number. A linear reading has its numbers here."""
+    """A key for each row or, with `indptr`, any number. A linear transform has its numbers here."""
 
     keys: NDArray[Any]
     indptr: Indptr = None
@@ -46,134 +90,395 @@ def combine_keys(members: Sequence[RowKeys], n_rows: int) -> RowKeys:
     return joined
 
 
-class Encoder:
-    """A recipe, ready to use. The work runs without the GIL, and threads may share it."""
+class _CompiledRecipe:
+    """The kernels' `plan`, and its order of columns and of keyed terms, in which lists come last.
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.names, self.compiled = recipe, recipe.names, Compiled(recipe)
-        self._numbers = {term: k for k, term in enumerate(self.compiled.terms)}
-        self._items = {
+    `slots` has each transform's row among a block's keys or, if linear, its dense column.
+    """
+
+    def __init__(self, recipe: Recipe, verbatim: bool) -> None:
+        self.singles = [column for column in recipe.used if not column.is_list]
+        self.lists = [column for column in recipe.used if column.is_list]
+        self.columns = self.singles + self.lists
+        list_names = {column.name for column in self.lists}
+
+        def has_list(term: Term) -> bool:
+            return any(transform.column in list_names for transform in term.transforms)
+
+        self.terms = sorted(recipe.keyed, key=has_list)
+        transforms = [t for column in self.columns for t in recipe.by_column[column.name]]
+        keyed = [transform for transform in transforms if not transform.is_linear]
+        self.slots = {transform: slot for slot, transform in enumerate(keyed)}
+        self.slots |= {term.transforms[0]: slot for slot, term in enumerate(recipe.linear)}
+
+        rules = []
+        for column in self.columns:
+            has_value = any(t.kind == "value" for t in recipe.by_column[column.name])
+            exact = has_value and column.hashes_digits
+            rules.append(column.rule() | {"exact": exact, "verbatim": verbatim})
+        n_transforms = Counter(transform.column for transform in transforms)
+        first_transforms = [0, *accumulate(n_transforms[column.name] for column in self.singles)]
+        transform_structs, edges = self._describe_transforms(recipe, transforms)
+        term_structs, n_slots = self._describe_terms(recipe, first_free_slot=len(keyed))
+        self.plan = Plan(
+            rules,
+            np.array(first_transforms, np.int32),
+            transform_structs,
+            np.array([*edges, 0], np.float32),
+            term_structs,
+            n_single=sum(not has_list(term) for term in self.terms),
+            n_dense=len(recipe.linear),
+            n_slots=n_slots,
+            slots=None if recipe.keys is None else _build_table(recipe.keys),
+        )
+
+    def _describe_transforms(
+        self, recipe: Recipe, transforms: list[Transform]
+    ) -> tuple[list[dict[str, Any]], list[float]]:
+        structs = []
+        edges: list[float] = []
+        for transform in transforms:
+            n_edges = (1 << len(transform.edges).bit_length()) - 1
+            struct = {
+                "method": _METHODS[transform.kind],
+                "slot": self.slots[transform],
+                "seed": recipe.seed(transform),
+                "missing": 0 if transform.averaged else recipe.missing_key(transform),
+                "first_edge": len(edges),
+                "n_edges": n_edges,
+            }
+            structs.append(vars(transform) | struct)
+            edges += [*transform.edges, *[np.nan] * (n_edges - len(transform.edges))]
+        return structs, edges
+
+    def _describe_terms(
+        self, recipe: Recipe, first_free_slot: int
+    ) -> tuple[list[dict[str, Any]], int]:
+        """A term of one transform shares its slot, and a cross gets a new one."""
+        structs = []
+        n_slots = first_free_slot
+        for term in self.terms:
+            members = [self.slots[transform] for transform in term.members]
+            slot = members[0]
+            if len(members) > 1:
+                slot = n_slots
+                n_slots += 1
+            first, span = recipe.spans[term]
+            struct = {
+                "slot": slot,
+                "size": len(members),
+                "members": members + [0] * (MAX_MEMBERS - len(members)),
+                "first": first,
+                "span": span,
+                "average": recipe.average_key(term),
+            }
+            structs.append(struct)
+        return structs, n_slots
+
+
+def _build_table(keys: Keys) -> Keys:
+    table = KeyDictionary(len(keys))
+    table.add(keys)
+    if table.size < len(keys):
+        raise ValueError("a key is there twice")
+    return table.slots
+
+
+def _new_tallies(columns: Sequence[Column]) -> Ints:
+    """The kernels' `Tally` for each column."""
+    return np.zeros((len(columns), 3), np.int64)
+
+
+class Encoder:
+    """A recipe, ready to use. The work runs without the GIL, and threads may share it.
+
+    With `verbatim`, texts get different keys if any format would tell them apart.
+    """
+
+    def __init__(self, recipe: Recipe, verbatim: bool = False) -> None:
+        self.recipe = recipe
+        self.names = recipe.names
+        self._verbatim = verbatim
+        self._compiled = _CompiledRecipe(recipe, verbatim)
+        self._term_numbers = {term: k for k, term in enumerate(self._compiled.terms)}
+        self._item_encoders = {
             column.name: column_encoder(column, recipe.by_column[column.name])
-            for column in self.compiled.lists
+            for column in self._compiled.lists
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoder, (self.recipe,)
+        return Encoder, (self.recipe, self._verbatim)
 
     def of_batch(self, batch: Batch) -> Encoded:
+        if self.recipe.is_identity:
+            return Encoded(self._fit_width(self._take_matrix(batch)), [])
         if batch.matrix is not None:
             raise ValueError(f"{batch.file} is LIBSVM text, but the model is of a table's columns")
         with locate_errors(batch.file, batch.locate):
-            matrix, odd = self.encode(batch.select(self.names), batch.table.num_rows)
-        return Encoded(matrix, [replace(each, locate=batch.locate) for each in odd])
+            matrix, unparseable = self.encode(batch.select(self.names), batch.table.num_rows)
+        return Encoded(matrix, [replace(cells, locate=batch.locate) for cells in unparseable])
 
     def of_table(self, table: Any) -> Encoded:
+        """`table` is any table of the user's or, for an identity recipe, a matrix."""
+        if self.recipe.is_identity:
+            is_empty = isinstance(table, list) and not table
+            return Encoded(self._fit_width(as_matrix(np.empty((0, 0)) if is_empty else table)), [])
         if self.names:
             rows = as_table(table, self.names)
             return self.encode(rows, rows.num_rows)
         n_rows = len(table if isinstance(table, list) else named_columns(table)[0][1])
         return self.encode(pa.table({}), n_rows)
 
-    def encode(self, rows: pa.RecordBatch | pa.Table, n_rows: int) -> Encoded:
-        """`rows` has the columns `names`, under those names."""
-        recipe, compiled, odd = self.recipe, self.compiled, list[Unparseable]()
-        dense = np.empty((n_rows, len(recipe.linear)), np.float32)
-        if compiled.lists:
-            read = self.read(rows, odd)
-            for k, term in enumerate(recipe.linear):
-                dense[:, k] = read[term.transforms[0]].keys
-            codes = [self.term_columns(term, read, n_rows) for term in compiled.terms]
-            firsts = [0] * len(codes)
-            return Encoded(
-                assemble_csr(codes, firsts, n_rows, recipe.width, dense, repeats=True), odd
+    def _take_matrix(self, batch: Batch) -> Matrix:
+        matrix = batch.matrix
+        if matrix is None:
+            raise ValueError(
+                f"{batch.file} is a table, but the model is of LIBSVM's numbered features"
             )
+        if self.recipe.identity_width is None and matrix.width > MAX_INDEX + 1:
+            entry = int(matrix.indices.argmax())
+            raise ValueError(
+                f"{batch.locate(row_of(matrix.indptr, entry))}: index {matrix.indices[entry]:,} is "
+                f"above the limit of {MAX_INDEX:,} for training"
+            )
+        return matrix
 
-        n_slots = max(compiled.plan.n_slots, 1)
+    def _fit_width(self, matrix: Matrix) -> Matrix:
+        width = self.recipe.identity_width
+        if width is None:
+            return matrix
+        if matrix.width > width:
+            return only_entries(matrix, matrix.indices < width, width)
+        return replace(matrix, width=width)
+
+    def encode(self, rows: Rows, n_rows: int) -> Encoded:
+        """`rows` has the columns `names`, under those names."""
+        if self._compiled.lists:
+            return self._encode_by_term(rows, n_rows)
+        recipe, n_terms = self.recipe, len(self._compiled.terms)
+        unparseable: list[Unparseable] = []
+        dense = np.empty((n_rows, len(recipe.linear)), np.float32)
         indptr = np.zeros(n_rows + 1, np.int64)
-        indices = np.empty(n_rows * len(compiled.terms), np.int32)
-        stamps = stamps_for(len(compiled.terms)) if recipe.bits else np.empty(0, np.uint16)
-        block = max(_BLOCK_CELLS // n_slots, 64) | 1  # odd, to spread over the cache's sets
-        keys = np.empty((n_slots, block), np.uint64)
-        for span, chunk in self._chunks(rows):
-            ends = indptr[span.start : span.stop + 1]
-            self._run(chunk, span.start, odd, keys, dense[span], stamps, ends, indices)
-        beside = dense if recipe.linear else None
-        return Encoded(Matrix(indptr, indices[: indptr[-1]], None, recipe.width, beside), odd)
+        indices = np.empty(n_rows * n_terms, np.int32)
+        stamps = stamps_for(n_terms) if recipe.bits else np.empty(0, np.uint16)
+        n_slots = max(self._compiled.plan.n_slots, 1)
+        block_rows = max(_BLOCK_CELLS // n_slots, 64) | 1  # odd, to spread over the cache's sets
+        keys = np.empty((n_slots, block_rows), np.uint64)
+        for span, chunk in self._cut_into_chunks(rows):
+            csr = stamps, indptr[span.start : span.stop + 1], indices
+            unparseable += self._read_chunk(chunk, span.start, keys, dense[span], *csr)
+        indices = indices[: indptr[-1]]
+        matrix = Matrix(indptr, indices, None, recipe.width, dense if recipe.linear else None)
+        return Encoded(matrix, unparseable)
 
-    def read(
-        self, rows: pa.RecordBatch | pa.Table, odd: list[Unparseable]
-    ) -> dict[Transform, RowKeys]:
-        """Each reading of the rows. Odd cells are appended to `odd`."""
-        compiled, n_rows = self.compiled, rows.num_rows
+    def _encode_by_term(self, rows: Rows, n_rows: int) -> Encoded:
+        """The slower way, for rows with any number of features."""
+        unparseable: list[Unparseable] = []
+        keys = self.read(rows, unparseable)
+        dense = np.empty((n_rows, len(self.recipe.linear)), np.float32)
+        for k, term in enumerate(self.recipe.linear):
+            dense[:, k] = keys[term.transforms[0]].keys
+        codes = [self.term_columns(term, keys, n_rows) for term in self._compiled.terms]
+        firsts = [0] * len(codes)
+        matrix = assemble_csr(codes, firsts, n_rows, self.recipe.width, dense, repeats=True)
+        return Encoded(matrix, unparseable)
+
+    def read(self, rows: Rows, unparseable: list[Unparseable]) -> dict[Transform, RowKeys]:
+        """Each transform's keys in the rows. What cannot be parsed is added to `unparseable`."""
+        compiled, n_rows = self._compiled, rows.num_rows
         keys = np.empty((max(compiled.plan.n_slots, 1), n_rows), np.uint64)
         dense = np.empty((n_rows, len(self.recipe.linear)), np.float32)
-        for span, chunk in self._chunks(rows):
-            own = keys if len(chunk) == n_rows else np.empty((len(keys), len(chunk)), np.uint64)
-            self._run(chunk, span.start, odd, own, dense[span])
-            if own is not keys:
-                keys[:, span] = own
-        read = {
-            reading: RowKeys(dense[:, slot] if reading.is_linear else keys[slot])
-            for reading, slot in compiled.slots.items()
+        for span, chunk in self._cut_into_chunks(rows):
+            chunk_keys = np.ascontiguousarray(keys[:, span])
+            unparseable += self._read_chunk(chunk, span.start, chunk_keys, dense[span])
+            if len(chunk) < n_rows:
+                keys[:, span] = chunk_keys
+        by_transform = {
+            transform: RowKeys(dense[:, slot] if transform.is_linear else keys[slot])
+            for transform, slot in compiled.slots.items()
         }
         for column in compiled.lists:
-            cells = rows.column(column.name)
-            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-            read |= self._items[column.name].read_list(column, cells)
-        return read
+            cells = as_array(rows.column(column.name))
+            by_transform |= self._item_encoders[column.name].read_list(column, cells)
+        return by_transform
 
     def read_list(self, column: Column, cells: pa.Array) -> dict[Transform, RowKeys]:
         """As `read`, by the `column_encoder` of a column of lists or words."""
         items, indptr = flatten_lists(column, cells)
         try:
-            read = self.read(pa.record_batch([items], [column.name]), [])
+            by_transform = self.read(pa.record_batch([items], [column.name]), [])
         except CellError as error:
-            raise CellError(error.problem, error.row and row_of(indptr, error.row)) from None
-        return {reading: RowKeys(each.keys, indptr) for reading, each in read.items()}
+            row = None if error.row is None else row_of(indptr, error.row)
+            raise CellError(error.problem, row) from None
+        return {transform: RowKeys(found.keys, indptr) for transform, found in by_transform.items()}
 
-    def term_columns(self, term: Term, read: Mapping[Transform, RowKeys], n_rows: int) -> Codes:
+    def term_columns(self, term: Term, keys: Mapping[Transform, RowKeys], n_rows: int) -> Codes:
         """A keyed term's matrix columns in each row, with -1 where it has no weight."""
-        keyed = combine_keys([read[reading] for reading in term.members], n_rows)
-        return Codes(self.columns_of(term, keyed.keys), self.recipe.width, keyed.indptr)
+        combined = combine_keys([keys[transform] for transform in term.members], n_rows)
+        return Codes(self.columns_of(term, combined.keys), self.recipe.width, combined.indptr)
 
     def columns_of(self, term: Term, keys: Keys) -> NDArray[np.int32]:
+        """The matrix column of each of a term's keys, or -1."""
         columns = np.empty(len(keys), np.int32)
-        self.compiled.plan.find_columns(self._numbers[term], keys, columns)
+        self._compiled.plan.find_columns(self._term_numbers[term], keys, columns)
         return columns
 
-    def _chunks(self, rows: pa.RecordBatch | pa.Table) -> Iterator[tuple[slice, pa.RecordBatch]]:
+    def _cut_into_chunks(self, rows: Rows) -> Iterator[tuple[slice, pa.RecordBatch]]:
         """The columns of single values, a bounded number of rows at a time."""
-        chosen, start = rows.select([column.name for column in self.compiled.singles]), 0
-        table = chosen if isinstance(chosen, pa.Table) else pa.Table.from_batches([chosen])
+        singles = rows.select([column.name for column in self._compiled.singles])
+        table = singles if isinstance(singles, pa.Table) else pa.Table.from_batches([singles])
+        start = 0
         for chunk in table.to_batches(_CHUNK_CELLS // max(len(self.recipe.terms), 1)):
             if chunk.num_rows and chunk.num_columns:
                 yield slice(start, start + chunk.num_rows), chunk
                 start += chunk.num_rows
 
-    def _run(
-        self,
-        chunk: pa.RecordBatch,
-        start: int,
-        odd: list[Unparseable],
-        keys: Any,
-        dense: Any,
-        *placing: Any,
-    ) -> None:
-        columns, arrays, keep = self.compiled.singles, chunk.columns, list[Any]()
-        nfc = self.recipe.hash > 1
-        sources = [source(a, c.name, keep, nfc) for a, c in zip(arrays, columns, strict=True)]
-        tallies = np.zeros((len(columns), 2), np.int64)
-        if fault := self.compiled.plan.read_rows(np.array(sources), keys, dense, tallies, *placing):
-            k, row, kind = fault
+    def _read_chunk(
+        self, chunk: pa.RecordBatch, start: int, keys: Keys, dense: Any, *csr: Any
+    ) -> list[Unparseable]:
+        """Call `Plan.read_rows` on the rows from `start` on."""
+        columns, arrays = self._compiled.singles, chunk.columns
+        alive: list[Any] = []
+        sources = [kernel_source(a, c, alive) for a, c in zip(arrays, columns, strict=True)]
+        tallies = _new_tallies(columns)
+        refusal = self._compiled.plan.read_rows(np.array(sources), keys, dense, tallies, *csr)
+        if refusal:
+            k, row, kind = refusal
             raise cell_error(columns[k], kind, bad_cell(arrays[k], row), start + row)
-        for k in np.flatnonzero(tallies[:, 0]).tolist():
-            count, row = tallies[k].tolist()
-            odd.append(Unparseable(columns[k], count, show_cell(arrays[k], row), start + row))
+        return [
+            Unparseable(column, count, show_cell(array, row), start + row, n_missing)
+            for column, array, (count, row, n_missing) in zip(
+                columns, arrays, tallies.tolist(), strict=True
+            )
+            if count
+        ]
 
 
 def column_encoder(
-    column: Column, readings: Sequence[Transform], hash: int = HASH_VERSION
+    column: Column, transforms: Sequence[Transform], verbatim: bool = False
 ) -> Encoder:
-    """An encoder for some readings of one column, or of its items, of which only `read` is used."""
-    terms = tuple(Term((reading,)) for reading in readings)
-    return Encoder(Recipe((item_column(column),), terms, None, np.empty(0, np.uint64), hash))
+    """An encoder for some transforms of one column, or of its items. Only `read` is of use."""
+    terms = tuple(Term((transform,)) for transform in transforms)
+    return Encoder(Recipe((item_column(column),), terms, keys=np.empty(0, np.uint64)), verbatim)
+
+
+def only_entries(matrix: Matrix, wanted: NDArray[np.bool_], width: int) -> Matrix:
+    indptr = np.append(0, np.cumsum(wanted, dtype=np.int64))[matrix.indptr]
+    values = None if matrix.values is None else matrix.values[wanted]
+    return Matrix(indptr, matrix.indices[wanted], values, width, matrix.dense)
+
+
+class RowScorer:
+    """An encoder and its weights, ready for rows that are dicts. Threads may share it.
+
+    It builds no table or matrix. For an identity recipe, a row is a dict from index to value.
+    """
+
+    def __init__(self, encoder: Encoder, model: Model) -> None:
+        recipe, compiled = encoder.recipe, encoder._compiled
+        if model.width != recipe.width:
+            raise ValueError(f"there are {model.width} weights for a width of {recipe.width}")
+        self._model = model
+        self._is_identity = recipe.is_identity
+        if recipe.is_identity:
+            return
+        self._columns = compiled.columns
+        self._names = names = [sys.intern(column.name) for column in compiled.columns]
+        # Asked for one name, `itemgetter` would give a cell, not a tuple.
+        self._cells: Callable[[Any], Any] = itemgetter(*names, names[0]) if names else lambda _: ()
+        coef = model.coef if recipe.width else np.zeros((1, model.n_scores))
+        self._kernel = RowModel(
+            compiled.plan,
+            np.require(coef, np.float64, ["C", "A"]),
+            np.array(model.intercept, np.float64),
+            n_lists=len(compiled.lists),
+            n_terms=len(compiled.terms),
+            n_stamps=len(stamps_for(len(compiled.terms) // 8)) if recipe.bits else 0,
+            cells=_RareCells(compiled.columns),
+        )
+        # So that the first request finds this code loaded.
+        self.of_rows([dict.fromkeys(names)], np.zeros(1))
+
+    def probabilities(self, row: Mapping[Any, Any], offset: float = 0.0) -> Any:
+        """The click probability, or a list for more than two classes."""
+        if self._is_identity:
+            by_class = self._score_numbered([row], np.array([offset]))[0].tolist()
+            return by_class[1] if len(by_class) == 2 else by_class
+        try:
+            cells = self._cells(row)
+        except KeyError:
+            cells = named_cells(row, self._names)
+        return self._kernel.probabilities(cells, offset)
+
+    def of_rows(
+        self, rows: list[dict[Any, Any]], offsets: Floats
+    ) -> tuple[Floats, list[Unparseable]]:
+        """Each class's probability for each row. A cell that only some rows lack is missing."""
+        if self._is_identity:
+            return self._score_numbered(rows, offsets), []
+        try:
+            cells = list(map(self._cells, rows))
+        except KeyError:
+            keys = named_cells({key: key for row in rows for key in row}, self._names)
+            cells = [tuple(map(row.get, keys)) for row in rows]
+        probabilities = np.empty((len(rows), self._model.n_classes))
+        tallies = _new_tallies(self._columns)
+        self._kernel.write_probabilities(cells, offsets, probabilities, tallies)
+        unparseable = []
+        for k in tallies[:, 0].nonzero()[0].tolist():
+            count, row, n_missing = tallies[k].tolist()
+            unparseable.append(Unparseable(self._columns[k], count, cells[row][k], row, n_missing))
+        return probabilities, unparseable
+
+    def _score_numbered(self, rows: Sequence[Mapping[Any, Any]], offsets: Floats) -> Floats:
+        indptr, indices, values = [0], [], []
+        for row in rows:
+            for index, value in row.items():
+                is_index = isinstance(index, Integral) and int(index) >= 0
+                if not (is_index and isinstance(value, Real) and math.isfinite(value)):
+                    raise ValueError(
+                        "this model was trained on numbered features, and takes a dict from index "
+                        f"to finite number, not {index!r:.60}: {value!r:.60}"
+                    )
+                if index < self._model.width and value:
+                    indices.append(index)
+                    values.append(value)
+            indptr.append(len(indices))
+        matrix = Matrix(
+            np.array(indptr, np.int64),
+            np.array(indices, np.int32),
+            np.array(values, np.float64),
+            self._model.width,
+        )
+        return self._model.probabilities(matrix, offsets if offsets.any() else None)
+
+
+class _RareCells:
+    """What the kernel for one row leaves to Python. Columns are given by their numbers."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+
+    def prepare(self, number: int, cell: Any) -> Any:
+        """A cell as None, a number, or text that the kernel can parse."""
+        column = self._columns[number]
+        if type(cell) is str:
+            return rewrite_cell(column, cell)
+        if isinstance(cell, Decimal) and column.format == "decimal-comma":
+            return float(cell)  # as text, its point would separate thousands
+        return rewrite_cell(column, plain_cell(cell))
+
+    def items(self, number: int, cell: Any) -> list[Any]:
+        return split_cell(self._columns[number], cell)
+
+    def check_cross(self, lists: list[list[int]]) -> None:
+        check_row_features(math.prod(map(len, lists)))
+
+    def error(self, number: int, kind: int, cell: Any) -> CellError:
+        return cell_error(self._columns[number], kind, cell)
+
+
+def named_cells(row: Mapping[Any, Any], names: Sequence[str]) -> tuple[Any, ...]:
+    """The cells of those names, matched as a table's columns are."""
+    cells = list(row.values())
+    return tuple(cells[position] for position in find_columns(names, [str(key) for key in row]))

@@ -5,7 +5,7 @@ A model holds keys and no values, so a feature can be named only from a row that
 
 import calendar
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,16 +23,10 @@ from .._glm import (
 )
 from .._io import Batch, as_table, printable
 from .._kernels.cells import Kind
-from .arrow import parse_cells, show_cell
-from .columns import Column
-from .encoder import Encoder, RowKeys, combine_keys
-from .faults import locate_errors
-from .lists import flatten_lists, item_column
-from .numbered import Numbered
-from .one_row import named_cells
+from .cells import cells_at, flatten_lists, item_column, locate_errors, parse_cells, show_cell
+from .encoder import Encoder, RowKeys, combine_keys, named_cells
 from .recipe import Recipe
-from .terms import Term, Transform
-from .vocabulary import cells_at
+from .schema import FORMATS, Column, Term, Transform
 
 MISSING = "(missing)"
 _MAX_VALUE_LENGTH = 200
@@ -98,7 +92,7 @@ class FeatureBatch:
         """What a term adds to each score of each row."""
         if term.is_linear:
             (transform,) = term.transforms
-            weights = coef[self.encoder.compiled.slots[transform]]
+            weights = coef[self.encoder.recipe.linear.index(term)]
             return self.transform_keys[transform].keys[:, None] * weights
         matrix = assemble_csr([self.columns(term)], [0], self.n_rows, len(coef), repeats=True)
         return Model(coef, np.zeros(coef.shape[1])).scores(matrix)
@@ -230,11 +224,9 @@ def name_columns(
     return [names.get(column) for column in columns]
 
 
-def explain_row(
-    encoder: Encoder | Numbered, coef: Floats, row: Mapping[Any, Any]
-) -> dict[str, Floats]:
+def explain_row(encoder: Encoder, coef: Floats, row: Mapping[Any, Any]) -> dict[str, Floats]:
     """What each feature of a row adds to each score, by the feature's name."""
-    if isinstance(encoder, Numbered):
+    if encoder.recipe.is_identity:
         indices = [index for index in row if index < len(coef) and row[index] and coef[index].any()]
         return {name_index(index): coef[index] * float(row[index]) for index in indices}
     names, recipe = encoder.names, encoder.recipe
@@ -284,7 +276,8 @@ def _name_values(column: Column, transform: Transform, cells: pa.Array) -> list[
     """What a transform makes of each cell: `news`, `[5, 10)`, `13h` or `Sunday`."""
     is_periodic = transform.kind in ("hour", "weekday")
     if is_periodic:
-        column = Column(column.name, "time", column.spelling)
+        time_format = column.format if column.format in FORMATS["time"] else ""
+        column = replace(column, role="time", format=time_format)
     values = parse_cells(column, cells)
     is_number = values.is_number
     names = []
@@ -320,12 +313,3 @@ def _name_bucket(transform: Transform, number: float) -> str:
         bucket = np.array(transform.edges, np.float32).searchsorted(np.float32(number), "right")
     low, high = (-np.inf, *transform.edges, np.inf)[bucket : bucket + 2]
     return f"[{low:.9g}, {high:.9g})"
-
-
-class Census(FeatureCounter):
-    """For `FeatureEncoder.name_features`, until it calls `name_columns`."""
-
-    features = FeatureCounter.rank_features
-
-    def add(self, table: Any) -> None:
-        super().add(FeatureBatch.from_table(self._encoder, table))

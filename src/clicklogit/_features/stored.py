@@ -1,59 +1,31 @@
-"""A recipe as a model file holds it. See docs/model-format.md."""
+"""A recipe as a model file holds it, and the migrations of older files.
+
+docs/recipe-format.md specifies it. The keys are spelled out here, so that no change to a class can
+change the format.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-from .columns import Column
-from .recipe import Recipe
-from .terms import Term, Transform
+from .._glm import Keys
+from .recipe import Recipe, digest_keys
+from .schema import Column, Term, Transform
 
-_COLUMN = ("name", "role", "spelling", "ids", "id_length", "zeros", "truths", "reason")
-_READING = ("column", "kind", "averaged")
-_LINEAR = ("low", "high", "logarithm", "shift", "centre", "scale")
-_TERM = ("penalty", "size", "saves", "spread")
+Fields = dict[str, Any]
 
-
-def _picked(source: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: source[name] for name in names}
-
-
-def _reading_keys(kind: str) -> tuple[str, ...]:
-    own = {"linear": _LINEAR, "coarse": ("edges",), "fine": ("edges",), "number1": _LINEAR[-2:]}
-    return _READING + own.get(kind, ())
-
-
-def dump_recipe(recipe: Recipe) -> dict[str, Any]:
-    """The recipe as the header of the current version has it. Its keys are stored beside."""
-    places = {reading: k for k, reading in enumerate(recipe.transforms)}
-    return {
-        "hash": recipe.hash,
-        "bits": recipe.bits,
-        "columns": [_picked(vars(column), _COLUMN) for column in recipe.columns],
-        "readings": [_picked(vars(each), _reading_keys(each.kind)) for each in recipe.transforms],
-        "terms": [
-            {"readings": [places[each] for each in term.transforms]} | _picked(vars(term), _TERM)
-            for term in recipe.terms
-        ],
-    }
-
-
-def load_recipe(fields: dict[str, Any], keys: Any, version: int) -> Recipe:
-    """The recipe in a model file of any `version`."""
-    if version == 1:
-        fields = _upgrade_version_1(fields)
-    readings = []
-    for each in fields["readings"]:
-        own = _picked(each, _reading_keys(each["kind"]))
-        readings.append(Transform(edges=tuple(own.pop("edges", ())), **own))
-    terms = (
-        Term(tuple(readings[k] for k in each["readings"]), **_picked(each, _TERM))
-        for each in fields["terms"]
-    )
-    columns = tuple(Column(**_picked(each, _COLUMN)) for each in fields["columns"])
-    return Recipe(columns, tuple(terms), fields["bits"], keys, fields["hash"])
-
-
-_KINDS = {
+_COLUMN_KEYS = (
+    *("name", "role", "format", "unit", "zone_names", "refuses_rounded", "id_length"),
+    *("decimals_are_text", "letter_booleans", "na_is_text", "has_words", "reason"),
+)
+_KEYS_BY_KIND = {
+    "value": ("edges",),
+    "coarse": ("edges",),
+    "fine": ("edges",),
+    "linear": ("low", "high", "logarithm", "shift", "centre", "scale"),
+    "number1": ("centre", "scale"),
+}
+_TERM_KEYS = ("penalty", "size", "ablation_loss", "importance")
+_VERSION_1_KINDS = {
     "category": ("value",),
     "count": ("count1",),
     "number": ("number1",),
@@ -62,22 +34,107 @@ _KINDS = {
 }
 
 
-def _upgrade_version_1(recipe: dict[str, Any]) -> dict[str, Any]:
-    """A column gave its features in turn, and joined a cross by its first."""
-    readings: list[dict[str, Any]] = []
+def dump_recipe(recipe: Recipe) -> Fields:
+    """The recipe as the header of the current version has it. Its keys are stored beside."""
+    if recipe.is_identity:
+        return {"identity": recipe.width}
+    positions = {transform: k for k, transform in enumerate(recipe.transforms)}
+    terms = []
+    for term in recipe.terms:
+        members = [positions[transform] for transform in term.transforms]
+        terms.append({"transforms": members} | _pick(vars(term), _TERM_KEYS))
+    return {
+        "hash": recipe.hash,
+        "bits": recipe.bits,
+        "columns": [_pick(vars(column), _COLUMN_KEYS) for column in recipe.columns],
+        "transforms": [_pick_transform(vars(transform)) for transform in recipe.transforms],
+        "terms": terms,
+    }
+
+
+def load_recipe(fields: Fields, keys: Keys, version: int) -> Recipe:
+    """The recipe in a model file of any `version`."""
+    if "readings" in fields and version > 1:  # OLD CALLERS
+        version = 2
+    elif version > 1:
+        version = 3
+    if version == 1:
+        fields = _upgrade_version_1(fields)
+    if version <= 2:
+        fields = _upgrade_version_2(fields)
+        if fields["bits"] is None:
+            keys = digest_keys(keys)
+    if "identity" in fields:
+        width = fields["identity"]
+        if type(width) is not int or width < 0:
+            raise ValueError("the number of features is not a whole number")
+        return Recipe.identity(width)
+
+    columns = [Column(**_pick(c, _COLUMN_KEYS), hash=fields["hash"]) for c in fields["columns"]]
+    transforms = []
+    for stored in map(_pick_transform, fields["transforms"]):
+        edges = tuple(stored.pop("edges", ()))
+        transforms.append(Transform(edges=edges, **stored))
+    terms = []
+    for stored in fields["terms"]:
+        members = tuple(transforms[position] for position in stored["transforms"])
+        terms.append(Term(members, **_pick(stored, _TERM_KEYS)))
+    return Recipe(tuple(columns), tuple(terms), fields["bits"], keys)
+
+
+def _pick(source: Mapping[str, Any], keys: tuple[str, ...]) -> Fields:
+    return {key: source[key] for key in keys}
+
+
+def _pick_transform(source: Mapping[str, Any]) -> Fields:
+    return _pick(source, ("column", "kind", "averaged", *_KEYS_BY_KIND.get(source["kind"], ())))
+
+
+def _upgrade_version_1(recipe: Fields) -> Fields:
+    """Version 1 listed no terms: each column gave its features, and joined a cross by its first."""
+    transforms: list[Fields] = []
     firsts: dict[str, int] = {}
     for column in recipe["columns"]:
-        for kind in _KINDS[column["role"]]:
-            firsts.setdefault(column["name"], len(readings))
-            readings.append(column | {"column": column["name"], "kind": kind, "averaged": False})
-    members = [[k] for k in range(len(readings))]
-    members += [[firsts[name] for name in cross] for cross in recipe["crosses"]]
-    figures = {"penalty": 1.0, "size": 0, "saves": None, "spread": None}
+        for kind in _VERSION_1_KINDS[column["role"]]:
+            firsts.setdefault(column["name"], len(transforms))
+            transforms.append(column | {"column": column["name"], "kind": kind, "averaged": False})
+    singles = [[position] for position in range(len(transforms))]
+    crosses = [[firsts[name] for name in cross] for cross in recipe["crosses"]]
+    defaults = {"penalty": 1.0, "size": 0, "saves": None, "spread": None}
     return recipe | {
         "columns": [
             column | {"ids": column["role"] == "category", "zeros": False, "truths": False}
             for column in recipe["columns"]
         ],
-        "readings": readings,
-        "terms": [{"readings": own} | figures for own in members],
+        "readings": transforms,
+        "terms": [{"readings": members} | defaults for members in singles + crosses],
     }
+
+
+def _upgrade_version_2(recipe: Fields) -> Fields:
+    """Version 3 renamed some keys, and added parse flags and the edges of a `value`."""
+    columns = [
+        column
+        | {
+            "format": column["spelling"],
+            "refuses_rounded": column["ids"],
+            "decimals_are_text": column["zeros"],
+            "letter_booleans": column["truths"],
+            "unit": None,
+            "zone_names": False,
+            "na_is_text": False,
+            "has_words": False,
+        }
+        for column in recipe["columns"]
+    ]
+    terms = [
+        term
+        | {
+            "transforms": term["readings"],
+            "ablation_loss": term["saves"],
+            "importance": term["spread"],
+        }
+        for term in recipe["terms"]
+    ]
+    transforms = [{"edges": ()} | transform for transform in recipe["readings"]]
+    return recipe | {"columns": columns, "transforms": transforms, "terms": terms}

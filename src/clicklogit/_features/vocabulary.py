@@ -10,15 +10,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._glm import Codes, Floats, Ints, KeyDictionary, Keys, merge_dictionaries
-from .._io import CellError, simpler
+from .._io import CellError
 from .._kernels.cells import Kind
-from .arrow import Values, from_numpy, parse_cells, show_cell
-from .columns import Column
+from .cells import (
+    Unparseable,
+    Values,
+    cells_at,
+    flatten_lists,
+    holds_lists,
+    item_column,
+    parse_cells,
+    show_cell,
+)
 from .encoder import column_encoder
-from .faults import Unparseable
-from .lists import flatten_lists, holds_lists, item_column
-from .recipe import HASH_VERSION
-from .terms import Transform
+from .schema import Column, Transform
+from .text import is_list_literal
+
+_FIRST_CELLS = 200  # which show whether a column's texts are lists
+_SHORT_ARRAY = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,7 @@ class Vocabulary:
     identities: Keys
     counts: Ints
     rows: Ints
+    n_rows: int
     role: str = ""
 
     def __len__(self) -> int:
@@ -51,41 +61,58 @@ class Vocabulary:
 
     def take(self, numbers: Ints) -> Self:
         """Some of the cells, by rising numbers."""
-        ends = np.cumsum([0, *map(len, self.cells)])
-        shares = np.split(numbers, numbers.searchsorted(ends[1:-1]))
-        each = zip(self.cells, shares, ends, strict=False)
-        cells = [cells_at(cells, own - first) for cells, own, first in each if len(own)]
-        taken: dict[str, Any] = {
-            n: getattr(self, n)[numbers] for n in ("identities", "counts", "rows")
-        }
-        return replace(self, cells=cells, **taken)
+        starts = np.cumsum([0, *map(len, self.cells)])
+        by_array = np.split(numbers, numbers.searchsorted(starts[1:-1]))
+        cells = [
+            cells_at(array, wanted - start)
+            for array, wanted, start in zip(self.cells, by_array, starts, strict=False)
+            if len(wanted)
+        ]
+        return replace(
+            self,
+            cells=cells,
+            identities=self.identities[numbers],
+            counts=self.counts[numbers],
+            rows=self.rows[numbers],
+        )
+
+    def sample(self, size: int) -> Self:
+        """At most `size` of the cells, evenly spread."""
+        if len(self) <= size:
+            return self
+        return self.take(np.linspace(0, len(self) - 1, size).astype(np.int64))
 
     def read(
-        self, column: Column, readings: Sequence[Transform], hash: int = HASH_VERSION
+        self, column: Column, transforms: Sequence[Transform], _old_callers: Any = None
     ) -> dict[Transform, NDArray[Any]]:
-        """Each cell's key, or linear number, by each reading."""
-        encoder, done, parts = column_encoder(column, readings, hash), 0, []
+        """Each cell's key, or linear number, by each transform."""
+        encoder = column_encoder(column, transforms)
+        parts = []
+        start = 0
         for cells in self.cells or [pa.nulls(0)]:
             try:
                 parts.append(encoder.read(pa.record_batch([cells], [self.name]), []))
             except CellError as error:
-                raise CellError(error.problem, int(self.rows[done + (error.row or 0)])) from None
-            done += len(cells)
-        return {each: np.concatenate([part[each].keys for part in parts]) for each in readings}
+                raise CellError(error.problem, int(self.rows[start + (error.row or 0)])) from None
+            start += len(cells)
+        return {t: np.concatenate([part[t].keys for part in parts]) for t in transforms}
 
-    def odd(self, column: Column) -> Unparseable | None:
+    def unparseable(self, column: Column, values: Values | None = None) -> Unparseable | None:
         """The cells of a column of numbers, or of times, that are something else."""
-        rule = column.rule()
-        if rule["numbers"] == rule["times"]:
+        if column.reads_numbers == column.reads_times:
             return None
-        values = self.values(column)
-        usual = values.is_number if rule["numbers"] else values.kinds == Kind.INSTANT
-        odd = np.flatnonzero(
-            ~usual & (values.kinds != Kind.MISSING) & (values.kinds < Kind.ROUNDED)
-        )
-        count = int(self.counts[odd].sum())
-        return (
-            Unparseable(column, count, self.cell(odd[0]), int(self.rows[odd[0]])) if count else None
+        values = values or self.values(column)
+        is_missing = values.kinds == Kind.MISSING
+        is_parsed = values.is_number if column.reads_numbers else values.kinds == Kind.INSTANT
+        numbers = np.flatnonzero(~is_parsed & ~is_missing & (values.kinds < Kind.ROUNDED))
+        if not len(numbers):
+            return None
+        return Unparseable(
+            column,
+            count=int(self.counts[numbers].sum()),
+            cell=self.cell(numbers[0]),
+            row=int(self.rows[numbers[0]]),
+            n_missing=int(self.counts[is_missing].sum()),
         )
 
 
@@ -93,100 +120,111 @@ def merge_vocabularies(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocab
     """One vocabulary for consecutive parts of a log, and its number for each part's cells."""
     if len(parts) == 1:
         return parts[0], [None]
-    identities, numbers, firsts = merge_dictionaries(
-        [part.identities for part in parts], len(parts)
-    )
-    every = Vocabulary(
+    part_identities = [part.identities for part in parts]
+    identities, numbers, firsts = merge_dictionaries(part_identities, len(parts))
+    joined = Vocabulary(
         parts[0].name,
         [cells for part in parts for cells in part.cells],
-        np.concatenate([part.identities for part in parts]),
+        np.concatenate(part_identities),
         np.concatenate([part.counts for part in parts]),
         np.concatenate([part.rows + first for part, first in zip(parts, first_rows, strict=False)]),
+        sum(part.n_rows for part in parts),
         max(part.role for part in parts),
     )
-    counts = np.bincount(np.concatenate(numbers), every.counts, len(identities))
-    return replace(every.take(firsts), counts=counts.astype(np.int64)), numbers
+    counts = np.bincount(np.concatenate(numbers), joined.counts, len(identities))
+    return replace(joined.take(firsts), counts=counts.astype(np.int64)), numbers
 
 
 class VocabularyBuilder:
     """Numbers a column's cells, or their items, as it meets them."""
 
     def __init__(self, name: str, declared: Column | None) -> None:
-        self._name, self._numbering, self._n_rows = name, KeyDictionary(), 0
-        self._lists = declared if declared and declared.is_list else None
-        self._declared, self._role = declared, ""
-        self._encoder = column_encoder(Column(name, "category", zeros=True), [Transform(name)])
+        self._name = name
+        self._list_column = declared if declared and declared.is_list else None
+        self._role_is_open = declared is None
+        self._role = ""
+        finest = Column(name, "category", decimals_are_text=True, na_is_text=True)
+        self._encoder = column_encoder(finest, [Transform(name)], verbatim=True)
+        self._dictionary = KeyDictionary()
         self._cells: list[pa.Array] = []
-        self._rows = [np.empty(0, np.int64)]
-        self._any_value = False
+        self._first_rows = [np.empty(0, np.int64)]
+        self._n_rows = 0
 
     def add(self, arrays: Iterable[pa.Array]) -> Iterator[Codes]:
         """The codes of the next rows, a piece at a time."""
         for _, alike in groupby(filter(len, arrays), lambda array: array.type):
-            for array in _joined(list(alike)):
-                yield self._add(array)
+            for array in _join_short_arrays(list(alike)):
+                yield self._add_array(array)
 
-    def _add(self, array: pa.Array) -> Codes:
-        if not self._any_value and array.null_count < len(array):
-            self._any_value = True
-            if holds_lists(array) and not self._declared:
-                self._lists, self._role = Column(self._name, "list"), "list"
-            elif pa.types.is_dictionary(array.type) and not self._lists:
-                self._role = "category"
-        items, indptr = flatten_lists(self._lists, array) if self._lists else (array, None)
+    def _add_array(self, array: pa.Array) -> Codes:
+        if self._role_is_open and array.null_count < len(array):
+            self._find_role(array)
+        items, indptr = array, None
+        if self._list_column:
+            try:
+                items, indptr = flatten_lists(self._list_column, array)
+            except CellError as error:
+                raise CellError(error.problem, self._n_rows + (error.row or 0)) from None
 
-        def rows_of(places: Any) -> Any:
-            own = places if indptr is None else indptr.searchsorted(places, "right") - 1
-            return own + np.int64(self._n_rows)
+        def find_rows(positions: Any) -> Any:
+            rows = positions if indptr is None else indptr.searchsorted(positions, "right") - 1
+            return rows + np.int64(self._n_rows)
 
         try:
-            (read,) = self._encoder.read(pa.record_batch([items], [self._name]), []).values()
+            (identities,) = self._encoder.read(pa.record_batch([items], [self._name]), []).values()
         except CellError as error:
-            raise CellError(error.problem, int(rows_of(error.row or 0))) from None
-        codes, firsts = self._numbering.add(read.keys)
+            raise CellError(error.problem, int(find_rows(error.row or 0))) from None
+        codes, firsts = self._dictionary.add(identities.keys)
         if len(firsts):
             self._cells.append(cells_at(items, firsts))
-            self._rows.append(rows_of(firsts))
+            self._first_rows.append(find_rows(firsts))
         self._n_rows += len(array)
-        return Codes(codes, self._numbering.size, indptr)
+        return Codes(codes, self._dictionary.size, indptr)
+
+    def _find_role(self, array: pa.Array) -> None:
+        """The type of the first cells that are not missing may declare a category or a list."""
+        is_list = holds_lists(array)
+        if not is_list:
+            rows = self._find_present_rows(array.slice(0, _FIRST_CELLS))
+            if not len(rows):
+                rows = self._find_present_rows(array)[:_FIRST_CELLS]
+            if not len(rows):
+                return
+            is_list = all(is_list_literal(str(show_cell(array, row)).strip()) for row in rows)
+        self._role_is_open = False
+        if is_list:
+            self._role = "list"
+            self._list_column = Column(self._name, "list")
+        elif pa.types.is_dictionary(array.type):
+            self._role = "category"
+
+    def _find_present_rows(self, array: pa.Array) -> Ints:
+        kinds = parse_cells(Column(self._name, "category"), array).kinds
+        return np.flatnonzero((kinds != Kind.MISSING) & (kinds != Kind.UNREADABLE))
 
     def vocabulary(self) -> Vocabulary:
-        identities, counts = self._numbering.listed()
-        rows = np.concatenate(self._rows)
-        return Vocabulary(self._name, self._cells, identities, counts, rows, self._role)
+        identities, counts = self._dictionary.listed()
+        rows = np.concatenate(self._first_rows)
+        return Vocabulary(
+            self._name, self._cells, identities, counts, rows, self._n_rows, self._role
+        )
 
 
 def build_vocabulary(name: str, declared: Column | None, arrays: Iterable[pa.Array]) -> Vocabulary:
-    collector = VocabularyBuilder(name, declared)
-    for _ in collector.add(arrays):
+    builder = VocabularyBuilder(name, declared)
+    for _ in builder.add(arrays):
         pass
-    return collector.vocabulary()
+    return builder.vocabulary()
 
 
-def _joined(arrays: list[pa.Array]) -> list[pa.Array]:
+def _join_short_arrays(arrays: list[pa.Array]) -> list[pa.Array]:
     """Arrays of one type as one, where that is a plain copy: each costs some calls in Python."""
-    plain = not pa.types.is_dictionary(arrays[0].type) and arrays[1:] and len(arrays[0]) < 1 << 15
+    if len(arrays) == 1 or len(arrays[0]) >= _SHORT_ARRAY or pa.types.is_dictionary(arrays[0].type):
+        return arrays
     try:
-        return [pa.concat_arrays(arrays)] if plain else arrays
+        return [pa.concat_arrays(arrays)]
     except pa.ArrowException:  # too much text for 32-bit offsets
         return arrays
-
-
-def cells_at(array: pa.Array, places: Ints) -> pa.Array:
-    """Some cells, in memory of their own."""
-    if isinstance(array.type, pa.BaseExtensionType) or pa.types.is_run_end_encoded(array.type):
-        return cells_at(simpler(array, ""), places)
-    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
-        array = array.cast(pa.large_binary())
-    if not pa.types.is_dictionary(array.type):
-        return array.take(from_numpy(np.ascontiguousarray(places)))
-    import pyarrow.compute as pc
-
-    indices = cells_at(array.indices, places).cast(pa.int64())
-    values = array.dictionary
-    if pa.types.is_string_view(values.type) or pa.types.is_binary_view(values.type):
-        values = values.cast(pa.large_binary())
-    return values.take(pc.if_else(pc.less(indices, 0), None, indices))
 
 
 def parse_times(column: Column, vocabulary: Vocabulary) -> Floats:

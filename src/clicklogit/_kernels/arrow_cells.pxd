@@ -1,16 +1,16 @@
-# Cells in Arrow's memory layouts. `_features/arrow.py` fills in the addresses.
+# Cells in Arrow's memory layouts. `_features/cells.py` fills in the addresses.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from .cell_text cimport text_value
-from .cell_time cimport timed
+from .cell_time cimport apply_time_format
 from .cell_value cimport (
     double_value,
     instant_value,
     integer_value,
     signed_value,
     single_value,
-    wordy_value,
+    make_value,
 )
 from .cells cimport (
     FLOAT32,
@@ -37,7 +37,7 @@ cdef inline Value slice_value(
 ) noexcept nogil:
     # Arrow checks offsets only when asked to, and at the cost of another pass.
     if start < 0 or start > stop or stop > extent:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     return text_value(<const uint8_t*>(text + start), stop - start, extent - start, rule)
 
 
@@ -46,13 +46,13 @@ cdef inline Value view_value(const Source* source, int64_t i, const Rule* rule) 
     if view[0] <= 12:
         return slice_value(<int64_t>(view + 1), 12, 0, view[0], rule)
     if not 0 <= view[2] < source.extent:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     cdef const int64_t* buffer = <const int64_t*>source.text + 2 * view[2]
     return slice_value(buffer[0], buffer[1], view[3], <int64_t>view[3] + view[0], rule)
 
 
 cdef inline Value cell_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
-    return timed(stored_value(source, row, rule), rule)
+    return apply_time_format(stored_value(source, row, rule), rule)
 
 
 cdef inline Value stored_value(const Source* source, int64_t row, const Rule* rule) noexcept nogil:
@@ -62,10 +62,10 @@ cdef inline Value stored_value(const Source* source, int64_t row, const Rule* ru
     if source.codes:
         i = (<const int64_t*>source.codes)[row]
         if not 0 <= i < source.length:
-            return wordy_value(MISSING if i == -1 else UNREADABLE, 0)
+            return make_value(MISSING if i == -1 else UNREADABLE, 0)
     i += source.offset
     if source.validity and not is_valid(source, i):
-        return wordy_value(MISSING, 0)
+        return make_value(MISSING, 0)
 
     if source.layout == STRING:
         return slice_value(source.text, source.extent, narrow[i], narrow[i + 1], rule)

@@ -5,7 +5,7 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
-from .cell_value cimport double_value, integer_value, wordy_value
+from .cell_value cimport double_value, integer_value, make_value
 from .cells cimport LONG_INTEGER, ROUNDED, UNREADABLE, Value
 from .words cimport digest
 
@@ -80,7 +80,7 @@ cdef inline int64_t read_fraction(Cursor* text, Decimal* decimal) noexcept nogil
 
 
 cdef inline double nearest_double(Decimal decimal, bint exact) noexcept nogil:
-    cdef char[48] spelled
+    cdef char[48] printed
     cdef double power = 1
     cdef int64_t size = -decimal.exponent if decimal.exponent < 0 else decimal.exponent
     if size <= 22 and (decimal.digits >> 53 == 0 or not exact):
@@ -89,9 +89,9 @@ cdef inline double nearest_double(Decimal decimal, bint exact) noexcept nogil:
             power *= 10
         return decimal.digits / power if decimal.exponent < 0 else decimal.digits * power
     # With no decimal point, the C locale does not matter.
-    snprintf(spelled, 48, "%llue%lld", <unsigned long long>decimal.digits,
+    snprintf(printed, 48, "%llue%lld", <unsigned long long>decimal.digits,
              <long long>decimal.exponent)
-    return strtod(spelled, NULL)
+    return strtod(printed, NULL)
 
 
 cdef inline Value parse_number(
@@ -101,7 +101,7 @@ cdef inline Value parse_number(
 
     With `exact`, refuse whatever might be an id that a float would not keep.
     """
-    cdef Value value = wordy_value(UNREADABLE, 0)
+    cdef Value value = make_value(UNREADABLE, 0)
     cdef Decimal decimal = Decimal(0, 0, False, True)
     cdef bint negative = read_sign(&text) < 0, pointed, grouped = False
     cdef const uint8_t* first = text.at
@@ -139,7 +139,7 @@ cdef inline Value parse_number(
         while first[0] == c'0':
             first += 1
             whole -= 1
-        value = wordy_value(LONG_INTEGER, digest(first, whole, whole))
+        value = make_value(LONG_INTEGER, digest(first, whole, whole))
         if negative:
             value.word = ~value.word
         value.number = number

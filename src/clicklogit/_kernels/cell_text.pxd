@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
 
 from .cell_number cimport Cursor, parse_number, read_field, read_sign
 from .cell_time cimport (
@@ -13,7 +13,7 @@ from .cell_time cimport (
     parse_instant,
     skip_word,
 )
-from .cell_value cimport double_value, integer_value, is_number, wordy_value
+from .cell_value cimport double_value, integer_value, is_number, make_value
 from .cells cimport (
     AMBIGUOUS,
     DAY_FIRST,
@@ -22,7 +22,7 @@ from .cells cimport (
     INTEGER,
     MISSING,
     MONTH_FIRST,
-    PLAIN,
+    NEGATIVE,
     ROUNDED,
     TEXT,
     THOUSANDS_COMMA,
@@ -42,29 +42,52 @@ from .words cimport (
 )
 
 
-cdef inline bint means_missing(const uint8_t* text, int64_t size) noexcept nogil:
-    """The spellings that pandas and Arrow read as missing, and pandas' own `NaT`."""
-    cdef const char* spellings
-    cdef int64_t start = 0
+cdef enum:
+    LONGEST_MISSING_WORD = 8
+
+
+cdef inline const char* missing_words_of_size(int64_t size) noexcept nogil:
+    """End to end: what pandas and Arrow read as missing, pandas' `NaT`, and databases' null."""
     if size == 2:
-        spellings = "NA"
-    elif size == 3:
-        spellings = "NaN" "nan" "N/A" "n/a" "#NA" "NaT"
-    elif size == 4:
-        spellings = "null" "NULL" "None" "<NA>" "#N/A" "-NaN" "-nan"
-    elif size == 6:
-        spellings = "1.#IND"
-    elif size == 7:
-        spellings = "-1.#IND" "1.#QNAN"
-    elif size == 8:
-        spellings = "-1.#QNAN" "#N/A N/A"
-    else:
-        return size == 0
-    while spellings[start]:
-        if spellings[start] == text[0] and memcmp(spellings + start, text, size) == 0:
+        return "NA" "\\N"
+    if size == 3:
+        return "NaN" "nan" "N/A" "n/a" "#NA" "NaT"
+    if size == 4:
+        return "null" "NULL" "None" "<NA>" "#N/A" "-NaN" "-nan"
+    if size == 6:
+        return "1.#IND"
+    if size == 7:
+        return "-1.#IND" "1.#QNAN"
+    if size == 8:
+        return "-1.#QNAN" "#N/A N/A"
+    return ""
+
+
+cdef inline bint is_among(const uint8_t* text, int64_t size, const char* words) noexcept nogil:
+    while words[0]:
+        if words[0] == text[0] and memcmp(words, text, size) == 0:
             return True
-        start += size
+        words += size
     return False
+
+
+cdef inline bint may_be_answer(const uint8_t* text, int64_t size) noexcept nogil:
+    """Whether a missing word is one that people also use as a value."""
+    if size == 2:
+        return is_among(text, 2, "NA")
+    if size == 3:
+        return is_among(text, 3, "N/A" "n/a")
+    return size == 4 and is_among(text, 4, "None")
+
+
+cdef inline bint means_missing(const uint8_t* text, int64_t size, const Rule* rule) noexcept nogil:
+    if size == 0:
+        return True
+    if not is_among(text, size, missing_words_of_size(size)):
+        return False
+    if rule.hash == 1:
+        return text[0] != c'\\'
+    return not (rule.na_is_text and may_be_answer(text, size))
 
 
 cdef inline bint is_word(Cursor text, const char* capitals, int size) noexcept nogil:
@@ -79,14 +102,26 @@ cdef inline Value either(Value first, Value second, bint is_first, bint is_secon
         return second
     if second.kind == UNREADABLE or (first.kind == second.kind and first.word == second.word):
         return first
-    return wordy_value(AMBIGUOUS, 0)
+    return make_value(AMBIGUOUS, 0)
 
 
-cdef inline Value parse_amount(Cursor text, int spelling) noexcept nogil:
-    """Read a number with commas, or infinity."""
+cdef inline uint8_t find_group_mark(Cursor text) noexcept nogil:
+    """The space or apostrophe after a number's first digits, or 0."""
+    cdef int digits
+    read_sign(&text)
+    read_field(&text, 3, &digits)
+    if text.at < text.end and (text.at[0] == c' ' or text.at[0] == c"'"):
+        return text.at[0]
+    return 0
+
+
+cdef inline Value parse_amount(Cursor text, const Rule* rule) noexcept nogil:
+    """Read a number with a decimal comma or marks between its thousands, or infinity."""
+    cdef uint8_t mark = find_group_mark(text) if rule.hash >= 3 else 0
     cdef Value value = either(
-        parse_number(text, c',', c'.', False), parse_number(text, c'.', c',', False),
-        spelling == DECIMAL_COMMA, spelling == THOUSANDS_COMMA,
+        parse_number(text, c',', mark if mark else c'.', False),
+        parse_number(text, c'.', mark if mark else c',', False),
+        rule.format == DECIMAL_COMMA, rule.format == THOUSANDS_COMMA,
     )
     cdef int sign = read_sign(&text)
     if is_word(text, "INF", 3) or is_word(text, "INFINITY", 8):
@@ -96,15 +131,19 @@ cdef inline Value parse_amount(Cursor text, int spelling) noexcept nogil:
 
 cdef inline Value parse_text(Cursor text, const Rule* rule) noexcept nogil:
     """Read a number or a time: in a category only where that cannot merge two ids."""
-    cdef Value value = parse_number(text, c'.', 0, not (rule.numbers or rule.times))
+    cdef Value value = make_value(UNREADABLE, 0)
+    if rule.format == DECIMAL_COMMA and rule.hash >= 3:
+        value = parse_amount(text, rule)  # first, so that `4.500` is 4500
+    if value.kind == UNREADABLE:
+        value = parse_number(text, c'.', 0, not (rule.numbers or rule.times))
     if value.kind == UNREADABLE and rule.numbers:
-        value = parse_amount(text, rule.spelling)
+        value = parse_amount(text, rule)
     if value.kind == UNREADABLE:
         value = parse_instant(text, UNAMBIGUOUS if rule.times else ISO_ONLY)
     if value.kind == UNREADABLE and rule.times:
         value = either(
             parse_instant(text, DAY_THEN_MONTH), parse_instant(text, MONTH_THEN_DAY),
-            rule.spelling == DAY_FIRST, rule.spelling == MONTH_FIRST,
+            rule.format == DAY_FIRST, rule.format == MONTH_FIRST,
         )
     return value
 
@@ -116,10 +155,10 @@ cdef inline Value as_rounded(Cursor text) noexcept nogil:
     cdef int exponent
     cdef Value value
     if size < 5 or text.at[size - 3] != c'+' or read_field(&tail, 2, &exponent) != 2:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     value = parse_number(text, c',' if text.at[1] == c',' else c'.', 0, False)
     if not (is_number(value) and exponent >= 11 and exponent > size - 6):
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     value.kind, value.word = ROUNDED, double_bits(value.number)
     return value
 
@@ -137,26 +176,24 @@ cdef inline Value any_text_value(
     while size and is_space(start[size - 1]):
         size -= 1
     cdef Cursor text = Cursor(start, start + size)
-    if means_missing(start, size) or (not rule.version1 and size == 2 and is_null(start)):
-        return wordy_value(MISSING, 0)
-    if is_word(text, "TRUE", 4) or (rule.truths and is_word(text, "T", 1)):
+    if means_missing(start, size, rule):
+        return make_value(MISSING, 0)
+    if is_word(text, "TRUE", 4) or (rule.letter_booleans and is_word(text, "T", 1)):
         return integer_value(1, False)
-    if is_word(text, "FALSE", 5) or (rule.truths and is_word(text, "F", 1)):
+    if is_word(text, "FALSE", 5) or (rule.letter_booleans and is_word(text, "F", 1)):
         return integer_value(0, False)
     if start[0] > c'9' and not (rule.numbers or rule.times):
-        return wordy_value(TEXT, digest(start, size, room))
+        return make_value(TEXT, digest(start, size, room))
 
-    value = wordy_value(UNREADABLE, 0) if rule.version1 else as_rounded(text)
+    value = make_value(UNREADABLE, 0) if rule.hash == 1 else as_rounded(text)
     if value.kind == UNREADABLE:
         value = parse_text(text, rule)
-    if value.kind == FRACTION and rule.zeros:
+    cdef bint is_whole = value.kind == INTEGER or value.kind == NEGATIVE
+    if rule.verbatim and is_whole and size > 4 and start[size - 4] == c'.':
+        value.kind = UNREADABLE  # `24.000` is not `24` beside a decimal comma
+    if value.kind == FRACTION and rule.decimals_are_text:
         value.word ^= mix(closing_zeros(start, size))
-    return wordy_value(TEXT, digest(start, size, room)) if value.kind == UNREADABLE else value
-
-
-cdef inline bint is_null(const uint8_t* text) noexcept nogil:
-    """As PostgreSQL, MySQL and Hive write it."""
-    return text[0] == c'\\' and text[1] == c'N'
+    return make_value(TEXT, digest(start, size, room)) if value.kind == UNREADABLE else value
 
 
 cdef inline uint64_t closing_zeros(const uint8_t* text, int64_t size) noexcept nogil:
@@ -188,14 +225,15 @@ cdef inline Value text_value(
     cdef uint64_t head = zero_padded(word_at(text, min(size, 8), room), min(size, 8))
     cdef Value value
     if is_small_integer(head, size):
-        value = wordy_value(INTEGER * (size != 0), eight_digits(head))
+        value = make_value(INTEGER * (size != 0), eight_digits(head))
         value.number = <double><int64_t>value.word
         return value
     if not (rule.numbers or rule.times) and is_plain_id(head, size, text[size - 1]):
-        return wordy_value(TEXT, digest(text, size, room))
+        return make_value(TEXT, digest(text, size, room))
     return any_text_value(text, size, room, rule)
 
 
 cdef inline bint is_missing_text(const uint8_t* text, int64_t size) noexcept nogil:
-    cdef Rule rule = Rule(False, False, PLAIN, False, False, False, False, False, 1)
+    cdef Rule rule
+    memset(&rule, 0, sizeof(Rule))
     return text_value(text, size, size, &rule).kind == MISSING

@@ -1,11 +1,11 @@
 # Dates and times, written as text or as numbers.
 
-from libc.math cimport fabs, floor
+from libc.math cimport fabs, floor, rint
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .cell_number cimport Cursor, at_digit, read_field, read_sign, skip
-from .cell_value cimport instant_value, is_number, wordy_value
-from .cells cimport INSTANT, INTEGER, UNREADABLE, YYMMDD, YYYYMMDD, Rule, Value
+from .cell_value cimport instant_value, is_number, make_value
+from .cells cimport INSTANT, INTEGER, SPREADSHEET, UNREADABLE, YYMMDD, YYYYMMDD, Rule, Value
 
 
 cdef enum DateOrder:
@@ -208,7 +208,7 @@ cdef inline Value parse_instant(Cursor text, DateOrder order) noexcept nogil:
                 skip(&text, c' ')
             good = good and read_clock(&text, &clock, order)
     if not good or text.at < text.end:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     return instant_value(days * 86400 * 1000000 + clock, 1000000)
 
 
@@ -219,16 +219,16 @@ cdef inline Value compact_instant(uint64_t digits, bint short_year) noexcept nog
     if digits >= 10 * longest:
         digits, thousandths = digits // 1000, digits % 1000
     if not longest // 1000000000 <= digits < longest:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     while digits < longest // 100:
         digits *= 100
     cdef int year = digits // 10000000000ULL, month = digits // 100000000 % 100
     cdef int64_t hour = digits // 10000 % 100, minute = digits // 100 % 100, second = digits % 100
     year = full_year(year) if short_year else year
     if not day_number(year, month, digits // 1000000 % 100, &days):
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     if hour > 23 or minute > 59 or second > 60:
-        return wordy_value(UNREADABLE, 0)
+        return make_value(UNREADABLE, 0)
     second += 60 * (minute + 60 * (hour + 24 * days))
     return instant_value(1000 * second + <int64_t>thousandths, 1000)
 
@@ -246,18 +246,29 @@ cdef inline Value unix_instant(Value value) noexcept nogil:
             return instant_value(<int64_t>value.word, ticks_a_second)
         else:
             return instant_value(<int64_t>floor(value.number / ticks_a_second * 1e3), 1000)
-    return wordy_value(UNREADABLE, 0)
+    return make_value(UNREADABLE, 0)
 
 
-cdef inline Value as_instant(Value value, int spelling) noexcept nogil:
+cdef inline Value spreadsheet_instant(double days) noexcept nogil:
+    """Days since 30 December 1899, to the second. 25,569 is 1970, and 2,958,466 the year 10000."""
+    if not 0 <= days < 2958466:
+        return make_value(UNREADABLE, 0)
+    return instant_value(<int64_t>rint((days - 25569) * 86400), 1)
+
+
+cdef inline Value as_instant(Value value, int format) noexcept nogil:
     """The time that a number stands for, if it stands for one; else the value as it is."""
     cdef Value instant = value
-    if spelling != YYYYMMDD and spelling != YYMMDD:
-        instant = unix_instant(value) if is_number(value) else value
+    if not is_number(value):
+        return value
+    if format == SPREADSHEET:
+        instant = spreadsheet_instant(value.number)
+    elif format != YYYYMMDD and format != YYMMDD:
+        instant = unix_instant(value)
     elif value.kind == INTEGER:
-        instant = compact_instant(value.word, spelling == YYMMDD)
+        instant = compact_instant(value.word, format == YYMMDD)
     return instant if instant.kind == INSTANT else value
 
 
-cdef inline Value timed(Value value, const Rule* rule) noexcept nogil:
-    return as_instant(value, rule.spelling) if rule.times and not rule.numbers else value
+cdef inline Value apply_time_format(Value value, const Rule* rule) noexcept nogil:
+    return as_instant(value, rule.format) if rule.times and not rule.numbers else value

@@ -11,14 +11,14 @@ cdef inline bint is_number(Value value) noexcept nogil:
     return (<unsigned>(value.kind - INTEGER) <= FRACTION - INTEGER) | (value.kind == ROUNDED)
 
 
-cdef inline Value wordy_value(int kind, uint64_t word) noexcept nogil:
+cdef inline Value make_value(int kind, uint64_t word) noexcept nogil:
     cdef Value value
     value.kind, value.word, value.number = kind, word, 0
     return value
 
 
 cdef inline Value integer_value(uint64_t magnitude, bint negative) noexcept nogil:
-    cdef Value value = wordy_value(INTEGER, magnitude)
+    cdef Value value = make_value(INTEGER, magnitude)
     value.number = <double>magnitude
     if negative and magnitude:
         value.kind, value.number = NEGATIVE, -value.number
@@ -31,9 +31,9 @@ cdef inline Value signed_value(int64_t number) noexcept nogil:
 
 cdef inline Value double_value(double number, double exact_below) noexcept nogil:
     cdef double magnitude = fabs(number)
-    cdef Value value = wordy_value(FRACTION, double_bits(number))
+    cdef Value value = make_value(FRACTION, double_bits(number))
     if number != number:
-        return wordy_value(MISSING, 0)
+        return make_value(MISSING, 0)
     if magnitude >= exact_below or magnitude >= 9007199254740992.0:
         value.kind = ROUNDED
     elif magnitude == <double><int64_t>magnitude:
@@ -62,5 +62,5 @@ cdef inline int64_t floor_divide(int64_t a, int64_t positive) noexcept nogil:
 cdef inline Value instant_value(int64_t ticks, int64_t ticks_a_second) noexcept nogil:
     """Ticks since 1970 become microseconds, which wrap round after 292,000 years."""
     if ticks_a_second > 1000000:
-        return wordy_value(INSTANT, <uint64_t>floor_divide(ticks, ticks_a_second // 1000000))
-    return wordy_value(INSTANT, <uint64_t>ticks * <uint64_t>(1000000 // ticks_a_second))
+        return make_value(INSTANT, <uint64_t>floor_divide(ticks, ticks_a_second // 1000000))
+    return make_value(INSTANT, <uint64_t>ticks * <uint64_t>(1000000 // ticks_a_second))

@@ -31,7 +31,7 @@ cpdef enum Layout:
     TIMESTAMP
 
 
-cpdef enum Spelling:
+cpdef enum Format:
     PLAIN
     DECIMAL_COMMA
     THOUSANDS_COMMA
@@ -39,6 +39,7 @@ cpdef enum Spelling:
     MONTH_FIRST
     YYYYMMDD
     YYMMDD
+    SPREADSHEET
 
 
 cdef struct Value:
@@ -47,15 +48,18 @@ cdef struct Value:
     double number
 
 
-cdef struct Rule:  # how a column's cells are parsed; see `Column` in `_features/columns.py`
+cdef struct Rule:  # how a column's cells are parsed; see `Column` in `_features/schema.py`
     bint numbers
     bint times
-    int spelling
-    bint exact  # something reads the exact value
-    bint ids
-    bint zeros
-    bint truths
-    bint version1
+    int format
+    bint exact  # a fraction's digits are hashed
+    bint refuses_rounded
+    bint decimals_are_text
+    bint letter_booleans
+    bint na_is_text
+    bint needs_rewriting  # in Python, before a text is parsed
+    bint verbatim  # keep apart all the texts that some other rule would
+    int hash  # its version
     double exact_below
 
 

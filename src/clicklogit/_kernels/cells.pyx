@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from .arrow_cells cimport cell_value
-from .cell_text cimport is_missing_text
+from .cell_text cimport LONGEST_MISSING_WORD, missing_words_of_size, text_value
 from .portable cimport wide_void
 
 
@@ -20,34 +20,46 @@ def read_values(
             kinds[row], words[row], numbers[row] = value.kind, value.word, value.number
 
 
-def is_missing(bytes text):
-    return is_missing_text(text, len(text))
+def read_text(bytes text, Rule rule):
+    """The kind and the word of one text."""
+    cdef Value value = text_value(text, len(text), len(text), &rule)
+    return value.kind, <int64_t>value.word
 
 
-cdef wide_void raise_top(int64_t text, int64_t size, uint8_t* top) noexcept nogil:
-    cdef uint8_t greatest = top[0]
+def list_missing_words():
+    words = [""]
+    for size in range(1, LONGEST_MISSING_WORD + 1):
+        joined = missing_words_of_size(size).decode()
+        words += [joined[start:start + size] for start in range(0, len(joined), size)]
+    return words
+
+
+cdef wide_void scan_text(int64_t text, int64_t size, uint8_t* found) noexcept nogil:
+    """Look for the first bytes of U+0080 to U+00BF, and of all characters from U+0300 on."""
+    cdef uint8_t byte, any_found = found[0]
     cdef int64_t i
     for i in range(size):
-        greatest = max(greatest, (<const uint8_t*>text)[i])
-    top[0] = greatest
+        byte = (<const uint8_t*>text)[i]
+        any_found |= (byte == 0xC2) | (byte >= 0xCC)
+    found[0] = any_found
 
 
-def may_decompose(const int64_t[::1] given):
-    """Whether any text has a character from U+0300 on. All that lies below is in NFC as it is."""
+def may_need_normalizing(const int64_t[::1] given):
+    """Whether any text may have a no-break space, or not be in NFC. All below U+0300 is."""
     cdef Source source = (<const Source*>&given[0])[0]
     cdef int64_t i, first = source.offset, last = source.offset + source.length
     cdef const int32_t* narrow = <const int32_t*>source.items
     cdef const int64_t* wide = <const int64_t*>source.items
     cdef const int64_t* buffers = <const int64_t*>source.text
-    cdef uint8_t top = 0
+    cdef uint8_t found = 0
     if source.layout == STRING_VIEW:
         for i in range(first, last):
             if narrow[4 * i] <= 12:
-                raise_top(<int64_t>(narrow + 4 * i + 1), narrow[4 * i], &top)
+                scan_text(<int64_t>(narrow + 4 * i + 1), narrow[4 * i], &found)
         for i in range(source.extent):
-            raise_top(buffers[2 * i], buffers[2 * i + 1], &top)
+            scan_text(buffers[2 * i], buffers[2 * i + 1], &found)
     elif source.layout <= LARGE_STRING and source.length:
         first = max(narrow[first] if source.layout == STRING else wide[first], 0)
         last = min(narrow[last] if source.layout == STRING else wide[last], source.extent)
-        raise_top(source.text + first, last - first, &top)
-    return top >= 0xCC
+        scan_text(source.text + first, last - first, &found)
+    return found != 0

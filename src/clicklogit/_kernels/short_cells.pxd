@@ -19,7 +19,7 @@ cdef struct Values:
     int64_t[MOST_BLOCK_ROWS] kinds
     uint64_t[MOST_BLOCK_ROWS] words
     double[MOST_BLOCK_ROWS] numbers
-    # Whether no cell can be refused, or odd.
+    # Whether no cell can be refused, or unparseable.
     bint all_plain
 
 

@@ -1,5 +1,5 @@
 # A recipe as the kernels read it, and the steps from a value to a matrix column that a batch and a
-# single row both take. docs/features.md specifies them.
+# single row both take. docs/recipe-format.md specifies them.
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
@@ -7,7 +7,7 @@ from .cells cimport Rule
 from .numbering cimport Table
 
 
-cpdef enum Way:
+cpdef enum Method:
     VALUE
     BUCKETS
     LINEAR
@@ -17,11 +17,11 @@ cpdef enum Way:
     NUMBER_V1
 
 
-cdef struct Reading:
-    int way
+cdef struct Transform:
+    int method
     int slot  # its row among a block's keys, or its dense column
     uint64_t seed
-    uint64_t missing  # the key of a cell that has no such reading; 0 asks for the term's average
+    uint64_t missing  # the key of a cell that has no such transform; 0 asks for the term's average
     int first_edge
     int n_edges  # padded with NaN to one less than a power of two
     bint logarithm
@@ -41,10 +41,16 @@ cdef struct Term:
     uint64_t average  # the key that stands for 0
 
 
+cdef struct Tally:  # of a column of numbers, or of times
+    int64_t n_unparseable
+    int64_t first_row  # of an unparseable cell
+    int64_t n_missing
+
+
 cdef struct Steps:
     const Rule* rules
-    const int32_t* first_readings  # for each column, and one past the last
-    const Reading* readings
+    const int32_t* first_transforms  # for each column, and one past the last
+    const Transform* transforms
     const float* edges
     const Term* terms  # those that a row has once, and then those of lists
     Py_ssize_t n_columns
@@ -55,5 +61,5 @@ cdef struct Steps:
 
 cdef class Plan:
     cdef Steps steps
-    cdef object held
+    cdef object buffers  # what `steps` points into
     cdef readonly Py_ssize_t n_slots

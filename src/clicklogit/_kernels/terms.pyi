@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 _Keys = NDArray[np.uint64]
 _Structs = list[dict[str, Any]]
 
-class Way(IntEnum):
+class Method(IntEnum):
     VALUE = ...
     BUCKETS = ...
     LINEAR = ...
@@ -18,6 +18,7 @@ class Way(IntEnum):
 
 def seed_of(name: bytes) -> int: ...
 def missing_key(seed: int) -> int: ...
+def digest_keys(keys: _Keys) -> None: ...
 def cross_keys(left: _Keys, right: _Keys) -> None: ...
 
 class Plan:
@@ -25,8 +26,8 @@ class Plan:
     def __init__(
         self,
         rules: _Structs,
-        first_readings: NDArray[np.int32],
-        readings: _Structs,
+        first_transforms: NDArray[np.int32],
+        transforms: _Structs,
         edges: NDArray[np.float32],
         terms: _Structs,
         n_single: int,
@@ -39,7 +40,7 @@ class Plan:
         sources: NDArray[np.int64],
         keys: _Keys,
         dense: NDArray[np.float32],
-        odd: NDArray[np.int64],
+        tallies: NDArray[np.int64],
         stamps: NDArray[np.uint16] | None = None,
         indptr: NDArray[np.int64] | None = None,
         indices: NDArray[np.int32] | None = None,

@@ -8,38 +8,41 @@ from .cell_value cimport is_number
 from .cells cimport BUCKET, LARGE_STRING, MISSING, Rule, Source, Value
 from .numbering cimport view_table, without_repeats
 from .portable cimport wide_void
-from .readings cimport (
+from .short_cells cimport MOST_BLOCK_ROWS, UNREAD, Values, read_short_cells, start_of, value_at
+from .transforms cimport (
     column_of,
-    count_odd,
+    count_unparseable,
     cross_block,
     crossed_key,
     feature_key,
-    hashed_column,
-    is_odd,
+    is_inexact,
     is_refused,
+    is_unparseable,
     kind_key,
     linear_value,
-    prefetch_column,
-    reading_key,
+    look_up,
+    prefetch_slot,
+    table_key,
+    transform_key,
+    value_key,
 )
-from .short_cells cimport MOST_BLOCK_ROWS, UNREAD, Values, read_short_cells, start_of, value_at
-from .words cimport digest
+from .words cimport digest, siphash
 
 
 cdef enum:
-    MOST_EDGES = 1023  # as `Reading` checks
+    MOST_EDGES = 1023  # as `Transform` checks
 
 
-cdef struct Block:  # where the readings of some rows go
+cdef struct Block:  # where the transforms of some rows go
     Py_ssize_t start
     Py_ssize_t n_rows
     uint64_t* keys
     Py_ssize_t stride
     float* dense
-    int64_t* odd  # for each column, how many odd cells there are, and the row of the first
+    Tally* tallies  # for each column
 
 
-cdef struct Fault:
+cdef struct Refusal:
     Py_ssize_t column  # -1 when there is none
     Py_ssize_t row
     int kind
@@ -70,95 +73,113 @@ cdef wide_void read_values(
             values.numbers[row] = value.number
 
 
-cdef wide_void write_values(
-    const Values* values, Py_ssize_t n_rows, Reading reading, uint64_t* keys
-) noexcept nogil:
+cdef wide_void count_missing(const Values* values, Py_ssize_t n_rows, Tally* tally) noexcept nogil:
     cdef Py_ssize_t row
+    cdef int64_t n_missing = 0
     for row in range(n_rows):
-        keys[row] = kind_key(values.kinds[row], values.words[row], &reading)
+        n_missing += values.kinds[row] == <int64_t>MISSING
+    tally.n_missing += n_missing
+
+
+cdef wide_void write_values(
+    const Values* values, Py_ssize_t n_rows, Transform transform, const Rule* rule,
+    const float* edges, uint64_t* keys,
+) noexcept nogil:
+    """As `value_key`. Text and whole numbers are hashed in vectors."""
+    cdef Py_ssize_t row
+    cdef int64_t n_inexact = 0
+    for row in range(n_rows):
+        keys[row] = kind_key(values.kinds[row], values.words[row], &transform)
+        n_inexact += is_inexact(values.kinds[row])
+    if transform.n_edges or (n_inexact and not rule.exact):
+        for row in range(n_rows):
+            keys[row] = value_key(value_at(values, row), &transform, rule, edges)
 
 
 cdef wide_void write_buckets(
-    const Values* values, Py_ssize_t n_rows, Reading reading, const float* edges, uint64_t* keys
+    const Values* values, Py_ssize_t n_rows, Transform transform, const float* edges,
+    uint64_t* keys,
 ) noexcept nogil:
-    """As `reading_key`. Vectors compare many rows with every edge sooner than they search."""
+    """As `transform_key`. Vectors compare many rows with every edge sooner than they search."""
     cdef float[MOST_BLOCK_ROWS] numbers
     cdef int32_t[MOST_BLOCK_ROWS] buckets
     cdef uint64_t[MOST_EDGES + 2] by_bucket  # that of no number first
     cdef Py_ssize_t row, k = 0
     cdef int32_t counted
-    edges += reading.first_edge
+    edges += transform.first_edge
     for row in range(n_rows):
         numbers[row], buckets[row] = <float>values.numbers[row], 1
     # There are 2^n - 1 edges, and the padding is NaN, which no number reaches.
-    while k + 3 <= reading.n_edges and edges[k] == edges[k]:
+    while k + 3 <= transform.n_edges and edges[k] == edges[k]:
         for row in range(n_rows):
             counted = (numbers[row] >= edges[k]) + (numbers[row] >= edges[k + 1])
             buckets[row] += counted + (numbers[row] >= edges[k + 2])
         k += 3
-    if k + 1 == reading.n_edges:
+    if k + 1 == transform.n_edges:
         for row in range(n_rows):
             buckets[row] += numbers[row] >= edges[k]
         k += 1
-    by_bucket[0] = reading.missing
+    by_bucket[0] = transform.missing
     for row in range(k + 1):
-        by_bucket[row + 1] = feature_key(reading.seed, BUCKET, row)
+        by_bucket[row + 1] = feature_key(transform.seed, BUCKET, row)
     for row in range(n_rows):
         buckets[row] *= is_number(value_at(values, row))
     for row in range(n_rows):
         keys[row] = by_bucket[buckets[row]]
 
 
-cdef Fault read_column(
+cdef Refusal read_column(
     const Steps* steps, Py_ssize_t column, Source source, Block block
 ) noexcept nogil:
     cdef Values values
     cdef Value value
     cdef const Rule* rule = steps.rules + column
-    cdef const Reading* reading
+    cdef const Transform* transform
     cdef uint64_t* keys
     cdef Py_ssize_t k, row, n_rows = block.n_rows
     read_values(source, block.start, n_rows, rule, &values)
     for row in range(0 if values.all_plain else n_rows):
         value = value_at(&values, row)
         if is_refused(value, rule):
-            return Fault(column, block.start + row, value.kind)
-        if is_odd(value, rule):
-            count_odd(block.odd + 2 * column, block.start + row)
-    for k in range(steps.first_readings[column], steps.first_readings[column + 1]):
-        reading = steps.readings + k
-        if reading.way == LINEAR:
+            return Refusal(column, block.start + row, value.kind)
+        if is_unparseable(value, rule):
+            count_unparseable(block.tallies + column, block.start + row)
+    if rule.numbers != rule.times:
+        count_missing(&values, n_rows, block.tallies + column)
+    for k in range(steps.first_transforms[column], steps.first_transforms[column + 1]):
+        transform = steps.transforms + k
+        if transform.method == LINEAR:
             for row in range(n_rows):
                 value = value_at(&values, row)
-                block.dense[row * steps.n_dense + reading.slot] = linear_value(value, reading)
+                block.dense[row * steps.n_dense + transform.slot] = linear_value(value, transform)
             continue
-        keys = block.keys + reading.slot * block.stride
-        if reading.way == VALUE:
-            write_values(&values, n_rows, reading[0], keys)
-        elif reading.way == BUCKETS:
-            write_buckets(&values, n_rows, reading[0], steps.edges, keys)
+        keys = block.keys + transform.slot * block.stride
+        if transform.method == VALUE:
+            write_values(&values, n_rows, transform[0], rule, steps.edges, keys)
+        elif transform.method == BUCKETS:
+            write_buckets(&values, n_rows, transform[0], steps.edges, keys)
         else:
             for row in range(n_rows):
                 value = value_at(&values, row)
-                keys[row] = reading_key(value, reading.way, reading, rule, steps.edges)
-    return Fault(-1, 0, 0)
+                keys[row] = transform_key(value, transform, rule, steps.edges)
+    return Refusal(-1, 0, 0)
 
 
-cdef Fault read_block(const Steps* steps, const Source* sources, Block block) noexcept nogil:
-    cdef Fault fault = Fault(-1, 0, 0)
+cdef Refusal read_block(const Steps* steps, const Source* sources, Block block) noexcept nogil:
+    cdef Refusal refusal = Refusal(-1, 0, 0)
     cdef Py_ssize_t column
     for column in range(steps.n_columns):
-        fault = read_column(steps, column, sources[column], block)
-        if fault.column >= 0:
-            return fault
+        refusal = read_column(steps, column, sources[column], block)
+        if refusal.column >= 0:
+            return refusal
     cross_block(steps, block.keys, block.stride, block.n_rows)
-    return fault
+    return refusal
 
 
-cdef wide_void cut_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) noexcept nogil:
+cdef wide_void write_table_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(n_rows):
-        keys[row] = hashed_column(&term, keys[row])
+        keys[row] = table_key(&term, keys[row])
 
 
 cdef void place_block(
@@ -166,12 +187,11 @@ cdef void place_block(
     int32_t* indices,
 ) noexcept nogil:
     cdef Py_ssize_t row, t, size
-    cdef const Term* term
     cdef int32_t* out
     cdef uint64_t* keys
-    if not steps.table.slots:
-        for t in range(steps.n_single):
-            cut_keys(steps.terms[t], block.keys + steps.terms[t].slot * block.stride, block.n_rows)
+    for t in range(steps.n_single):
+        keys = block.keys + steps.terms[t].slot * block.stride
+        write_table_keys(steps.terms[t], keys, block.n_rows)
     for row in range(block.n_rows):
         out, size, keys = indices + indptr[row], 0, block.keys + row
         if not steps.table.slots:
@@ -180,11 +200,9 @@ cdef void place_block(
                 out[t] = <int32_t>keys[steps.terms[t].slot * block.stride]
         else:
             for t in range(steps.n_single if row + 1 < block.n_rows else 0):
-                term = steps.terms + t
-                prefetch_column(&steps, term, keys[term.slot * block.stride + 1])
+                prefetch_slot(&steps, keys[steps.terms[t].slot * block.stride + 1])
             for t in range(steps.n_single):
-                term = steps.terms + t
-                out[size] = column_of(&steps, term, keys[term.slot * block.stride])
+                out[size] = look_up(&steps, keys[steps.terms[t].slot * block.stride])
                 size += out[size] >= 0
         if n_stamps:
             size = without_repeats(out, size, stamps, n_stamps, <uint16_t>(block.start + row + 1))
@@ -197,6 +215,14 @@ def seed_of(bytes name):
 
 def missing_key(uint64_t seed):
     return feature_key(seed, MISSING, 0)
+
+
+def digest_keys(uint64_t[::1] keys):
+    """Replace each key by its one-way digest."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            keys[i] = siphash(keys[i])
 
 
 def cross_keys(uint64_t[::1] left, const uint64_t[::1] right):
@@ -212,36 +238,38 @@ cdef class Plan:
     """Holds the `Steps` of `terms.pxd`, from a dict for each struct. Threads may share it."""
 
     def __cinit__(
-        self, list rules, const int32_t[::1] first_readings, list readings, const float[::1] edges,
-        list terms, Py_ssize_t n_single, Py_ssize_t n_dense, Py_ssize_t n_slots,
-        const uint64_t[:, ::1] slots,
+        self, list rules, const int32_t[::1] first_transforms, list transforms,
+        const float[::1] edges, list terms, Py_ssize_t n_single, Py_ssize_t n_dense,
+        Py_ssize_t n_slots, const uint64_t[:, ::1] slots,
     ):
         cdef Py_ssize_t i
         room = [
             bytearray(len(rules) * sizeof(Rule) + 8),
-            bytearray(len(readings) * sizeof(Reading) + 8),
+            bytearray(len(transforms) * sizeof(Transform) + 8),
             bytearray(len(terms) * sizeof(Term) + 8),
         ]
-        cdef Rule* own_rules = <Rule*><char*>room[0]
-        cdef Reading* own_readings = <Reading*><char*>room[1]
-        cdef Term* own_terms = <Term*><char*>room[2]
+        cdef Rule* rule_structs = <Rule*><char*>room[0]
+        cdef Transform* transform_structs = <Transform*><char*>room[1]
+        cdef Term* term_structs = <Term*><char*>room[2]
         for i in range(len(rules)):
-            own_rules[i] = rules[i]
-        for i in range(len(readings)):
-            own_readings[i] = readings[i]
+            rule_structs[i] = rules[i]
+        for i in range(len(transforms)):
+            transform_structs[i] = transforms[i]
         for i in range(len(terms)):
-            own_terms[i] = terms[i]
-        self.held, self.n_slots = (room, first_readings, edges, slots), n_slots
-        self.steps.rules, self.steps.readings, self.steps.terms = own_rules, own_readings, own_terms
-        self.steps.first_readings, self.steps.edges = &first_readings[0], &edges[0]
+            term_structs[i] = terms[i]
+        self.buffers, self.n_slots = (room, first_transforms, edges, slots), n_slots
+        self.steps.rules = rule_structs
+        self.steps.transforms = transform_structs
+        self.steps.terms = term_structs
+        self.steps.first_transforms, self.steps.edges = &first_transforms[0], &edges[0]
         self.steps.n_single, self.steps.n_dense = n_single, n_dense
-        self.steps.n_columns = first_readings.shape[0] - 1
+        self.steps.n_columns = first_transforms.shape[0] - 1
         if slots is not None:
             self.steps.table = view_table(slots)
 
     def read_rows(
         self, const int64_t[:, ::1] sources, uint64_t[:, ::1] keys, float[:, ::1] dense,
-        int64_t[:, ::1] odd, uint16_t[::1] stamps=None, int64_t[::1] indptr=None,
+        int64_t[:, ::1] tallies, uint16_t[::1] stamps=None, int64_t[::1] indptr=None,
         int32_t[::1] indices=None,
     ):
         """Fill `keys[slot, row]` and `dense`. Return None, or a bad cell's column, row and kind.
@@ -250,22 +278,22 @@ cdef class Plan:
         block of rows. `stamps` is empty if no two of a row's terms can share a column.
         """
         cdef Py_ssize_t n_rows = dense.shape[0], stride = keys.shape[1]
-        cdef Block block = Block(0, 0, &keys[0, 0], stride, NULL, &odd[0, 0])
-        cdef Fault fault = Fault(-1, 0, 0)
+        cdef Block block = Block(0, 0, &keys[0, 0], stride, NULL, <Tally*>&tallies[0, 0])
+        cdef Refusal refusal = Refusal(-1, 0, 0)
         cdef bint placing = indptr is not None
         with nogil:
-            while block.start < n_rows and fault.column < 0:
+            while block.start < n_rows and refusal.column < 0:
                 block.n_rows = min(n_rows - block.start, stride, MOST_BLOCK_ROWS)
                 block.keys = &keys[0, 0 if placing else block.start]
                 block.dense = <float*>&dense[block.start, 0]
-                fault = read_block(&self.steps, <const Source*>&sources[0, 0], block)
-                if placing and fault.column < 0:
+                refusal = read_block(&self.steps, <const Source*>&sources[0, 0], block)
+                if placing and refusal.column < 0:
                     place_block(
                         self.steps, block, &stamps[0], stamps.shape[0], &indptr[block.start],
                         &indices[0],
                     )
                 block.start += block.n_rows
-        return None if fault.column < 0 else (fault.column, fault.row, fault.kind)
+        return None if refusal.column < 0 else (refusal.column, refusal.row, refusal.kind)
 
     def find_columns(self, Py_ssize_t term, const uint64_t[::1] keys, int32_t[::1] columns):
         """Write the matrix column of each of a term's keys, or -1."""

@@ -1,4 +1,4 @@
-/* Eight bytes of text at a time, and the hash's arithmetic. docs/features.md specifies it. */
+/* Eight bytes of text at a time, and the hash's arithmetic. docs/recipe-format.md specifies it. */
 #ifndef CLICKLOGIT_WORDS_H
 #define CLICKLOGIT_WORDS_H
 
@@ -17,6 +17,29 @@ static inline uint64_t cl_mix(uint64_t z) {
     z = (z ^ (z >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
     z = (z ^ (z >> 27)) * UINT64_C(0x94D049BB133111EB);
     return z ^ (z >> 31);
+}
+
+static inline uint64_t cl_rotate(uint64_t word, int bits) {
+    return word << bits | word >> (64 - bits);
+}
+
+static inline void cl_sip_round(uint64_t v[4]) {
+    v[0] += v[1], v[1] = cl_rotate(v[1], 13) ^ v[0], v[0] = cl_rotate(v[0], 32);
+    v[2] += v[3], v[3] = cl_rotate(v[3], 16) ^ v[2];
+    v[0] += v[3], v[3] = cl_rotate(v[3], 21) ^ v[0];
+    v[2] += v[1], v[1] = cl_rotate(v[1], 17) ^ v[2], v[2] = cl_rotate(v[2], 32);
+}
+
+/* SipHash-1-3 (Aumasson and Bernstein, 2012) of a word's eight bytes, under the key zero. Unlike
+   `cl_mix`, it folds 256 bits of state into 64, and no way is known to undo it but by guessing. */
+static inline uint64_t cl_siphash(uint64_t word) {
+    const uint64_t length = UINT64_C(8) << 56;
+    uint64_t v[4] = {UINT64_C(0x736F6D6570736575), UINT64_C(0x646F72616E646F6D),
+                     UINT64_C(0x6C7967656E657261), UINT64_C(0x7465646279746573)};
+    v[3] ^= word, cl_sip_round(v), v[0] ^= word;
+    v[3] ^= length, cl_sip_round(v), v[0] ^= length;
+    v[2] ^= 0xFF, cl_sip_round(v), cl_sip_round(v), cl_sip_round(v);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
 /* The first `size` (0 to 8) bytes, little-endian. `room` bytes may be read from `text`. */

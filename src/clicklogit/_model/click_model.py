@@ -14,14 +14,13 @@ from .._features import (
     Encoder,
     FeatureOptions,
     Numbered,
-    NumberedScorer,
     Recipe,
     RowScorer,
     UnparseableCells,
+    explain_row,
     finite_numbers,
     named_cells,
 )
-from .._features.contributions import active_features
 from .._glm import Floats, Matrix, Model, check_offsets, score_count
 from .._io import LABEL, as_table, collect_table
 from .._solvers import Settings
@@ -213,7 +212,7 @@ class ClickModel:
         if not hasattr(row, "items"):
             raise TypeError(f"explain takes a dict, not a {type(row).__name__}")
         self.predict_one(row)  # which refuses what cannot be scored
-        features = active_features(self.encoder, self.model.coef, row)
+        features = explain_row(self.encoder, self.model.coef, row)
         offset = {} if self.offset is None else {"offset": float(_one_number(row, self.offset))}
         by_score = []
         for k, intercept in enumerate(self.model.intercept.tolist()):
@@ -253,9 +252,7 @@ class ClickModel:
         return Numbered(self.model.width) if self.recipe is None else Encoder(self.recipe)
 
     @cached_property
-    def _scorer(self) -> RowScorer | NumberedScorer:
-        if isinstance(self.encoder, Numbered):
-            return NumberedScorer(self.model)
+    def _scorer(self) -> RowScorer:
         return RowScorer(self.encoder, self.model)
 
 

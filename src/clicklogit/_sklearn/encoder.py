@@ -1,6 +1,5 @@
 """The feature encoder as a scikit-learn transformer."""
 
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,17 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._features import (
     Encoder,
     FeatureOptions,
-    InferenceMode,
+    FitMode,
     Recipe,
     UnparseableCells,
     build_vocabulary,
     enough_bits,
-    estimate_sizes,
     infer_recipe,
+    name_columns,
     only_entries,
     wanted_names,
 )
-from .._features.names import Census
 from .._io import as_table, collect_table, named_columns
 
 _LAZY_ROWS = 200_000
@@ -35,7 +33,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
     """Hash a table's cells into a sparse matrix of ones.
 
     It takes a pandas, Polars or Dask DataFrame, an Arrow table, a dict of columns, a list of dicts
-    or a 2-D array. `fit` gives each column its readings from all the rows (the first
+    or a 2-D array. `fit` gives each column its transforms from all the rows (the first
     200,000 of a Dask DataFrame), and `transform` finds columns by name.
     A value means the same in any type: `2`, `2.0` and `"02"`
     agree, as do an empty cell, None and NaN.
@@ -119,9 +117,9 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             name: build_vocabulary(name, declared[name], table.column(name).chunks)
             for name in table.column_names
         }
-        purpose = InferenceMode(partial=lazy and len(table) == _LAZY_ROWS, dense=False)
-        recipe = infer_recipe(vocabularies, declared, options, purpose)
-        recipe = estimate_sizes(recipe, vocabularies, len(table))
+        is_sample = lazy and len(table) == _LAZY_ROWS
+        mode = FitMode.ENCODER_SAMPLE if is_sample else FitMode.ENCODER
+        recipe = infer_recipe(vocabularies, declared, options, mode)
         recipe = replace(recipe, bits=options.bits or enough_bits(recipe))
         self.common_ = None
         if options.min_count > 1:
@@ -144,8 +142,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
 
             meta = scipy.sparse.csr_matrix((0, self.recipe_.width), dtype=self.dtype)
             return by_partition(self.transform, X, meta)
-        matrix, odd = Encoder(self.recipe_).of_table(collect_table(X))
-        UnparseableCells(odd).warn()
+        matrix, unparseable = Encoder(self.recipe_).of_table(collect_table(X))
+        UnparseableCells(unparseable).report(len(matrix.indptr) - 1)
         if self.common_ is not None:
             matrix = only_entries(matrix, self.common_[matrix.indices], matrix.width)
         return matrix.to_scipy(self.dtype)
@@ -161,14 +159,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         A column that no row sets is None. Where features collide, the commonest gives the name.
         """
         check_is_fitted(self)
-        columns, wanted = list(columns), np.zeros(self.recipe_.width)
-        if not all(0 <= column < len(wanted) for column in columns):
-            raise ValueError(f"the matrix's columns are numbered from 0 to {len(wanted) - 1}")
-        wanted[columns] = 1
-        census = Census(Encoder(self.recipe_), wanted, sys.maxsize)
-        census.add(as_table(collect_table(X), self.recipe_.names))
-        names = {feature.column: feature.name for feature in reversed(census.features())}
-        return [names.get(column) for column in columns]
+        table = as_table(collect_table(X), self.recipe_.names)
+        return name_columns(Encoder(self.recipe_), table, columns)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ def missing_words():
 
 
 def is_missing(text):
-    return _cells.is_missing(text.encode())
+    return text.strip() in _cells.list_missing_words()
 
 
 def infer_number_column(vocabulary, counts, format):

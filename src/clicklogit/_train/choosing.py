@@ -54,5 +54,5 @@ def searched(
     for members in sorted(choice.factors, key=lambda members: (len(members), members)):
         term = start.get(members) or Term(tuple(readings[k] for k in members))
         saves = max(float(choice.saves[members]), 0.0)
-        terms.append(replace(term, penalty=float(choice.factors[members]), saves=saves))
+        terms.append(replace(term, penalty=float(choice.factors[members]), ablation_loss=saves))
     return replace(recipe, terms=tuple(terms)), float(choice.C)

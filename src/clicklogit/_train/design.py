@@ -91,7 +91,7 @@ class Design:
         recipe, n_parts = self._recipe, len(self._counts) // max(len(self._recipe.keyed), 1)
         told, averages = {}, {}
         for k, term in enumerate(recipe.linear):
-            told[term] = replace(term, size=1, spread=float(np.linalg.norm(fitted.coef[k])))
+            told[term] = replace(term, size=1, importance=float(np.linalg.norm(fitted.coef[k])))
         for t, term in enumerate(recipe.keyed):
             span = slice(t * n_parts, (t + 1) * n_parts)
             columns, counts = (
@@ -104,7 +104,7 @@ class Design:
             spread = np.sqrt(max((shares * weights**2).sum() - (mean**2).sum(), 0))
             # Hashed columns were dealt out by the sizes as they are.
             size = term.size if recipe.bits else int(self._sizes[t])
-            told[term] = replace(term, size=size, spread=float(spread))
+            told[term] = replace(term, size=size, importance=float(spread))
         recipe = replace(recipe, terms=tuple(told[term] for term in recipe.terms), keys=self._keys)
         unseen = {each for each in recipe.transforms if not each.is_linear} - self._missing
         return compact_weights(

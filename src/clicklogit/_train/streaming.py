@@ -115,7 +115,7 @@ class _Run:
         # First, so that its scratch memory is free again for the weights.
         state = self.stream.snapshot() | self.rates.snapshot() | self.repeats.snapshot()
         recipe, fitted = None, self.stream.model()
-        if isinstance(self.encoder, Encoder):
+        if not self.encoder.recipe.is_identity:
             recipe, fitted = served(self.encoder, fitted, state["features"], typical)
             state |= {} if typical is None else {_TYPICAL: typical}
         model = self.training.model(recipe, fitted, self.classes, summary, state)

@@ -1,0 +1,439 @@
+"""Arrow arrays as the kernels read them: what their cells mean, their items, and their errors."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .._glm import Floats, Ints, plain
+from .._io import (
+    LISTS,
+    TICKS_PER_SECOND,
+    CellError,
+    Locator,
+    is_list,
+    list_items,
+    normalize_array,
+    plain_cell,
+    simplify_type,
+)
+from .._kernels import tokens as token_kernel
+from .._kernels.cells import Kind, Layout, may_need_normalizing, read_values
+from .schema import COMMA_FORMATS, DATE_ORDERS, Column
+from .text import as_text, is_missing, rewrite_cell, split_list, split_words
+
+_LAYOUTS = {
+    pa.string().id: Layout.STRING,
+    pa.binary().id: Layout.STRING,
+    pa.large_string().id: Layout.LARGE_STRING,
+    pa.large_binary().id: Layout.LARGE_STRING,
+    pa.string_view().id: Layout.STRING_VIEW,
+    pa.binary_view().id: Layout.STRING_VIEW,
+    pa.int64().id: Layout.INT64,
+    pa.uint64().id: Layout.UINT64,
+    pa.float32().id: Layout.FLOAT32,
+    pa.float64().id: Layout.FLOAT64,
+    pa.timestamp("s").id: Layout.TIMESTAMP,
+}
+_TEXT_LAYOUTS = (Layout.STRING, Layout.LARGE_STRING, Layout.STRING_VIEW)
+_STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_MAX_WARNINGS = 10
+_MIN_UNREADABLE_CELLS = 10  # fewer may be strays, even if they are all that a request has
+
+
+def from_numpy(items: NDArray[Any]) -> pa.Array:
+    """As `pa.array`, which would import pandas."""
+    kind = pa.from_numpy_dtype(items.dtype)
+    return pa.Array.from_buffers(kind, len(items), [None, pa.py_buffer(items)])
+
+
+def _from_bytes(texts: list[bytes]) -> pa.Array:
+    """As `pa.array`, which would import pandas."""
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    return pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
+
+
+def as_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def cells_at(array: pa.Array, positions: Ints) -> pa.Array:
+    """Some cells, in memory of their own."""
+    if isinstance(array.type, pa.BaseExtensionType) or pa.types.is_run_end_encoded(array.type):
+        return cells_at(simplify_type(array, ""), positions)
+    if not pa.types.is_dictionary(array.type):
+        return _without_views(array).take(from_numpy(np.ascontiguousarray(positions)))
+    import pyarrow.compute as pc
+
+    indices = cells_at(array.indices, positions).cast(pa.int64())
+    return _without_views(array.dictionary).take(pc.if_else(pc.less(indices, 0), None, indices))
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    is_view = _LAYOUTS.get(array.type.id) == Layout.STRING_VIEW
+    return array.cast(pa.large_binary()) if is_view else array
+
+
+def show_cell(array: pa.Array, row: int) -> Any:
+    """A cell for people to read, whether or not its text is valid UTF-8."""
+    cell = array[row]
+    if cell.is_valid and pa.types.is_dictionary(cell.type):
+        cell = cell.value
+    if cell.is_valid and hasattr(cell, "as_buffer"):
+        return cell.as_buffer().to_pybytes().decode(errors="backslashreplace")
+    return cell.cast(pa.string()).as_py() if pa.types.is_temporal(cell.type) else cell.as_py()
+
+
+def bad_cell(array: pa.Array, row: int) -> Any:
+    """As `show_cell`, for one that a kernel refused: Arrow would follow a bad offset."""
+    try:
+        array.validate(full=True)
+    except pa.ArrowException:
+        return "damaged data"
+    return show_cell(array, row)
+
+
+def kernel_source(array: pa.Array, column: Column, alive: list[Any]) -> NDArray[np.int64]:
+    """The kernels' `Source` for an array. Its addresses hold while the list `alive` does."""
+    array.validate()
+    codes = 0
+    while array.type.id not in _LAYOUTS:
+        if pa.types.is_dictionary(array.type) and not codes:
+            indices = _align(array.indices.cast(pa.int64()).fill_null(-1))
+            alive.append(indices)
+            codes = _address(indices.buffers()[1]) + 8 * indices.offset
+            array = array.dictionary
+        elif is_list(array.type):
+            raise CellError(f"column {column.name!r} holds lists, where single values are expected")
+        elif pa.types.is_decimal(array.type) and column.format == "decimal-comma":
+            array = array.cast(pa.float64())  # as text, its point would separate thousands
+        else:
+            array = simplify_type(array, column.name)
+    source = _describe_buffers(array, codes, alive)
+    is_text = _LAYOUTS[array.type.id] in _TEXT_LAYOUTS
+    if is_text and (column.needs_rewriting or may_need_normalizing(source)):
+        source = _describe_buffers(_rewrite_texts(array, column), codes, alive)
+    return source
+
+
+def _describe_buffers(array: pa.Array, codes: int, alive: list[Any]) -> NDArray[np.int64]:
+    array = _align(array)
+    alive.append(array)
+    layout = _LAYOUTS[array.type.id]
+    validity, items, *texts = array.buffers()
+    text = extent = 0
+    if layout == Layout.STRING_VIEW:
+        buffers = np.array([(_address(b), b.size if b else 0) for b in texts], np.int64)
+        alive.append(buffers)
+        text, extent = buffers.ctypes.data, len(texts)
+    elif layout == Layout.TIMESTAMP:
+        extent = TICKS_PER_SECOND[array.type.unit]
+    elif texts and texts[0] is not None:
+        text, extent = texts[0].address, texts[0].size
+    nulls = _address(validity) if array.null_count else 0
+    fields = [layout, array.offset, len(array), nulls, _address(items), text, extent, codes]
+    return np.array(fields, np.int64)
+
+
+def _align(array: pa.Array) -> pa.Array:
+    """An array that was unpickled in place may start at any byte. Concatenating copies it."""
+    return pa.concat_arrays([array]) if _address(array.buffers()[1]) % 8 else array
+
+
+def _address(buffer: pa.Buffer | None) -> int:
+    return 0 if buffer is None else int(buffer.address)
+
+
+def _rewrite_texts(array: pa.Array, column: Column) -> pa.Array:
+    """Apply `rewrite_cell` to each distinct text. A damaged array is left for the kernel."""
+    try:
+        binary = array.cast(pa.large_binary())
+        binary.validate(full=True)
+    except pa.ArrowException:
+        return array
+    encoded = binary.dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    rewritten = [rewrite_cell(column, text) for text in texts]
+    return array if rewritten == texts else _from_bytes(rewritten).take(encoded.indices)
+
+
+@dataclass(frozen=True)
+class Values:
+    """What some cells mean: a `Kind`, a word that tells it from others of its kind, a number."""
+
+    kinds: NDArray[np.uint8]
+    words: NDArray[np.uint64]
+    numbers: Floats
+
+    @property
+    def is_number(self) -> NDArray[np.bool_]:
+        kinds = self.kinds
+        return (kinds > Kind.TEXT) & (kinds != Kind.INSTANT) & (kinds < Kind.UNREADABLE)
+
+    def count(self, kind: int) -> int:
+        return int(np.count_nonzero(self.kinds == kind))
+
+
+def parse_cells(column: Column, *arrays: pa.Array) -> Values:
+    """The values of the arrays' cells, end to end."""
+    n_cells = sum(map(len, arrays))
+    kinds = np.empty(n_cells, np.uint8)
+    words = np.empty(n_cells, np.uint64)
+    numbers = np.empty(n_cells)
+    start = 0
+    for array in arrays:
+        alive: list[Any] = []
+        source = kernel_source(array, column, alive)
+        span = slice(start, start + len(array))
+        read_values(source, column.rule(), kinds[span], words[span], numbers[span])
+        start = span.stop
+    return Values(kinds, words, numbers)
+
+
+def read_numbers(column: Column, cells: pa.Array | pa.ChunkedArray) -> Floats:
+    """Cells as numbers, with NaN for a missing one. Any other cell is an error."""
+    array = as_array(cells)
+    values = parse_cells(column, array)
+    is_number = values.is_number
+    is_bad = ~is_number & (values.kinds != Kind.MISSING)
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        cell = bad_cell(array, row)
+        if values.kinds[row] == Kind.AMBIGUOUS:
+            raise cell_error(column, Kind.AMBIGUOUS, cell, row)
+        raise CellError(f"column {column.name!r} holds {cell!r:.60}, which is not a number", row)
+    return np.where(is_number, values.numbers, np.nan)
+
+
+def finite_numbers(cells: pa.ChunkedArray, name: str) -> Floats:
+    """A column in which every cell must be a number."""
+    array = cells.combine_chunks()
+    values = parse_cells(Column(name, "number"), array)
+    is_good = values.is_number & np.isfinite(values.numbers)
+    if not is_good.all():
+        row = int(is_good.argmin())
+        cell = bad_cell(array, row)
+        raise CellError(f"column {name!r} holds {cell!r:.60}, which is not a finite number", row)
+    return values.numbers
+
+
+# Cells with several values: lists, and texts that are read as words.
+
+
+def item_column(column: Column) -> Column:
+    """How each single value of a column is parsed."""
+    return replace(column, role="category") if column.is_list else column
+
+
+def holds_lists(array: pa.Array) -> bool:
+    kind = array.type
+    return is_list(kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind)
+
+
+def flatten_lists(column: Column, array: pa.Array) -> tuple[pa.Array, Ints]:
+    """All the rows' items, and where each row's begin. A missing cell has one missing item."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array)), np.arange(len(array) + 1)
+    if not holds_lists(array):
+        array.validate()
+        if column.role == "tokens":
+            return _split_into_words(array)
+        array = _parse_list_texts(column, array)
+    array.validate(full=True)
+    array = normalize_array(getattr(array, "storage", array))
+    offsets = np.asarray(array.offsets, np.int64)
+    is_null = array.is_null().to_numpy(zero_copy_only=False)
+    indptr = np.append(0, np.cumsum(np.where(is_null, 1, np.diff(offsets))))
+    positions = np.arange(indptr[-1]) + np.repeat(offsets[:-1] - indptr[:-1], np.diff(indptr))
+    positions[indptr[:-1][is_null]] = -1
+    return pa.DictionaryArray.from_arrays(from_numpy(positions), array.values, safe=False), indptr
+
+
+def split_cell(column: Column, cell: Any) -> list[Any]:
+    """As `flatten_lists`, for one Python object."""
+    cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    items = list_items(cell)
+    if items is None:
+        return [None]
+    if isinstance(cell, LISTS):
+        return items
+    if column.role == "tokens":
+        words = split_words(items[0])
+        return [None] if words is None else list(words)
+    text = as_text(items[0])
+    if is_missing(text):
+        return [None]
+    items = split_list(text)
+    if items is None:
+        raise CellError(
+            f"column {column.name!r} holds {cell!r:.60}, where lists are expected; train with its "
+            "role as tokens to read the words of a text, or as category"
+        )
+    return items
+
+
+def _encode_dictionary(array: pa.Array) -> pa.DictionaryArray:
+    array.validate(full=True)
+    return array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+
+
+def _parse_list_texts(column: Column, array: pa.Array) -> pa.Array:
+    """Texts such as `['a', 'b']` as lists."""
+    encoded = _encode_dictionary(array)
+    items: list[bytes] = []
+    ends = [0]
+    for code, cell in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            items += [(item or "").encode(errors="replace") for item in split_cell(column, cell)]
+        except CellError as error:
+            codes = encoded.indices.to_pylist()
+            if code in codes:
+                raise CellError(error.problem, codes.index(code)) from None
+        ends.append(len(items))
+    offsets = from_numpy(np.array(ends, np.int64))
+    return pa.LargeListArray.from_arrays(offsets, _from_bytes(items)).take(encoded.indices)
+
+
+def _split_into_words(cells: pa.Array) -> tuple[pa.Array, Ints]:
+    """All the cells' words, and where each cell's begin. ASCII text never goes through Python."""
+    import pyarrow.compute as pc
+
+    if cells.type in _STRING_TYPES:
+        cells.validate(full=True)
+        texts = cells.cast(pa.large_string())
+        is_wide = np.empty(len(cells), np.uint8)
+        token_kernel.mark_wide(*_text_buffers(texts), is_wide)
+        if is_wide.any():
+            mask = from_numpy(is_wide).cast(pa.bool_())
+            texts = pc.replace_with_mask(texts, mask, _join_words(texts.filter(mask)))
+    else:
+        texts = _join_words(cells)
+    offsets, text = _text_buffers(texts.fill_null("") if texts.null_count else texts)
+    size = int(offsets[-1] - offsets[0])
+    indptr = np.empty(len(offsets), np.int64)
+    ends = np.empty(size // 2 + len(cells) + 2, np.int64)
+    words = np.empty(size + 8, np.uint8)
+    token_kernel.split_words(offsets, text, _letter_table(), indptr, ends, words)
+    buffers = pa.py_buffer(ends), pa.py_buffer(words)
+    return pa.LargeStringArray.from_buffers(int(indptr[-1]), *buffers), indptr
+
+
+def _join_words(cells: pa.Array) -> pa.Array:
+    """Each cell as its words, in a text that is empty if the cell is missing, and only then."""
+    encoded = _encode_dictionary(cells)
+    by_cell = (split_words(plain_cell(cell)) for cell in encoded.dictionary.to_pylist())
+    texts = ["" if words is None else " ".join([*words, "!"]) for words in by_cell]
+    return pa.array(texts, pa.large_string()).take(encoded.indices)
+
+
+@cache
+def _letter_table() -> bytes:
+    """What each byte becomes in a word, or 0. Those beyond ASCII come only in words."""
+    words = (split_words(chr(k)) or ["\0"] for k in range(128))
+    return "".join(word for (word,) in words).encode() + bytes(range(128, 256))
+
+
+def _text_buffers(texts: pa.Array) -> tuple[Ints, NDArray[np.uint8]]:
+    _, offsets, data = texts.buffers()
+    ends = plain(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.int64)
+    return ends, np.frombuffer(data or b"", np.uint8)
+
+
+# Cells that are refused, and unparseable ones, which only count as missing numbers or times.
+
+
+def cell_error(column: Column, kind: int, cell: Any, row: int | None = None) -> CellError:
+    """The error for a cell of a `Kind` that the kernels refuse."""
+    if kind == Kind.AMBIGUOUS:
+        role = column.role
+        if role == "open":
+            role = "number" if "," in as_text(cell) else "time"
+        first, second = DATE_ORDERS if role == "time" else COMMA_FORMATS
+        problem = (
+            f"which can be read two ways; train with its role as {role}:{first} or {role}:{second}"
+        )
+    elif kind == Kind.ROUNDED:
+        problem = (
+            "a rounded number that cannot be an exact id; read the column as text from its source "
+            "(in pandas, dtype=str), or train with its role as number"
+        )
+    else:
+        problem = "which is not text, a number or a time"
+    return CellError(f"column {column.name!r} holds {cell!r:.60}, {problem}", row)
+
+
+@contextmanager
+def locate_errors(file: str, locate: Locator) -> Iterator[None]:
+    """Give the file and the line of a refused cell."""
+    try:
+        yield
+    except CellError as error:
+        location = file if error.row is None else locate(error.row)
+        raise ValueError(f"{location}: {error.problem}") from None
+
+
+@dataclass(frozen=True)
+class Unparseable:
+    """How many cells of a column of numbers, or of times, are something else; and the first."""
+
+    column: Column
+    count: int
+    cell: Any
+    row: int
+    n_missing: int = 0  # in the same rows
+    locate: Locator = "row {}".format
+
+    def is_whole_column(self, n_rows: int) -> bool:
+        """Whether nearly all the cells that are not missing are such, unlike in training."""
+        is_most = self.count > 0.9 * (n_rows - self.n_missing)
+        return is_most and self.count >= _MIN_UNREADABLE_CELLS and not self.column.has_words
+
+    def __str__(self) -> str:
+        cells = "1 cell that is" if self.count == 1 else f"{self.count:,} cells that are"
+        return (
+            f"column {self.column.name!r} has {cells} not read as a "
+            f"{'time' if self.column.role == 'time' else 'number'}; the first is "
+            f"{self.cell!r:.60} in {self.locate(self.row)}"
+        )
+
+
+class UnparseableCells:
+    """The unparseable cells of consecutive batches."""
+
+    def __init__(self, found: Iterable[Unparseable] = ()) -> None:
+        self._by_name: dict[str, Unparseable] = {}
+        self.add(found)
+
+    def add(self, found: Iterable[Unparseable]) -> None:
+        for new in found:
+            old = self._by_name.setdefault(new.column.name, new)
+            if old is not new:
+                self._by_name[new.column.name] = replace(
+                    old, count=old.count + new.count, n_missing=old.n_missing + new.n_missing
+                )
+
+    def report(self, n_rows: int) -> None:
+        """For rows that were scored: refuse a column that can no longer be read, or else warn."""
+        for cells in self._by_name.values():
+            if cells.is_whole_column(n_rows):
+                raise ValueError(
+                    f"{cells}. That is nearly all of them; write the column as it was in training, "
+                    "or train again"
+                )
+        self.warn(stacklevel=4)
+
+    def warn(self, stacklevel: int = 3) -> None:
+        found = list(self._by_name.values())
+        for cells in found[:_MAX_WARNINGS]:
+            warnings.warn(str(cells), stacklevel=stacklevel)
+        if others := found[_MAX_WARNINGS:]:
+            count = sum(cells.count for cells in others)
+            message = f"{len(others):,} more columns have {count:,} such cells"
+            warnings.warn(message, stacklevel=stacklevel)
