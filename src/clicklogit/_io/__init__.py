@@ -2,7 +2,6 @@
 
 from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator
 from .cells import TICKS_PER_SECOND, CellError, is_list, normalize_array, simplify_type
-from .labels import Labels, label_cells
 from .libsvm import read_libsvm
 from .listing import STDIN, Path, list_files
 from .names import (
@@ -32,7 +31,6 @@ __all__ = [
     "CellError",
     "ColumnRequest",
     "JoinedLocator",
-    "Labels",
     "Locator",
     "Path",
     "Reader",
@@ -43,7 +41,6 @@ __all__ = [
     "format_names",
     "is_list",
     "is_unnamed",
-    "label_cells",
     "list_files",
     "list_items",
     "map_in_order",

@@ -14,6 +14,8 @@ __all__ = [
     "TargetBuilder",
     "TargetOptions",
     "read_offsets",
-    "OutcomeCache", "Outcomes", "numbers",
+    "OutcomeCache",
+    "Outcomes",
+    "numbers",
     "warn_of_totals",
 ]

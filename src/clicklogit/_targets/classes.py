@@ -78,7 +78,7 @@ class Labels:
 
     def locate(self, code: int) -> str:
         """Where a text first appears."""
-        return self.batch.cell_place(int(np.argmax(self.codes == code)), self.column)
+        return self.batch.cell_location(int(np.argmax(self.codes == code)), self.column)
 
     def check_usable(self, code: int) -> None:
         """Refuse a text that is no class unless the user says so."""

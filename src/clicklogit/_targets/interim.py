@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._features import Column, infer_column, InferenceMode, parse_cells, show_cell
-from .._io import CellError, JoinedLocator, partition_reader as _partition_reader
+from .._io import CellError
 from .._kernels import cells as _cells
 
 
@@ -26,15 +26,7 @@ def read_numbers(column, cells):
     if not good.all():
         row = int(good.argmin())
         cell = show_cell(cells, row)
-        raise CellError(f"column {column.name!r} holds {cell!r:.60}, which is not a finite number", row)
+        raise CellError(
+            f"column {column.name!r} holds {cell!r:.60}, which is not a finite number", row
+        )
     return np.where(values.is_number, values.numbers, np.nan)
-
-
-def file_starts(batch):
-    if isinstance(batch.locate, JoinedLocator):
-        return [(p.file, start) for p, start in zip(batch.locate.places, batch.locate.starts)]
-    return [(batch.file, 0)]
-
-
-def partition_reader(reader, n, whole_below):
-    return _partition_reader(reader, n)

@@ -107,7 +107,7 @@ def _find_format(name: str, roles: Mapping[str, str]) -> str:
 
 
 def _infer(name: str, chunks: list[pa.Array], format: str, is_count: bool) -> Column:
-    texts = [chunk for chunk in chunks if _is_text(chunk.type)]
+    texts = [chunk for chunk in chunks if _may_have_format(chunk)]
     if not texts:
         return Column(name, "number", format)
     return infer_number_column(build_vocabulary(name, None, texts), is_count, format)
@@ -116,21 +116,23 @@ def _infer(name: str, chunks: list[pa.Array], format: str, is_count: bool) -> Co
 def _infer_from_sample(
     name: str, sample: Sequence[Batch], chunks: list[pa.Array], format: str, is_count: bool
 ) -> Column:
-    texts = [k for k, chunk in enumerate(chunks) if _is_text(chunk.type)]
+    texts = [k for k, chunk in enumerate(chunks) if _may_have_format(chunk)]
     starts = np.cumsum([0, *(len(chunks[k]) for k in texts[:-1])]).tolist()
     locate = JoinedLocator(starts, [sample[k].locate for k in texts])
     with locate_errors(sample[0].file, locate):
         return _infer(name, chunks, format, is_count)
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
+def _may_have_format(cells: pa.Array) -> bool:
+    """False for typed numbers, and for the bare digits that most logs have."""
+    if cells.type in (pa.string(), pa.large_string()):
+        return bool(bytes(cells.buffers()[2] or b"").translate(None, b"0123456789"))
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _clear_dashes(cells: pa.Array) -> pa.Array:
-    if not _is_text(cells.type):
+    if not _may_have_format(cells):
         return cells
     import pyarrow.compute as pc  # slow to import, and only reports need it
 

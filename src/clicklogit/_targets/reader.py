@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._glm import Floats, GrowingArray, Targets, check_targets
-from .._io import LABEL, Batch, CellError, Reader, map_in_order, matches_any
-from .interim import partition_reader
+from .._io import LABEL, Batch, CellError, Reader, map_in_order, matches_any, partition_reader
 from .classes import Classes, LabelCounts, Labels
 from .numbers import CountColumn, NumberColumn, cover_clicks
 from .reports import MAX_REPORT_BYTES, MAX_REPORT_ROWS, CountedBatch, drop_totals, warn_of_totals
@@ -106,7 +105,7 @@ class _Parser:
         try:
             impressions = cover_clicks(counted.clicks, counted.impressions)
         except CellError as error:
-            raise counted.batch.fault(error.row or 0, self.label, error.problem) from None
+            raise counted.batch.cell_error(error.row or 0, self.label, error.problem) from None
         return self._add_numbers(counted.batch, counted.clicks, impressions)
 
     def _add_numbers(

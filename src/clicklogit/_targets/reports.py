@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._features import locate_errors
 from .._glm import Floats
-from .._io import Batch, JoinedLocator, Locator, matches_any
-from .interim import file_starts
+from .._io import Batch, CellError, JoinedLocator, Locator, matches_any
+from .cells import join_chunks
 from .totals import find_totals
 
 # As many rows as a spreadsheet has. A longer file is a log, and is not held in memory.
@@ -42,6 +41,7 @@ class CountedBatch:
     batch: Batch
     clicks: Floats
     impressions: Floats
+    file_starts: tuple[int, ...] = (0,)
 
     def keep(self, runs: Sequence[tuple[int, int]], file: str) -> "CountedBatch":
         """These runs of rows, each from a start to a stop."""
@@ -60,7 +60,7 @@ def drop_totals(
     batches: Iterable[CountedBatch], count_names: Sequence[str], locations: list[str]
 ) -> Iterator[CountedBatch]:
     """The batches without their total lines, whose locations are added to `locations`."""
-    by_file = chain.from_iterable(map(_split_files, batches))
+    by_file = chain.from_iterable(map(_split_off_end_files, batches))
     for _, of_file in groupby(by_file, lambda counted: counted.batch.file):
         report, n_rows = [], 0
         for counted in of_file:
@@ -90,14 +90,17 @@ def warn_of_totals(locations: Sequence[str]) -> None:
     )
 
 
-def _split_files(counted: CountedBatch) -> Iterator[CountedBatch]:
-    """Undo the joining of small files, since a total sums up only its own."""
-    files = file_starts(counted.batch)
+def _split_off_end_files(counted: CountedBatch) -> Iterator[CountedBatch]:
+    """A batch of joined files in three: the first and the last may go on in other batches."""
+    files, starts = zip(*counted.batch.file_starts(), strict=True)
     if len(files) == 1:
         yield counted
         return
-    for (file, start), (_, stop) in pairwise([*files, ("", len(counted.clicks))]):
-        yield counted.keep([(start, stop)], file)
+    yield counted.keep([(0, starts[1])], files[0])
+    if len(files) > 2:
+        whole_files = counted.keep([(starts[1], starts[-1])], files[1])
+        yield replace(whole_files, file_starts=tuple(start - starts[1] for start in starts[1:-1]))
+    yield counted.keep([(starts[-1], len(counted.clicks))], files[-1])
 
 
 def _drain(batches: list[CountedBatch]) -> Iterator[CountedBatch]:
@@ -109,14 +112,24 @@ def _drain(batches: list[CountedBatch]) -> Iterator[CountedBatch]:
 def _drop_from_report(
     report: list[CountedBatch], count_names: Sequence[str], locations: list[str]
 ) -> Iterator[CountedBatch]:
+    """`report` is the batches of one file, or one batch of whole files."""
     batches = [counted.batch for counted in report]
     starts = np.cumsum([0, *(len(counted.clicks) for counted in report)]).tolist()
-    with locate_errors(batches[0].file, JoinedLocator(starts[:-1], [b.locate for b in batches])):
-        is_total = find_totals(
-            _other_columns(batches, count_names),
-            np.concatenate([counted.clicks for counted in report]),
-            np.concatenate([counted.impressions for counted in report]),
-        )
+    locate = JoinedLocator(starts[:-1], [batch.locate for batch in batches])
+    columns = _other_columns(batches, count_names)
+    clicks = np.concatenate([counted.clicks for counted in report])
+    impressions = np.concatenate([counted.impressions for counted in report])
+
+    is_total = np.zeros(len(clicks), bool)
+    for start, stop in pairwise([*report[0].file_starts, len(clicks)]):
+        file = slice(start, stop)
+        try:
+            is_total[file] = find_totals(
+                [c[file] for c in columns], clicks[file], impressions[file]
+            )
+        except CellError as error:
+            raise ValueError(f"{locate(start + (error.row or 0))}: {error.problem}") from None
+
     for counted, (start, stop) in zip(report, pairwise(starts), strict=True):
         totals = np.flatnonzero(is_total[start:stop]).tolist()
         if not totals:
@@ -127,14 +140,15 @@ def _drop_from_report(
         yield counted.keep(runs, counted.batch.file)
 
 
-def _other_columns(batches: list[Batch], count_names: Sequence[str]) -> list[list[pa.Array]]:
-    """The chunks of each column that all the batches have, but for the counts."""
+def _other_columns(batches: list[Batch], count_names: Sequence[str]) -> list[pa.ChunkedArray]:
+    """The columns that all the batches have, but for the counts."""
     tables = [dict(zip(b.table.schema.names, b.table.columns, strict=True)) for b in batches]
-    return [
-        [table[name] for table in tables]
+    columns = [
+        join_chunks([table[name] for table in tables])
         for name in tables[0]
         if all(name in table for table in tables) and not matches_any(name, count_names)
     ]
+    return [column for column in columns if column is not None]
 
 
 def _refuse_grand_total(batches: Iterable[CountedBatch]) -> Iterator[CountedBatch]:

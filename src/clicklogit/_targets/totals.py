@@ -11,22 +11,20 @@ hardly make them so. There are too many sets of rows to try, so two searches pro
 A name or a blank cell alone never makes a total.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .interim import missing_words
 from .._glm import Floats
 from .._io import CellError
-from .numbers import DASHES
+from .cells import Mask, ReportColumn, encode_columns
 
-Mask = NDArray[np.bool_]
 Codes = NDArray[np.integer[Any]]
 # Impressions + 1j * hundredths of clicks, so that NumPy adds, sorts and looks up the two as a pair.
 Counts = NDArray[np.complex128]
@@ -39,17 +37,9 @@ _SIGNIFICANCE_WITH_FORM = 1e-3
 _MAX_DEPTH = 6
 _MAX_SUSPECT_SETS = 8
 
-_TOTAL = (
-    r"(grand |sub-?|sous-)?(total[es]?|totaal|totalt|toplam|gesamt(ergebnis)?|summe?|suma|"
-    r"łącznie|celkem|итого|всего|合計|总计|總計|총계)"
-)
-# `Total: Account` is no product's name. `Total` and `Colgate Total` may be.
-_TOTAL_HEADING = rf"(?i)^\s*{_TOTAL}\s*([:\x{{ff1a}}]|[-\x{{2013}}\x{{2014}}] )"
-_TOTAL_NAME = rf"(?i)(^|\s){_TOTAL}\s*$|{_TOTAL_HEADING}"
 
-
-def find_totals(columns: Sequence[Sequence[pa.Array]], clicks: Floats, impressions: Floats) -> Mask:
-    """Which lines of one report are totals. `columns` are its other columns, each in chunks.
+def find_totals(columns: Sequence[pa.ChunkedArray], clicks: Floats, impressions: Floats) -> Mask:
+    """Which lines of one report are totals. `columns` are its other columns.
 
     Raises CellError for a line that looks like a total and outweighs the rows, but is not a sum.
     """
@@ -58,63 +48,18 @@ def find_totals(columns: Sequence[Sequence[pa.Array]], clicks: Floats, impressio
     if len(clicks) < 2 or impressions.max() < 2 * impressions.min() or impressions.sum() > 2**53:
         return is_total
     counts = np.rint(impressions) + 1j * np.rint(100 * clicks)
-    encoded = [column for chunks in columns if (column := _Column.encode(chunks)) is not None]
+    encoded = encode_columns(columns)
+    lines = np.arange(len(counts))
     for _ in range(2 * _MAX_DEPTH):
-        lines = np.flatnonzero(~is_total)
-        report = _Report(counts[lines], [column.take(lines) for column in encoded])
+        report = _Report(counts, encoded)
         found = report.confirm_totals()
         if found is None:
             report.refuse_doubtful_total(lines)
             break
         is_total[lines[found]] = True
+        lines, counts = np.delete(lines, found), np.delete(counts, found)
+        encoded = [replace(column, codes=np.delete(column.codes, found)) for column in encoded]
     return is_total
-
-
-@dataclass(frozen=True)
-class _Column:
-    """Each line's code, and for each code whether its cell is blank, or worded like a total."""
-
-    codes: Codes
-    is_blank: Mask
-    is_name: Mask
-    is_heading: Mask
-
-    @classmethod
-    def encode(cls, chunks: Sequence[pa.Array]) -> Self | None:
-        """None for a column that cannot group rows, such as one of lists."""
-        import pyarrow.compute as pc  # slow to import, and only reports need it
-
-        kind = chunks[0].type
-        try:
-            if any(chunk.type != kind for chunk in chunks) or not pa.types.is_primitive(kind):
-                chunks = [chunk.cast(pa.large_string()) for chunk in chunks]
-            coded = pa.concat_arrays(chunks).dictionary_encode(null_encoding="encode")
-        except pa.ArrowException:
-            return None
-        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded))
-        cells = coded.dictionary
-        is_null = _to_mask(cells.is_null(nan_is_null=True))
-        if cells.type != pa.large_string():
-            return cls(codes, is_null, np.zeros_like(is_null), np.zeros_like(is_null))
-
-        def match(pattern: str) -> Mask:
-            return _to_mask(pc.match_substring_regex(cells, pattern)) & ~is_null
-
-        words = "|".join(map(re.escape, missing_words()))
-        is_blank = is_null | match(rf"^\s*({words}|[{DASHES}]+)\s*$")
-        is_name = match(_TOTAL_NAME)
-        return cls(codes, is_blank, is_name, match(_TOTAL_HEADING) if is_name.any() else is_name)
-
-    def take(self, lines: Codes) -> "_Column":
-        if len(lines) == len(self.codes):
-            return self
-        return _Column(self.codes[lines], self.is_blank, self.is_name, self.is_heading)
-
-
-def _to_mask(array: pa.BooleanArray) -> Mask:
-    """As `to_numpy`, which would import pandas."""
-    bits = np.frombuffer(array.buffers()[1], np.uint8)
-    return np.unpackbits(bits, count=len(array), bitorder="little").view(bool)
 
 
 @dataclass(frozen=True)
@@ -158,11 +103,15 @@ class _Suspects:
 class _Report:
     """The lines of a report that have not yet been found to be totals."""
 
-    def __init__(self, counts: Counts, columns: list[_Column]) -> None:
+    def __init__(self, counts: Counts, columns: list[ReportColumn]) -> None:
         self._counts, self._columns = counts, columns
-        self._sum, self._n_nonzero = counts.sum(), np.count_nonzero(counts)
-        self._by_column = [_Groups.sum(column.codes, counts) for column in columns]
-        self._suspect_sets = sorted(self._find_suspects(), key=self._size_ratio, reverse=True)
+        self._sum = counts.sum()
+        self._impressions = np.ascontiguousarray(counts.real)
+        self._suspect_sets = sorted(self._find_suspects(), key=lambda found: len(found.lines))
+
+    @cached_property
+    def _by_column(self) -> list[_Groups]:
+        return [_Groups.sum(column.codes, self._counts) for column in self._columns]
 
     def confirm_totals(self) -> Codes | None:
         """Some lines that are totals, by the first search that finds any. The surest are first."""
@@ -205,10 +154,11 @@ class _Report:
 
     def _find_suspects(self) -> Iterator[_Suspects]:
         found = [(_Form.NAMED, self._named_lines())]
-        for column, groups in zip(self._columns, self._by_column, strict=True):
+        for column in self._columns:
             if column.is_blank.any():
                 found.append((_Form.BLANK, column.is_blank[column.codes]))
-            if (is_heavy := _find_heavy_values(groups.sums.real)) is not None:
+            is_heavy = _find_heavy_values(np.bincount(column.codes, self._impressions))
+            if is_heavy is not None:
                 found.append((_Form.HEAVY, is_heavy[column.codes]))
         found.sort(key=lambda item: item[0] is _Form.HEAVY)
         seen = set()
@@ -236,21 +186,31 @@ class _Report:
         return is_named & stands_out
 
     def _is_header_or_footer(self, suspects: _Suspects) -> bool:
-        """Whether the suspects are a few lines, of which one begins or ends the report."""
+        """Whether the suspects are a few lines that together begin or end the report."""
         lines, n_lines = suspects.lines, len(self._counts)
-        return 5 * len(lines) < n_lines and bool(lines[0] == 0 or lines[-1] == n_lines - 1)
-
-    def _size_ratio(self, suspects: _Suspects) -> float:
-        """The mean impressions of a suspect over those of another line."""
-        counts = self._counts[suspects.lines]
-        n_suspects, impressions = np.count_nonzero(counts), counts.real.sum()
-        others = (self._sum.real - impressions) / max(self._n_nonzero - n_suspects, 1)
-        return float(impressions / max(n_suspects, 1) / max(others, 1))
+        is_at_an_end = bool(lines[0] == 0 or lines[-1] == n_lines - 1)
+        return is_at_an_end and suspects.is_one_block and 5 * len(lines) < n_lines
 
     def _choose_suspects(self) -> list[_Suspects]:
-        """The sets that could be subtotals, whose lines are larger than rows."""
-        larger = [suspects for suspects in self._suspect_sets if self._size_ratio(suspects) > 1]
-        return larger[:_MAX_SUSPECT_SETS]
+        """The sets that may be subtotals: in sum a multiple of the rows, or each much larger.
+
+        A sum of rows is several times a typical row, where a row with a blank cell is not.
+        """
+        chosen = []
+        log_sizes = np.log1p(self._impressions)
+        for suspects in self._suspect_sets:
+            lines = suspects.lines
+            amount = self._impressions[lines].sum()
+            rest = self._sum.real - amount
+            if not amount or not rest:
+                continue
+            n_suspects = np.count_nonzero(log_sizes[lines])
+            n_others = np.count_nonzero(log_sizes) - n_suspects
+            log_amount = log_sizes[lines].sum()
+            log_ratio = log_amount / n_suspects - (log_sizes.sum() - log_amount) / n_others
+            if _is_small_multiple(amount, rest) or log_ratio > np.log(2):
+                chosen.append(suspects)
+        return chosen[:_MAX_SUSPECT_SETS]
 
     def _group_rows(self, suspects: _Suspects) -> Iterator[_Groups]:
         """The ways in which the suspects might sum up the other lines."""
@@ -327,12 +287,18 @@ def _find_heavy_values(impressions: Floats) -> Mask | None:
 
     So it is with a value such as `All`, whose lines count every row once or several times.
     """
+    if impressions.max() * (_MAX_DEPTH + 1) < impressions.sum():
+        return None
     heaviest = np.sort(impressions[impressions >= impressions.max() / 1000])[::-1][:_MAX_DEPTH]
     lighter = impressions.sum() - heaviest.cumsum()
     for amount, rest in zip(heaviest.tolist(), lighter.tolist(), strict=True):
-        if amount >= rest > 0 and amount % rest == 0:
+        if _is_small_multiple(amount, rest):
             return impressions >= amount
     return None
+
+
+def _is_small_multiple(amount: float, rest: float) -> bool:
+    return 0 < amount <= _MAX_DEPTH * rest and amount % rest == 0
 
 
 def _find_pivot_subtotals(counts: Counts) -> Codes | None:
