@@ -80,7 +80,9 @@ def checked_Cs(Cs: Any, alphas: Any) -> int | list[float] | None:
         raise ValueError(
             f"{name} must be a count or a list of 1 to {MAX_PENALTIES} values, not {given!r}"
         )
-    return [float(Settings(C=each).C) if alphas is None else C_of(each) for each in given]
+    if alphas is not None:
+        return [C_of(alpha) for alpha in alphas]
+    return [float(Settings(C=C).C) for C in Cs]
 
 
 def settings_of(estimator: Any, **penalty: Any) -> Settings:
@@ -126,6 +128,7 @@ def matrix_of(estimator: BaseEstimator, X: Any, threads: int, *, reset: bool) ->
 
 
 def label_vector(y: Any, n_rows: int) -> NDArray[Any]:
+    """y as a vector, with the messages that scikit-learn's checks expect."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     y = np.asarray(y)
@@ -139,11 +142,12 @@ def label_vector(y: Any, n_rows: int) -> NDArray[Any]:
 
 
 def distinct_labels(y: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels, sorted, if scikit-learn would take them for classes."""
     if y.dtype.kind in "biuf" and len(y):
         # Sorting a million clicks would take a tenth of the fit.
         ends = np.array([y.min(), y.max()])
-        two = np.count_nonzero(y == ends[0]) + np.count_nonzero(y == ends[1]) == len(y)
-        if two and all(float(end).is_integer() for end in ends):
+        n_at_ends = np.count_nonzero(y == ends[0]) + np.count_nonzero(y == ends[1])
+        if n_at_ends == len(y) and all(float(end).is_integer() for end in ends):
             return ends
     try:
         check_classification_targets(y)

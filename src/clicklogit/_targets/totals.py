@@ -107,7 +107,11 @@ class _Report:
         self._counts, self._columns = counts, columns
         self._sum = counts.sum()
         self._impressions = np.ascontiguousarray(counts.real)
-        self._suspect_sets = sorted(self._find_suspects(), key=lambda found: len(found.lines))
+        # The smaller a set, the less likely it is to have rows among its totals.
+        self._suspect_sets = sorted(
+            self._find_suspects(),
+            key=lambda suspects: (suspects.form is not _Form.NAMED, len(suspects.lines)),
+        )
 
     @cached_property
     def _by_column(self) -> list[_Groups]:
