@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from clicklogit._glm.matrix import check_matrix
 from clicklogit._glm.rows import check_rows
-from clicklogit._solvers.fit import fit_objective, local_loss, objective_of
+from clicklogit._solvers.fit import build_loss, build_objective, fit_objective
 from clicklogit._solvers.loop import History
 from clicklogit._solvers.settings import Settings
 from clicklogit.datasets import one_hot
@@ -52,7 +52,7 @@ def measure(options: Options) -> list[Line]:
         matrix = check_matrix(indptr, np.memmap(path, np.int32, "r"), None, small.shape[1], THREADS)
         settings = Settings(C=C, fit_intercept=False, threads=THREADS)
         # Not `fit`, which would merge the repeated rows and never pass the 2^31st.
-        objective = objective_of(local_loss(check_rows(matrix, y, 2), settings), settings, None)
+        objective = build_objective(build_loss(check_rows(matrix, y, 2), settings), settings, None)
         result = fit_objective(objective, settings, None, None, History())
         seconds = time.perf_counter() - start
         last_scores = result.model.scores(matrix, threads=THREADS)[-ROWS:]

@@ -11,11 +11,19 @@ from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ._dask.blocks import by_block, is_lazy, sizes_of, stacked
-from ._dask.connect import connect
-from ._dask.shards import DaskShards, gather
-from ._dask.train import resolved_weights
-from ._glm import MAX_CLASSES, Rows, as_matrix, check_vector, serial_blas
+from ._dask.blocks import by_block, is_lazy, sizes_of, stack_blocks
+from ._dask.connect import connect, gather
+from ._dask.shards import DaskShards
+from ._glm import (
+    MAX_CLASSES,
+    Job,
+    Rows,
+    Totals,
+    as_matrix,
+    balanced_weights,
+    check_vector,
+    serial_blas,
+)
 from ._sklearn import logistic
 from ._sklearn.base import unchanged_on_error
 from ._sklearn.inputs import (
@@ -71,25 +79,24 @@ class LogisticRegression(logistic.LogisticRegression):
         """Fit a Dask array. The other arguments may be Dask arrays or series, or plain arrays."""
         if not is_lazy(X):
             raise ValueError("X is not a Dask array: clicklogit.LogisticRegression fits local data")
-        history, settings = History(), self._settings()
+        history = History()
+        settings = self._settings()
         check_cluster_solver(settings)
-        start = self._model() if self.warm_start and hasattr(self, "classes_") else None
+        start = self._warm_start()
         with unchanged_on_error(self), serial_blas(), connect(get_client(), None) as client:
             width = self._check_columns(X, reset=True)
             factors = check_factors(self.penalty_factor, width)
-            classes = _classes(client, y) if impressions is None else np.array([0, 1])
+            classes = _find_classes(client, y) if impressions is None else np.array([0, 1])
             beside = {"sample_weight": sample_weight, "impressions": impressions, "offset": offset}
-            blocks = by_block(_rows, classes, X, width=width, y=y, **beside)
+            blocks = by_block(_read_block, classes, X, width=width, y=y, **beside)
             parts = client.compute(blocks, optimize_graph=False)
             threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
             shards = DaskShards.from_futures(client, parts, threads)
-            by_class = class_weights_of(self.class_weight, classes)
-            if (by_class := resolved_weights(shards, len(classes), by_class)) is not None:
-                shards = shards.map(lambda rows, threads: rows.class_weighted(by_class))
             del parts
+            shards = _weigh_classes(shards, class_weights_of(self.class_weight, classes))
             result = fit(shards, settings, start, factors=factors, history=history)
         self.traffic_ = shards.traffic
-        self._adopt(replace(result, dual=None), classes)
+        self._set_result(replace(result, dual=None), classes)
         return self
 
     def partial_fit(self, X: Any, *args: Any, **kwargs: Any) -> Self:
@@ -107,7 +114,7 @@ class LogisticRegression(logistic.LogisticRegression):
         validate_data(self, empty, reset=reset, skip_check_array=True)
         return int(width)
 
-    def _portable(self, X: Any) -> Any:
+    def _delayed_model(self, X: Any) -> Any:
         """The model, to be made once on the cluster from its non-zero coefficients."""
         coef = scipy.sparse.csr_matrix(self._model().coef.T)
         self._check_columns(X, reset=False)
@@ -117,8 +124,8 @@ class LogisticRegression(logistic.LogisticRegression):
         method = getattr(super(), name)
         if not is_lazy(X):
             return method(X, offset=offset)
-        blocks = by_block(_predicted, self._portable(X), X, method=name, offset=offset)
-        return stacked(blocks, sizes_of(X), method([]))
+        blocks = by_block(_predict_block, self._delayed_model(X), X, method=name, offset=offset)
+        return stack_blocks(blocks, sizes_of(X), method([]))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """Return the linear scores, lazily for a Dask array."""
@@ -140,9 +147,24 @@ class LogisticRegression(logistic.LogisticRegression):
         """Return the accuracy, which the workers add up."""
         if not is_lazy(X):
             return float(super().score(X, y, sample_weight))
-        counts = by_block(_hits, self._portable(X), X, y=y, sample_weight=sample_weight)
+        counts = by_block(_count_hits, self._delayed_model(X), X, y=y, sample_weight=sample_weight)
         hits, total = np.sum(dask.compute(*counts, optimize_graph=False), axis=0)
         return float(hits / total)
+
+
+def _weigh_classes(shards: DaskShards, class_weights: Any) -> DaskShards:
+    """Apply a weight for each class, or "balanced" ones over all the parts, or None."""
+    if class_weights is None:
+        return shards
+    if isinstance(class_weights, str):
+        n_classes = shards.n_classes
+
+        def add(totals: Totals, rows: Rows) -> None:
+            totals[0] += rows.class_totals
+
+        (class_totals,), _ = shards.run(Job(lambda: [np.zeros(n_classes)], add))
+        class_weights = balanced_weights(class_totals)
+    return shards.map(lambda rows, threads: rows.class_weighted(class_weights))
 
 
 def _local_model(coef: Any, intercept: Any, classes: Any) -> logistic.LogisticRegression:
@@ -151,32 +173,32 @@ def _local_model(coef: Any, intercept: Any, classes: Any) -> logistic.LogisticRe
     return model.densify()
 
 
-def _predicted(model: logistic.LogisticRegression, X: Any, method: str, offset: Any) -> Any:
+def _predict_block(model: logistic.LogisticRegression, X: Any, method: str, offset: Any) -> Any:
     return getattr(model, method)(numbers_of(X), offset=offset)
 
 
-def _hits(model: logistic.LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Any:
+def _count_hits(model: logistic.LogisticRegression, X: Any, y: Any, sample_weight: Any) -> Any:
     right = model.predict(numbers_of(X)) == label_vector(y, X.shape[0])
     weights = 1 if sample_weight is None else sample_weight
     weights = check_vector("sample_weight", weights, len(right))
     return weights[right].sum(), weights.sum()
 
 
-def _classes(client: Client, y: Any) -> NDArray[Any]:
+def _find_classes(client: Client, y: Any) -> NDArray[Any]:
     """The labels are read on their own first, so that a block of X is only ever held as rows."""
     if not is_lazy(y):
-        return classes_in(_labels(None, y))
+        return classes_in(_block_labels(None, y))
     # Here the rows' order does not matter, so Dask may read the one column alone.
-    blocks = by_block(_labels, None, y.optimize() if hasattr(y, "optimize") else y)
+    blocks = by_block(_block_labels, None, y.optimize() if hasattr(y, "optimize") else y)
     labels = gather(client, client.compute(blocks, optimize_graph=False))
     return classes_in(np.concatenate([part for part in labels if len(part)] or [[]]))
 
 
-def _labels(_: None, y: Any) -> NDArray[Any]:
+def _block_labels(_: None, y: Any) -> NDArray[Any]:
     return distinct_labels(label_vector(y, np.size(y)))[: MAX_CLASSES + 1]
 
 
-def _rows(classes: NDArray[Any], X: Any, width: int, **beside: Any) -> Rows:
+def _read_block(classes: NDArray[Any], X: Any, width: int, **beside: Any) -> Rows:
     if X.shape[1] != width:
         raise ValueError(f"there are {X.shape[1]} columns, but the array says {width}")
     return rows_of(as_matrix(numbers_of(X)), class_weight=None, classes=classes, **beside)[0]

@@ -93,16 +93,16 @@ def saga_epoch(
     steps: Floats,
     upfront: Floats,
 ) -> None:
-    """Update `point` and the rows' remembered probabilities, in place.
+    """Update `point` and the gradient table `memory`, of the rows' last probabilities, in place.
 
     `order` has rows, or groups of rows that are scored before any of them moves. Each feature has a
-    step, and a share of its drift that comes `upfront`; the rest is spread over the visits.
+    step, and a share of the mean gradient that comes `upfront`; the rest is spread over the epoch.
     """
     steps, upfront, groups = steps[:, None], upfront[:, None], list(map(np.atleast_1d, order))
     first = problem.gradient(memory)
     pull, limits = steps * (first + problem.l2 * point), steps * problem.l1
     balanced = np.where(point == 0, pull.clip(-limits, limits), -np.sign(point) * limits)
-    change, done, n_visits = problem.zeros(), 0, sum(map(len, groups))
+    change, done, n_updates = problem.zeros(), 0, sum(map(len, groups))
 
     def weights(features: Ints | slice, time: float) -> Floats:
         share = upfront[features] + (1 - upfront[features]) * time
@@ -114,7 +114,7 @@ def saga_epoch(
         misses = {}
         for i in group:
             features, x = problem.row(i)
-            w = weights(features, (done + len(group) / 2) / n_visits)
+            w = weights(features, (done + len(group) / 2) / n_updates)
             score = (x * w).sum(axis=0) + problem.offsets[i]
             miss = link(score) - memory[i]
             # The link's secant between the remembered score and this one makes the step implicit.

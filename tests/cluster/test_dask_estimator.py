@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse as sp
 from dask._task_spec import convert_legacy_graph
 from distributed import Client, LocalCluster
+from distributed.core import Status
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
 from sklearn.pipeline import make_pipeline
@@ -208,24 +209,75 @@ def test_bad_input_is_named(client):
         LogisticRegression().fit(spread(client, X, [300]), y)
 
 
-def test_a_killed_worker_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("n_workers", [1, 2])
+def test_a_killed_worker_changes_nothing(monkeypatch, n_workers):
+    """The only worker comes back under another address, when its tasks are already waiting."""
     X, y = one_hot(4000)
     optimum = Problem(X, y).lower_bound(clicklogit.LogisticRegression(tol=1e-10).fit(X, y))
     run, killed = DaskShards.run, []
 
     def run_and_kill(shards, *args):
         if shards.traffic.rounds == 8:
-            worker = shards.lanes[0][0]
+            worker = shards.threads[0].address
             killed.append(shards.client.run(os.getpid, workers=[worker])[worker])
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
         return run(shards, *args)
 
     monkeypatch.setattr(DaskShards, "run", run_and_kill)
     with (
-        local_cluster(2) as cluster,
+        local_cluster(n_workers) as cluster,
         Client(cluster) as client,
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
     ):
         model = LogisticRegression().fit(spread(client, X, [1000, 2000, 3000]), y)
     assert killed
     assert Problem(X, y).excess(model, optimum) < 1e-4
+
+
+def test_a_paused_worker_is_waited_for_and_then_named(monkeypatch):
+    monkeypatch.setattr("clicklogit._dask.connect._SECONDS_BETWEEN_CHECKS", 0.05)
+    X, y = clicks()
+    X = da.from_array(X, chunks=(300, -1), asarray=False)
+    # Dask's memory monitor would take the worker out of a pause that it did not ask for.
+    with (
+        dask.config.set({"distributed.worker.memory.pause": False}),
+        in_process(1) as cluster,
+        Client(cluster),
+    ):
+        (worker,) = cluster.workers.values()
+        run = DaskShards.run
+
+        def set_status(status):
+            worker.loop.add_callback(setattr, worker, "status", status)
+
+        def pause_and_run(shards, *args):
+            if shards.traffic.rounds == 3:
+                set_status(Status.paused)
+            return run(shards, *args)
+
+        def pause_briefly_and_run(shards, *args):
+            if shards.traffic.rounds == 3:
+                threading.Timer(0.3, set_status, [Status.running]).start()
+            return pause_and_run(shards, *args)
+
+        monkeypatch.setattr(DaskShards, "run", pause_briefly_and_run)
+        assert LogisticRegression().fit(X, y).converged_
+        monkeypatch.setattr(DaskShards, "run", pause_and_run)
+        monkeypatch.setattr("clicklogit._dask.connect._SECONDS_PAUSED", 0.3)
+        with pytest.raises(OSError, match="has paused for lack of memory"):
+            LogisticRegression().fit(X, y)
+
+
+def test_equal_rows_are_merged_within_each_block(client, monkeypatch):
+    X, y = clicks(6000, fields=(3, 5))
+    run, n_rows = DaskShards.run, []
+
+    def count_and_run(shards, *args):
+        n_rows.append(shards.n_rows)
+        return run(shards, *args)
+
+    monkeypatch.setattr(DaskShards, "run", count_and_run)
+    # The first block is too small to merge.
+    model = LogisticRegression().fit(spread(client, X, [20, 3000]), y)
+    assert n_rows[-1] == 20 + 2 * 15
+    assert Problem(X, y).excess(model) <= model.duality_gap_ <= 1e-4

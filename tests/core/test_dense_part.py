@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
 
-from clicklogit._glm.loss import survey
+from clicklogit._glm import Loss
 from clicklogit._glm.matrix import Matrix, as_matrix
 from clicklogit._glm.rows import check_rows
 from clicklogit._glm.shards import ThreadShards
@@ -43,7 +43,7 @@ def test_every_pass_agrees(n_classes, weights):
     rows, X = split_rows(n_classes, unused=100, weights=weights)
     results = []
     for each in (rows, replace(rows, matrix=as_matrix(X))):
-        loss = survey(ThreadShards(each, [0, 250, 600]), X.shape[1], n_classes)
+        loss = Loss.from_shards(ThreadShards(each, [0, 250, 600]))
         loss = loss.keep(np.delete(np.arange(loss.width), [1, 9]))
         point = np.random.default_rng(0).normal(size=loss.zeros().shape)
         at = loss.evaluate(point)

@@ -8,9 +8,8 @@ import scipy.sparse as sp
 from oracle import Problem, clicks
 
 from clicklogit import LogisticRegression
-from clicklogit._glm import blocks
+from clicklogit._glm import merge_equal_rows, parallel
 from clicklogit._glm.matrix import as_matrix
-from clicklogit._glm.merge import merge_equal_rows
 from clicklogit._glm.rows import check_rows
 
 
@@ -24,7 +23,7 @@ def repeated_rows():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_each_distinct_row_gets_its_weight_and_its_clicks(weighted, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_WORK", 3000)
+    monkeypatch.setattr(parallel, "BLOCK_WORK", 3000)
     X, y, weights = repeated_rows()
     weights = weights if weighted else np.ones(len(y))
     rows = merge_equal_rows(check_rows(as_matrix(X), y, 2, weights=weights))

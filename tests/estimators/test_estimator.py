@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import clicks
 from scipy.special import log_softmax
 from sklearn import linear_model
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
@@ -26,6 +26,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from clicklogit import LogisticRegression, LogisticRegressionCV, regularization_path
+from clicklogit.datasets import one_hot
 
 
 def needs_exact_fits(estimator):
@@ -222,10 +223,35 @@ def test_sparse_coefficients_predict_alike():
     assert_array_equal(model.densify().coef_, coef)
 
 
+def test_a_sparse_models_pickle_grows_with_its_weights_and_not_its_width():
+    X, y = one_hot(3000)
+    model = LogisticRegression(l1_ratio=1, C=0.05).fit(X, y).sparsify()
+    saved = pickle.dumps(model)
+    assert len(saved) < 4000 + 40 * model.coef_.nnz < X.shape[1]
+    assert_array_equal(pickle.loads(saved).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X, y: LogisticRegression(max_iter=1).fit(X, y),
+        lambda X, y: LogisticRegressionCV(max_iter=1, tol=1e-9, cv=2).fit(X, y),
+        lambda X, y: regularization_path(X, y, [1.0], max_iter=1),
+    ],
+)
+def test_an_unconverged_fit_warns_once_at_the_callers_line(fit):
+    with pytest.warns(ConvergenceWarning, match="Raise `max_iter=`") as caught:
+        fit(*clicks())
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("solver", ["auto", "ftrl"])
-def test_partial_fit_carries_on_from_a_fit(solver):
+def test_partial_fit_carries_on_from_a_fit(solver, sparse):
     X, y = clicks(6000)
     model = LogisticRegression(C=0.1).fit(X[:5000], y[:5000]).set_params(solver=solver)
+    if sparse:
+        model.sparsify()
     before = model.predict_proba(X)
     after = model.partial_fit(X[5000:5050], y[5000:5050]).predict_proba(X)
     assert 0 < abs(after - before).mean() < 0.01

@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss
 from clicklogit import LogisticRegression, read_libsvm
 from clicklogit._glm.matrix import Matrix, as_matrix
 from clicklogit._glm.rows import check_rows
-from clicklogit._solvers import race
+from clicklogit._solvers import rate_search
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.stream import Stream
 
@@ -57,11 +57,11 @@ def streamed(X, y, **parameters):
 
 
 @pytest.fixture
-def short_race(monkeypatch):
-    monkeypatch.setattr(race, "ENTRIES", 9000)
+def short_search(monkeypatch):
+    monkeypatch.setattr(rate_search, "ENTRIES", 9000)
 
 
-@pytest.mark.usefixtures("short_race")
+@pytest.mark.usefixtures("short_search")
 @pytest.mark.parametrize("spread", [0, 2])
 def test_the_default_rate_is_near_the_best_at_any_scale(solver, spread):
     X, y = log(9000, spread)
@@ -83,15 +83,17 @@ def test_the_default_rate_is_near_the_best_at_any_scale(solver, spread):
             assert held_out(model, scaled) < 1.02 * min(fixed.values())
 
 
-@pytest.mark.usefixtures("short_race")
+@pytest.mark.usefixtures("short_search")
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_race_ends_in_the_model_of_one_fixed_rate(solver, n_classes):
+def test_the_rate_search_ends_in_the_model_of_one_fixed_rate(solver, n_classes):
     X, y = log()
     X, y = X[:, 2:], (y + np.arange(len(y)) % 5 // 4) % n_classes
     options = {"solver": solver, "l1_ratio": 0.3, "penalty_factor": np.linspace(0, 3, 600)}
     for n_rows in (500, 3000):
         ours = streamed(X[:n_rows], y[:n_rows], **options).coef_
-        fixed = [streamed(X[:n_rows], y[:n_rows], learning_rate=r, **options) for r in race.RATES]
+        fixed = [
+            streamed(X[:n_rows], y[:n_rows], learning_rate=r, **options) for r in rate_search.RATES
+        ]
         assert sum(np.array_equal(ours, each.coef_) for each in fixed) == 1
 
 
@@ -107,9 +109,9 @@ def test_scaling_keeps_the_penalty_in_the_callers_units(solver):
         assert_allclose(model.coef_, exact.coef_, rtol=0.35)
 
 
-@pytest.mark.usefixtures("short_race")
+@pytest.mark.usefixtures("short_search")
 @pytest.mark.parametrize("form", ["values", "dense", "mostly ones"])
-def test_a_stream_resumes_to_the_bit_during_and_after_its_race(solver, form):
+def test_a_stream_resumes_to_the_bit_during_and_after_its_rate_search(solver, form):
     X, y = log()
     X = (X @ sp.diags(np.append([1024, 1 / 1024], np.ones(600)))).tocsr()
     if form == "mostly ones":
@@ -139,7 +141,7 @@ def test_a_stream_resumes_to_the_bit_during_and_after_its_race(solver, form):
 
 
 @pytest.mark.parametrize("part", ["features", "state", "totals", "race"])
-def test_a_damaged_race_is_refused(solver, part):
+def test_a_damaged_rate_search_is_refused(solver, part):
     X, y = log(100)
     stream = streamed(X, y, solver=solver)._stream
     snapshot = stream.snapshot()
@@ -182,16 +184,16 @@ def test_a_stream_after_a_fit_takes_steps_that_suit_large_values(solver):
 def test_an_interrupted_call_leaves_the_model_of_its_first_rows(solver, monkeypatch):
     X, y = log(400)
     model = streamed(X[:100], y[:100], solver=solver)
-    stale, end_lap = model.coef_, race.Race._end_lap
+    stale, end_window = model.coef_, rate_search.RateSearch._end_window
 
     def interrupted(self):
         if self.seen == 128:
             time.sleep(0.05)  # the caller is waiting by then
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        end_lap(self)
+        end_window(self)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(race.Race, "_end_lap", interrupted)
+        patch.setattr(rate_search.RateSearch, "_end_window", interrupted)
         model.partial_fit(X[100:], y[100:])
     whole = streamed(X, y, solver=solver)
     assert_array_equal(model.coef_, whole.coef_)

@@ -8,7 +8,7 @@ from oracle import Problem, clicks
 from scipy.special import expit
 
 from clicklogit import LogisticRegression
-from clicklogit._solvers import direct, stopping
+from clicklogit._solvers import refinement
 from clicklogit.datasets import one_hot
 
 
@@ -66,7 +66,7 @@ def test_l1_on_the_powers_of_a_year():
 
 @pytest.mark.parametrize(("C", "l1_ratio"), [(20, 1), (np.inf, 0)])
 def test_more_columns_than_a_direct_solve_takes(C, l1_ratio, monkeypatch):
-    monkeypatch.setattr(direct, "MOST_VARIABLES", 10)
+    monkeypatch.setattr(refinement, "MOST_VARIABLES", 10)
     X, y = clicks(2000)
     weights = np.random.default_rng(0).lognormal(0, 1, len(y))
     model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y, weights)
@@ -98,25 +98,8 @@ def test_the_active_set_method_meets_the_optimality_conditions(seed):
     ridge = np.full(30, 1e-9)
     hessian, gradient = A.T @ A + np.diag(ridge), A.T @ rng.normal(size=20)
     l1, point = rng.random(30) * (np.arange(30) > 2), rng.normal(size=30) * (rng.random(30) < 0.7)
-    move = direct.minimise_quadratic(hessian, gradient, l1, point, ridge)
+    move = refinement.minimise_quadratic(hessian, gradient, l1, point, ridge)
     slopes, used = gradient + hessian @ move, point + move != 0
     assert 3 < used.sum() <= 20
     assert_allclose(slopes[used], -(l1 * np.sign(point + move))[used], atol=1e-8)
     assert (abs(slopes[~used]) <= l1[~used] + 1e-8).all()
-
-
-def test_the_stopping_rules():
-    assert not stopping.stalled([1.0] * 8, 1e-4)
-    assert stopping.stalled([1.0] * 9, 1e-4)
-    assert not stopping.stalled([1e-5] * 9, 1e-4)
-    assert not stopping.stalled([0.8**k for k in range(20)], 1e-4)
-    for polished in (True, False):
-        assert 0 < stopping.next_threshold(1e-4, 9e-5, 2e-4, 1e-4, polished) < 9e-5
-        assert stopping.next_threshold(1e-4, 1e-2, 1.0, 1e-4, polished) == 1e-4
-    assert stopping.needs_newton([0.1], hopeful=False)
-    assert not stopping.needs_newton([0.1], hopeful=True)
-    assert not stopping.needs_newton([0.1, 0.01], hopeful=False)
-    assert stopping.needs_newton([0.1, 0.05], hopeful=True)
-    assert [stopping.columns_are_due(number, 16) for number in (24, 32)] == [False, True]
-    assert stopping.unprovable([np.inf] * 2)
-    assert not stopping.unprovable([np.inf, 1e-3, np.inf])

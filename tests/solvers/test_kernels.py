@@ -14,7 +14,7 @@ from clicklogit._glm.objective import Penalty
 from clicklogit._glm.rows import check_rows
 from clicklogit._kernels import saga
 from clicklogit._kernels.saga_features import join, lay_out
-from clicklogit._solvers.order import epoch_seed, shuffled
+from clicklogit._solvers.order import epoch_seed, permutation
 
 N_ROWS, WIDTH = 1300, 30
 PENALTIES = [(0.0, 0.0), (0.0, 3.0), (2.0, 0.0), (1.5, 40.0)]
@@ -62,37 +62,37 @@ def test_saga_matches_the_reference(shape, l1, l2):
     problem, extras, factors = awkward(*shape, l1, l2)
     rows = check_rows(as_matrix(problem.X), problem.y, shape[0], **extras)
     counts = np.append(problem.X.getnnz(axis=0), N_ROWS) + 1.0
-    shapes = (counts**-0.35).astype(np.float32)
+    preconditioner = (counts**-0.35).astype(np.float32)
     sizing = SimpleNamespace(
-        shapes=shapes,
-        lanes=np.ones(WIDTH + 1, np.uint16),
+        preconditioner=preconditioner,
+        workers=np.ones(WIDTH + 1, np.uint16),
         squares=counts[:-1].copy(),
         total_weight=counts[-1],
         scale=0.3,
-        slope=0.2,
-        caution=1.0,
+        curvature=0.2,
+        damping=1.0,
         penalty=Penalty(l1, l2, factors),
     )
-    steps = 1 / (1 / (0.3 * shapes.astype(float)) + problem.l2[:, 0])
+    steps = 1 / (1 / (0.3 * preconditioner.astype(float)) + problem.l2[:, 0])
     point, expected, move = problem.zeros(), problem.zeros(), problem.zeros()
-    memory = reference.link(problem.scores(point))
-    expected_memory, gradient = memory.copy(), problem.gradient(memory)
+    table = reference.link(problem.scores(point))
+    expected_table, gradient = table.copy(), problem.gradient(table)
     states = np.empty((1, WIDTH + 1, rows.n_scores + (rows.n_scores + 2 + (l1 > 0)) // 2))
-    strains, work = np.zeros(N_ROWS, np.float32), np.empty(2 * rows.n_scores)
+    smoothness, work = np.zeros(N_ROWS, np.float32), np.empty(2 * rows.n_scores)
     for epoch in range(2):
         # Some rows come twice running. With two classes, a call of a few rows is one group.
-        order = np.repeat(shuffled(N_ROWS, epoch), 1 + (np.arange(N_ROWS) % 50 == 0))
+        order = np.repeat(permutation(N_ROWS, epoch), 1 + (np.arange(N_ROWS) % 50 == 0))
         cuts = [*range(0, len(order), 7 if shape[0] == 2 else 1), len(order)]
         lay_out(sizing, states, point, gradient, 0, WIDTH + 1)
         for span in pairwise(cuts):
-            saga.run_rows(rows, order, (0, 1), states[0], memory, strains, l1 > 0, work, *span)
+            saga.run_rows(rows, order, (0, 1), states[0], table, smoothness, l1 > 0, work, *span)
         join(sizing, states, point, gradient, point.copy(), move, 0, WIDTH + 1)
         groups, upfront = np.split(order, cuts[1:-1]), 1 / (1 + 0.2 * steps * counts)
-        reference.saga_epoch(problem, groups, expected, expected_memory, steps, upfront)
-    # The kernel holds steps and drifts in single precision, but its gradient must stay exact.
+        reference.saga_epoch(problem, groups, expected, expected_table, steps, upfront)
+    # The kernel holds steps and mean steps in single precision, but its gradient must stay exact.
     assert_allclose(point, expected, atol=1e-5)
-    assert_allclose(memory, expected_memory, atol=1e-5)
-    assert_allclose(gradient, problem.gradient(memory), atol=1e-10)
+    assert_allclose(table, expected_table, atol=1e-5)
+    assert_allclose(gradient, problem.gradient(table), atol=1e-10)
     assert_array_equal(point == 0, expected == 0)
     assert abs(expected[:-1]).max() > 0.1
 
@@ -128,7 +128,7 @@ def test_sgd_epochs_match_eager_sgd(batch_size):
     model = estimator(1.5, 40.0, None, tol=0, max_iter=2, **options).fit(problem.X, problem.y)
     cuts = np.arange(batch_size, N_ROWS, batch_size)
     batches = [
-        b for epoch in range(2) for b in np.split(shuffled(N_ROWS, epoch_seed(0, epoch)), cuts)
+        b for epoch in range(2) for b in np.split(permutation(N_ROWS, epoch_seed(0, epoch)), cuts)
     ]
     expected = reference.sgd(problem, batches, [2 / len(batches)] * len(batches))
     assert_allclose(point_of(model), expected, atol=1e-11)
@@ -152,7 +152,7 @@ def test_ftrl_fit_is_one_shuffled_pass():
     problem.fit_intercept = False
     model = estimator(0.5, 0.5, None, solver="ftrl", fit_intercept=False, learning_rate=0.1)
     model.fit(problem.X, problem.y)
-    expected, loss = reference.ftrl(problem, shuffled(N_ROWS, epoch_seed(0, 0)))
+    expected, loss = reference.ftrl(problem, permutation(N_ROWS, epoch_seed(0, 0)))
     assert_allclose(point_of(model), expected, atol=1e-11)
     assert model.progressive_loss_ == pytest.approx(loss, rel=1e-11)
     assert model.n_iter_ == [1]
@@ -166,6 +166,6 @@ def test_the_reference_reaches_the_optimum():
 
 
 def test_shuffles_are_even():
-    places = np.array([shuffled(5, epoch_seed(0, epoch)) for epoch in range(3000)])
+    places = np.array([permutation(5, epoch_seed(0, epoch)) for epoch in range(3000)])
     assert_array_equal(np.sort(places), np.tile(np.arange(5), (3000, 1)))
     assert_allclose([(places == row).mean(axis=0) for row in range(5)], 0.2, atol=0.03)

@@ -1,4 +1,4 @@
-"""SAGA's lanes, and how many epochs it may take: a slower SAGA would reach the same optimum."""
+"""SAGA's workers, and how many epochs it may take: a slower SAGA would reach the same optimum."""
 
 import mmap
 import sys
@@ -10,26 +10,26 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from oracle import Problem, clicks
 
-from clicklogit._glm import blocks
+from clicklogit._glm import parallel
 from clicklogit._glm.codes import Codes, one_hot
-from clicklogit._glm.loss import survey
 from clicklogit._glm.matrix import Matrix, as_matrix
 from clicklogit._glm.rows import check_rows
 from clicklogit._glm.shards import ThreadShards
-from clicklogit._solvers import saga, saga_order
-from clicklogit._solvers.fit import fit, fit_objective, local_loss, objective_of
-from clicklogit._solvers.loop import History
+from clicklogit._solvers import order, saga
+from clicklogit._solvers.fit import build_loss, fit
 from clicklogit._solvers.settings import Settings
 from clicklogit.datasets import one_hot as generated
 
 
-class HeldShards:
-    """Lanes that keep their own rows, as a cluster's do."""
+class StaticShards:
+    """Workers that keep their own rows, as a cluster's do."""
 
-    def __init__(self, rows, n_lanes):
-        cuts = np.linspace(0, rows.n_rows, n_lanes + 1).astype(int).tolist()
-        shards = ThreadShards(rows, cuts)
-        self.n_lanes, self.run, self.unzipped = n_lanes, shards.run, shards.unzipped
+    def __init__(self, rows, n_workers):
+        cuts = np.linspace(0, rows.n_rows, n_workers + 1).astype(int).tolist()
+        self._shards = ThreadShards(rows, cuts)
+
+    def __getattr__(self, name):
+        return getattr(self._shards, name)
 
 
 def rows_of(X, y, **others):
@@ -113,9 +113,9 @@ def test_rows_that_are_not_in_memory_go_in_long_spans():
     # Pages that were never touched count as absent.
     indices = np.frombuffer(mmap.mmap(-1, 4 * n_rows), np.int32)
     rows = check_rows(Matrix(np.arange(n_rows + 1), indices, None, 1), np.zeros(n_rows), 2)
-    absent = saga_order.grain_for(rows)
+    absent = order.shuffle_sizes(rows)
     indices[:] = 0
-    assert absent.span > 100 * saga_order.grain_for(rows).span
+    assert absent.span > 100 * order.shuffle_sizes(rows).span
 
 
 def test_epochs_when_the_rows_that_matter_are_nearly_alike():
@@ -127,21 +127,26 @@ def test_epochs_when_the_rows_that_matter_are_nearly_alike():
     assert_within(fit(rows_of(sp.hstack([X, shared], "csr"), y), Settings()), 8)
 
 
-@pytest.mark.parametrize(("n_rows", "n_lanes"), [(1, 1), (33, 4), (5000, 3), (70_001, 2)])
-def test_the_lanes_visit_each_row_as_often_as_its_strain_asks(n_rows, n_lanes):
-    strains = np.random.default_rng(0).lognormal(0, 2, n_rows).astype(np.float32)
-    unit = float(strains.mean())
-    wanted, visits = np.maximum(np.floor(strains.astype(float) / unit + 0.5), 1), np.zeros(n_rows)
-    for lane in range(n_lanes):
-        stretches = list(
-            saga_order.planned(strains, unit, n_rows, saga_order.Grain(5, 40), 7, lane, n_lanes)
+@pytest.mark.parametrize(("n_rows", "n_workers"), [(1, 1), (33, 4), (5000, 3), (70_001, 2)])
+def test_the_workers_update_each_row_as_often_as_its_smoothness_asks(n_rows, n_workers):
+    smoothness = np.random.default_rng(0).lognormal(0, 2, n_rows).astype(np.float32)
+    unit = float(smoothness.mean())
+    wanted, updates = (
+        np.maximum(np.floor(smoothness.astype(float) / unit + 0.5), 1),
+        np.zeros(n_rows),
+    )
+    for worker in range(n_workers):
+        buffers = list(
+            order.schedule_updates(
+                smoothness, unit, n_rows, order.ShuffleSizes(5, 40), 7, worker, n_workers
+            )
         )
-        own = sum((np.bincount(rows, minlength=n_rows) for rows, _ in stretches), 0 * visits)
-        assert not (own * visits).any()
-        visits += own
-        times = [time for _, times in stretches for time in times]
+        own = sum((np.bincount(rows, minlength=n_rows) for rows, _ in buffers), 0 * updates)
+        assert not (own * updates).any()
+        updates += own
+        times = [time for _, times in buffers for time in times]
         assert not times or (times[0], times[1:-1:2], times[-1]) == (0, times[2::2], 1)
-    assert_allclose(visits, wanted)
+    assert_allclose(updates, wanted)
 
 
 def test_epochs_on_nested_terms():
@@ -155,19 +160,17 @@ def test_epochs_on_nested_terms():
     assert 0 < problem.value(result.model.coef, result.model.intercept) / bound - 1 < 1e-4
 
 
-@pytest.mark.parametrize(("n_lanes", "budget"), [(2, 11), (16, 26)])
-def test_epochs_on_lanes_that_keep_their_rows(n_lanes, budget):
+@pytest.mark.parametrize(("n_workers", "budget"), [(2, 11), (16, 26)])
+def test_epochs_on_workers_that_keep_their_rows(n_workers, budget):
     X, y = generated(20_000)
-    settings, loss = Settings(C=0.3), survey(HeldShards(rows_of(X, y), n_lanes), X.shape[1], 2)
-    objective = objective_of(loss, settings, None)
-    assert_within(fit_objective(objective, settings, None, None, History()), budget)
+    assert_within(fit(StaticShards(rows_of(X, y), n_workers), Settings(C=0.3)), budget)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_indices_are_not_copied_when_the_columns_are_used(threads, monkeypatch):
-    monkeypatch.setattr(blocks, "_LEAST_THREAD_WORK", 100)
+    monkeypatch.setattr(parallel, "_LEAST_THREAD_WORK", 100)
     rows = nested(5000)[0]
-    parts = local_loss(rows, Settings(threads=threads)).shards.parts
+    parts = build_loss(rows, Settings(threads=threads)).shards.parts
     assert len(parts) == threads
     for part in parts:
         assert np.shares_memory(part.matrix.indices, rows.matrix.indices)
@@ -176,7 +179,7 @@ def test_indices_are_not_copied_when_the_columns_are_used(threads, monkeypatch):
 
 @pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 0), (3, 0.5)])
 def test_threads_share_the_passes_over_features(n_classes, l1_ratio, monkeypatch):
-    monkeypatch.setattr(blocks, "_LEAST_THREAD_WORK", 100)
+    monkeypatch.setattr(parallel, "_LEAST_THREAD_WORK", 100)
     rows, settings = rows_of(*clicks(1000, n_classes)), Settings(l1_ratio=l1_ratio, threads=3)
     alone = fit(rows, settings).model
     spans, join = set(), saga.join

@@ -12,15 +12,15 @@ from oracle import Problem, clicks
 from sklearn.exceptions import ConvergenceWarning
 
 from clicklogit import LogisticRegression, LogisticRegressionCV
-from clicklogit._glm import blocks
+from clicklogit._glm import parallel
 from clicklogit.datasets import one_hot
 
 
 @pytest.fixture
 def small_shares(monkeypatch):
     """Make test-sized rows take several threads and several blocks."""
-    monkeypatch.setattr(blocks, "_LEAST_THREAD_WORK", 100)
-    monkeypatch.setattr(blocks, "BLOCK_WORK", 3000)
+    monkeypatch.setattr(parallel, "_LEAST_THREAD_WORK", 100)
+    monkeypatch.setattr(parallel, "BLOCK_WORK", 3000)
 
 
 @pytest.mark.parametrize("solver", ["auto", "saga", "newton", "lbfgs"])
@@ -120,7 +120,7 @@ def test_the_seed_decides_the_model():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_working_set_misses_no_column(n_classes, valued, monkeypatch):
     """With no margin, the first working set lacks columns that the optimum needs."""
-    monkeypatch.setattr("clicklogit._solvers.screening._DEVIATIONS", -0.5)
+    monkeypatch.setattr("clicklogit._solvers.working_set._DEVIATIONS", -0.5)
     X, y = one_hot(3000, n_classes=n_classes)
     if valued:
         X.data = np.random.default_rng(0).uniform(0.5, 2, X.nnz)

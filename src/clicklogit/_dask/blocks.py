@@ -1,5 +1,6 @@
 """Dask arrays and frames, block by block."""
 
+import operator
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.core import get, get_dependencies, toposort
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -43,16 +45,16 @@ def blocks_of(data: Any) -> list[Delayed]:
 def _blocks_beside(X: Any, name: str, given: Any) -> list[Delayed]:
     """The part of `given`, which has an entry for each row, that goes with each block of X."""
     given = given if is_lazy(given) else da.from_array(np.asarray(given), chunks=-1)
-    sizes, own = sizes_of(X), sizes_of(given)
-    if np.isnan(sum(sizes) + sum(own)):
-        if len(own) != len(sizes):
+    sizes, given_sizes = sizes_of(X), sizes_of(given)
+    if np.isnan(sum(sizes) + sum(given_sizes)):
+        if len(given_sizes) != len(sizes):
             raise ValueError(
-                f"X has {len(sizes)} blocks and {name} has {len(own)}, and their sizes are "
+                f"X has {len(sizes)} blocks and {name} has {len(given_sizes)}, and their sizes are "
                 "unknown: take both from one frame, or call compute_chunk_sizes()"
             )
-    elif sum(own) != sum(sizes):
-        raise ValueError(f"X has {sum(sizes)} rows and {name} has {sum(own)}")
-    elif own != sizes:
+    elif sum(given_sizes) != sum(sizes):
+        raise ValueError(f"X has {sum(sizes)} rows and {name} has {sum(given_sizes)}")
+    elif given_sizes != sizes:
         # Slices, since rechunking would drop empty blocks.
         spans = zip(np.cumsum(sizes), sizes, strict=True)
         return [blocks_of(given[end - size : end].rechunk(-1))[0] for end, size in spans]
@@ -65,6 +67,7 @@ def by_block(function: Callable[..., Any], shared: Any, X: Any, **beside: Any) -
     A frame's partition may come out in another order each time that it is computed, as it is again
     after a worker's death. So all the steps that lead from one partition to a block and to its
     parts run in one task, and none of their results can outlive the others.
+    `map_partitions` cannot do that, since X is usually an array and its labels a series.
     """
     constants = {
         name: given for name, given in beside.items() if not is_lazy(given) and np.ndim(given) == 0
@@ -72,17 +75,17 @@ def by_block(function: Callable[..., Any], shared: Any, X: Any, **beside: Any) -
     names = [name for name in beside if name not in constants]
     columns = [blocks_of(X), *(_blocks_beside(X, name, beside[name]) for name in names)]
     shared = dask.delayed(shared, traverse=False)
-    graphs = {id(each.dask): each for column in [[shared], *columns] for each in column}
-    graph = HighLevelGraph.merge(*(each.dask for each in graphs.values()))
+    graphs = {id(block.dask): block.dask for column in [[shared], *columns] for block in column}
+    graph = HighLevelGraph.merge(*graphs.values())
     tasks = dict(graph)
     # A persisted block is a future under its own key.
     needs = {key: get_dependencies(tasks, key) - {key} for key in tasks}
-    outputs = [[each.key for each in row] for row in zip(*columns, strict=True)]
+    outputs = [[block.key for block in row] for row in zip(*columns, strict=True)]
     name = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}"
     layer: Any = {}
-    for number, (keys, own) in enumerate(zip(outputs, _branches(needs, outputs), strict=True)):
-        inputs = list(set(keys).union(*(needs[key] for key in own)) - own)
-        steps = _Steps({key: tasks[key] for key in own}, inputs, keys, names)
+    for number, (keys, fused) in enumerate(zip(outputs, _branches(needs, outputs), strict=True)):
+        inputs = list(set(keys).union(*(needs[key] for key in fused)) - fused)
+        steps = _Steps({key: tasks[key] for key in fused}, inputs, keys, names)
         call = partial(_call, partial(function, **constants), number, steps)
         layer[name, number] = Task((name, number), call, *map(TaskRef, [shared.key, *inputs]))
     graph = HighLevelGraph(
@@ -105,14 +108,15 @@ def _branches(needs: dict[Any, set[Any]], outputs: list[list[Any]]) -> list[set[
             mark(key, number, 1 << place)
     order = toposort(needs, dependencies=needs)
     for key in reversed(order):
-        for needed in needs[key] if key in feeds else ():
-            mark(needed, blocks[key], feeds[key])
+        if key in feeds:
+            for needed in needs[key]:
+                mark(needed, blocks[key], feeds[key])
     branches: list[set[Any]] = [set() for _ in outputs]
     for key in order:
         if (block := blocks.get(key)) is not None:
-            own = branches[block]
-            if any(needed in own or feeds[needed] != feeds[key] for needed in needs[key]):
-                own.add(key)
+            branch = branches[block]
+            if any(needed in branch or feeds[needed] != feeds[key] for needed in needs[key]):
+                branch.add(key)
     return branches
 
 
@@ -139,10 +143,35 @@ def _call(
         raise ValueError(f"in block {number}, {error}") from None
 
 
-def stacked(blocks: list[Delayed], sizes: tuple[float, ...], meta: Any) -> da.Array:
+def stack_blocks(blocks: list[Delayed], sizes: tuple[float, ...], meta: Any) -> da.Array:
     """A lazy array from `by_block`'s results, each like `meta` but for its number of rows."""
     name, others = f"clicklogit_stacked-{uuid.uuid4().hex}", meta.shape[1:]
-    layer: Any = {(name, k, *[0] * len(others)): each.key for k, each in enumerate(blocks)}
+    layer: Any = {(name, k, *[0] * len(others)): block.key for k, block in enumerate(blocks)}
     first: Any = blocks[:1]
     graph = HighLevelGraph.from_collections(name, layer, first)
     return da.Array(graph, name, (sizes, *((size,) for size in others)), meta=meta)
+
+
+def first_rows(frame: Any, n_rows: int) -> pd.DataFrame:
+    """The first rows, reading no more partitions than hold them."""
+    heads: list[pd.DataFrame] = []
+    for partition in frame.to_delayed():
+        missing = n_rows - sum(map(len, heads))
+        if not missing:
+            break
+        heads.append(partition.head(missing).compute())
+    return pd.concat(heads)
+
+
+def sum_partitions(function: Callable[[Any], Any], frame: Any) -> Any:
+    """The sum of `function` of each partition, added up on the workers."""
+    shared = dask.delayed(function)
+    terms = [shared(partition) for partition in frame.to_delayed()]
+    while len(terms) > 1:
+        terms = [dask.delayed(sum)(terms[k : k + 4]) for k in range(0, len(terms), 4)]
+    return terms[0].compute()
+
+
+def by_partition(function: Callable[[Any], Any], frame: Any, meta: Any) -> Any:
+    """A lazy array with a block like `meta` for each partition."""
+    return stack_blocks(by_block(operator.call, function, frame), sizes_of(frame), meta)

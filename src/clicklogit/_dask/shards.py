@@ -4,19 +4,18 @@ import copy
 import math
 import operator
 import pickle
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
-import dask
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future
 
 from .._glm import Job, KernelArrays, PerPart, Rows, Totals, add_totals, realigned
+from .connect import describe_workers, gather, submit
 
 _FAN_IN = 4
 # Of a worker's memory, for the parts that its threads are on. The others can be spilled to disk.
@@ -24,57 +23,34 @@ _BUNDLES_SHARE = 0.05
 
 
 @sizeof.register(KernelArrays)
-def _size(held: KernelArrays) -> int:
+def _size(holder: KernelArrays) -> int:
     """Dask spills to disk by these sizes."""
-    return int(sizeof(list(vars(held).values())))
+    return int(sizeof(list(vars(holder).values())))
 
 
 @dataclass
 class Traffic:
-    """The passes so far, and the bytes that went to each lane and came from it."""
+    """The passes so far, and the bytes that went to each worker thread and came from it."""
 
     rounds: int = 0
     bytes_out: int = 0
     bytes_back: int = 0
 
 
-def submit(
-    client: Client, function: Callable[..., Any], *args: Any, worker: Any = None, priority: int = 0
-) -> Future:
-    """Run a task, by preference on `worker`. Dask runs it elsewhere if that one is lost."""
-    key = f"clicklogit_{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-    place = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
-    # A model goes through the scheduler on purpose: unlike scattered data, it cannot be lost.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return client.submit(function, *args, key=key, priority=priority, **place)
-
-
-def gather(client: Client, futures: Any) -> Any:
-    try:
-        return client.gather(futures)
-    except KilledWorker as error:
-        raise OSError(
-            "workers died again and again on one part of the rows, most likely out of memory: "
-            "use smaller files or blocks"
-        ) from error
-
-
-def shipped(client: Client, thing: Any) -> Future:
-    """Put one copy of an object on the cluster, for many tasks to use."""
-    return submit(client, pickle.loads, cloudpickle.dumps(thing))
-
-
 def _add(
-    packed: bytes, before: tuple[Totals, Any] | None, parts: list[Rows], *held: list[Any]
+    packed: bytes, before: tuple[Totals, Any] | None, parts: list[Rows], *inputs: list[Any]
 ) -> tuple[Totals, list[Any]]:
     job = pickle.loads(packed)
     # A task must leave its inputs as they were, in case it has to run again.
     totals = job.begin() if before is None else copy.deepcopy(before[0])
-    each = zip(parts, *held, strict=True)
-    return totals, [job.add(totals, rows, *map(realigned, own)) for rows, *own in each]
+    results = [
+        job.add(totals, rows, *map(realigned, part_inputs))
+        for rows, *part_inputs in zip(parts, *inputs, strict=True)
+    ]
+    return totals, results
 
 
-def _picked(pairs: list[tuple[Any, Any]], place: int) -> list[Any]:
+def _pick(pairs: list[tuple[Any, Any]], place: int) -> list[Any]:
     return [pair[place] for pair in pairs]
 
 
@@ -90,95 +66,127 @@ def _change(change: Callable[[Rows, int], Rows], rows: Rows) -> Rows:
     return change(rows, 1)
 
 
-def _entries(rows: Rows) -> int:
-    return len(rows.matrix.indices) + (1 + rows.matrix.n_dense) * rows.n_rows
+class _PartInfo(NamedTuple):
+    n_rows: int
+    width: int
+    n_classes: int
+    n_entries: int
+    n_bytes: int
 
 
-def _shape(rows: Rows) -> tuple[int, int, int]:
-    return rows.n_rows, rows.matrix.width, rows.n_classes
+def _describe(rows: Rows) -> _PartInfo:
+    matrix = rows.matrix
+    n_entries = len(matrix.indices) + (1 + matrix.n_dense) * rows.n_rows
+    return _PartInfo(rows.n_rows, matrix.width, rows.n_classes, n_entries, _size(rows))
 
 
-def _total_shape(client: Client, parts: Sequence[Future]) -> dict[str, int]:
-    shapes = gather(client, [submit(client, _shape, part) for part in parts])
-    _, width, n_classes = shapes[0]
-    return {"n_rows": sum(shape[0] for shape in shapes), "width": width, "n_classes": n_classes}
+def _describe_parts(client: Client, parts: Sequence[Future]) -> list[_PartInfo]:
+    return gather(client, [submit(client, _describe, part) for part in parts])
 
 
-def _sizes(rows: Rows) -> tuple[int, int]:
-    return _entries(rows), _size(rows)
+class _Thread(NamedTuple):
+    """A thread of the Dask worker at `address`, and the numbers of its parts, in bundles.
+
+    A task takes a whole bundle, since each task costs a copy of the totals.
+    """
+
+    address: str | None
+    bundles: list[list[int]]
 
 
-def _bundles(numbers: list[int], sizes: Sequence[int], room: float) -> list[list[int]]:
+def _share_evenly(numbers: list[int], infos: list[_PartInfo], n_shares: int) -> list[list[int]]:
+    """Give the largest part that is left to the share that has least."""
+
+    def load(share: list[int]) -> tuple[int, int]:
+        return sum(infos[number].n_entries for number in share), len(share)
+
+    shares: list[list[int]] = [[] for _ in range(n_shares)]
+    for number in sorted(numbers, key=lambda number: -infos[number].n_entries):
+        min(shares, key=load).append(number)
+    return shares
+
+
+def _bundle(numbers: list[int], infos: list[_PartInfo], room: float) -> list[list[int]]:
     """Consecutive parts, as many at a time as there is room for, or one."""
-    bundles, left = list[list[int]](), -1.0
+    bundles: list[list[int]] = []
+    left = 0.0
     for number in numbers:
-        if sizes[number] > left:
+        if not bundles or infos[number].n_bytes > left:
             bundles.append([])
             left = room
         bundles[-1].append(number)
-        left -= sizes[number]
+        left -= infos[number].n_bytes
     return bundles
 
 
 @dataclass(frozen=True)
 class DaskShards:
-    """Futures of `Rows`. Each lane is a worker's address, and bundles of some parts' numbers.
-
-    A task takes a bundle, since each costs a copy of the totals. `PerPart` has a future for each.
-    """
+    """`Shards` of futures of `Rows`. A `PerPart` has a future for each bundle of parts."""
 
     client: Client
     parts: list[Future]
-    lanes: list[tuple[str | None, list[list[int]]]]
-    n_rows: int
-    width: int
-    n_classes: int
+    infos: list[_PartInfo]
+    threads: list[_Thread]
     traffic: Traffic = field(default_factory=Traffic)
 
     @classmethod
     def from_futures(
-        cls, client: Client, parts: Sequence[Future], threads: int | None = None
+        cls, client: Client, parts: Sequence[Future], max_threads: int | None = None
     ) -> "DaskShards":
-        """Share each worker's parts evenly among its threads, or at most `threads` of them."""
-        work, sizes = zip(*gather(client, [submit(client, _sizes, p) for p in parts]), strict=True)
-        holders, workers = client.who_has(parts), client.sync(client.scheduler.identity)["workers"]
-        held = defaultdict(list)
+        """Leave the parts where they are, and share each worker's evenly among its threads."""
+        infos = _describe_parts(client, parts)
+        holders = client.who_has(parts)
+        by_address = defaultdict(list)
         for number, part in enumerate(parts):
-            held[min(holders.get(part.key, ()), default=None)].append(number)
-        lanes: list[tuple[str | None, list[list[int]]]] = []
-        for worker, numbers in held.items():
-            facts = workers.get(worker, {})
-            n_lanes = min(facts.get("nthreads", 1), threads or len(numbers), len(numbers))
-            shares: list[list[int]] = [[] for _ in range(n_lanes)]
-            for number in sorted(numbers, key=lambda number: -work[number]):
-                min(shares, key=lambda own: (sum(work[k] for k in own), len(own))).append(number)
-            room = _BUNDLES_SHARE * (facts.get("memory_limit") or math.inf) / n_lanes
-            lanes += [(worker, _bundles(share, sizes, room)) for share in shares]
-        return cls(client, list(parts), lanes, **_total_shape(client, parts))
+            by_address[min(holders.get(part.key, ()), default=None)].append(number)
+        workers = describe_workers(client)
+        threads = []
+        for address, numbers in by_address.items():
+            worker = workers.get(address, {})
+            n_threads = min(worker.get("nthreads", 1), max_threads or len(numbers), len(numbers))
+            room = _BUNDLES_SHARE * (worker.get("memory_limit") or math.inf) / n_threads
+            for share in _share_evenly(numbers, infos, n_threads):
+                threads.append(_Thread(address, _bundle(share, infos, room)))
+        return cls(client, list(parts), infos, threads)
 
     where_held = from_futures
 
     @property
-    def n_lanes(self) -> int:
-        return len(self.lanes)
+    def n_rows(self) -> int:
+        return sum(info.n_rows for info in self.infos)
 
-    def _placed(self) -> list[tuple[str | None, list[int]]]:
-        return [(worker, bundle) for worker, bundles in self.lanes for bundle in bundles]
+    @property
+    def width(self) -> int:
+        return self.infos[0].width
 
-    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
+    @property
+    def n_classes(self) -> int:
+        return self.infos[0].n_classes
+
+    @property
+    def n_workers(self) -> int:
+        return len(self.threads)
+
+    def _all_bundles(self) -> list[tuple[str | None, list[int]]]:
+        return [(address, bundle) for address, bundles in self.threads for bundle in bundles]
+
+    def run(self, job: Job, *inputs: PerPart) -> tuple[Totals, PerPart]:
+        client = self.client
         # A job travels as bytes, in a protocol that gives back aligned arrays.
-        client, packed = self.client, cloudpickle.dumps(job, protocol=4)
+        packed = cloudpickle.dumps(job, protocol=4)
         sent = submit(client, bytes, packed)
         results: PerPart = []
         sums = []
-        for worker, bundles in self.lanes:
+        for address, bundles in self.threads:
             last = None
             for bundle in bundles:
-                inputs = [self.parts[k] for k in bundle], *(each[len(results)] for each in held)
-                last = submit(client, _add, sent, last, *inputs, worker=worker)
+                parts = [self.parts[number] for number in bundle]
+                bundle_inputs = [per_part[len(results)] for per_part in inputs]
+                last = submit(client, _add, sent, last, parts, *bundle_inputs, worker=address)
                 # At once, or every step's copy of the totals would stay in memory until the end.
-                results.append(submit(client, operator.getitem, last, 1, worker=worker, priority=1))
-            sums.append(submit(client, _end, sent, last, worker=worker))
+                result = submit(client, operator.getitem, last, 1, worker=address, priority=1)
+                results.append(result)
+            sums.append(submit(client, _end, sent, last, worker=address))
         del last
         while len(sums) > _FAN_IN:
             sums = [
@@ -190,17 +198,18 @@ class DaskShards:
         self.traffic.bytes_back += sum(np.asarray(item).nbytes for item in totals)
         return totals, results
 
-    def unzipped(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
-        def picked(place: int) -> PerPart:
-            each = zip(pairs, self._placed(), strict=True)
-            return [submit(self.client, _picked, own, place, worker=w) for own, (w, _) in each]
-
-        return picked(0), picked(1)
+    def unzip(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
+        firsts, seconds = [], []
+        for bundle_pairs, (address, _) in zip(pairs, self._all_bundles(), strict=True):
+            firsts.append(submit(self.client, _pick, bundle_pairs, 0, worker=address))
+            seconds.append(submit(self.client, _pick, bundle_pairs, 1, worker=address))
+        return firsts, seconds
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "DaskShards":
-        sent, parts = shipped(self.client, change), list(self.parts)
-        for worker, bundle in self._placed():
-            for k in bundle:
-                parts[k] = submit(self.client, _change, sent, parts[k], worker=worker)
-        # Waiting lets the caller drop the old parts before anything else needs memory.
-        return replace(self, parts=parts, **_total_shape(self.client, parts))
+        sent = submit(self.client, pickle.loads, cloudpickle.dumps(change))
+        parts = list(self.parts)
+        for address, bundle in self._all_bundles():
+            for number in bundle:
+                parts[number] = submit(self.client, _change, sent, parts[number], worker=address)
+        # Waiting for them lets the caller drop the old parts before anything else needs memory.
+        return replace(self, parts=parts, infos=_describe_parts(self.client, parts))

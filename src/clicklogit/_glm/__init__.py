@@ -1,7 +1,17 @@
 """Checked rows, the loss, the objective and its duality gap, and work on shards."""
 
-from .arrays import Floats, Ints, KernelArrays, RowPick, aligned, copied, dot, plain, realigned
-from .blocks import Blocks, even_blocks, work_of
+from .arrays import (
+    Floats,
+    Ints,
+    KernelArrays,
+    RowPick,
+    aligned,
+    cached_property,
+    copied,
+    dot,
+    plain,
+    realigned,
+)
 from .cache import CodeCache, GrowingArray, RowCache
 from .codes import (
     Codes,
@@ -15,15 +25,23 @@ from .codes import (
     pair_entries,
     stamps_for,
 )
-from .columns import ColumnSums
-from .distance import Distance, Gauge
-from .loss import MAX_VALUE, Evaluation, Loss, survey
+from .loss import MAX_VALUE, ColumnSums, Evaluation, Loss
 from .matrix import MAX_WIDTH, Matrix, as_matrix, check_matrix, row_of
-from .merge import merge_equal_rows
 from .metrics import Metrics, Ranking, entropy, log_loss, losses, observed, sums
 from .model import Model
 from .numbering import KeyDictionary, Keys, merge_dictionaries
-from .objective import Objective, Penalty
+from .objective import Certificate, DualityGap, Objective, Penalty
+from .parallel import (
+    Blocks,
+    Pool,
+    even_blocks,
+    keeping_threads,
+    run_all,
+    serial_blas,
+    stop_if_cancelled,
+    thread_count,
+    work_of,
+)
 from .rows import (
     MAX_CLASSES,
     Rows,
@@ -33,24 +51,24 @@ from .rows import (
     check_rows,
     check_targets,
     check_vector,
+    merge_equal_rows,
     score_count,
 )
 from .shards import Job, PerPart, Shards, ThreadShards, Totals, add_totals
-from .threads import Pool, keeping_threads, run_all, serial_blas, stop_if_cancelled, thread_count
 
 __all__ = [
     "MAX_CLASSES",
     "MAX_VALUE",
     "MAX_WIDTH",
     "Blocks",
+    "Certificate",
     "CodeCache",
     "Codes",
     "ColumnSums",
     "CsrAssembler",
-    "Distance",
+    "DualityGap",
     "Evaluation",
     "Floats",
-    "Gauge",
     "GrowingArray",
     "Indptr",
     "Ints",
@@ -79,6 +97,7 @@ __all__ = [
     "as_matrix",
     "assemble_csr",
     "balanced_weights",
+    "cached_property",
     "check_matrix",
     "check_offsets",
     "check_row_features",
@@ -108,7 +127,6 @@ __all__ = [
     "stamps_for",
     "stop_if_cancelled",
     "sums",
-    "survey",
     "thread_count",
     "work_of",
 ]

@@ -1,7 +1,8 @@
 """The array types that the layers pass around, and how state is laid out in memory."""
 
+import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,7 +12,21 @@ Ints = NDArray[np.integer[Any]]
 RowPick = slice | Ints
 
 # Processors fetch cache lines in pairs.
-_CACHE_LINES, _HUGE_PAGE = 128, 1 << 21
+_CACHE_LINES = 128
+_HUGE_PAGE = 1 << 21
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """As from Python 3.12. In 3.11 all instances share a lock, which a fork can leave held."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = vars(instance)[self.attrname] = self.func(instance)
+            return value
 
 
 def plain(array: Any, dtype: DTypeLike) -> NDArray[Any]:

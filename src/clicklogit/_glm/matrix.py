@@ -1,15 +1,14 @@
 """The CSR matrix that kernels read, and the one check that makes them safe."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import columns, scan
-from .arrays import Ints, KernelArrays, RowPick, plain
-from .blocks import Blocks, on_shares, row_blocks
+from .arrays import Ints, KernelArrays, RowPick, cached_property, plain
+from .parallel import Blocks, on_shares, row_blocks
 
 MAX_WIDTH = MAX_ROWS = 2**31 - 2
 
@@ -111,7 +110,7 @@ def featureless(n_rows: int) -> Matrix:
     return Matrix(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), None, 0)
 
 
-def checked_indptr(indptr: Any, n_stored: int) -> NDArray[np.int64]:
+def _check_indptr(indptr: Any, n_stored: int) -> NDArray[np.int64]:
     """Check the offsets of a compressed matrix that stores `n_stored` entries."""
     if np.ndim(indptr) != 1 or len(indptr) == 0 or np.asarray(indptr).dtype.kind not in "iu":
         raise ValueError("indptr must be a non-empty vector of integers")
@@ -136,7 +135,7 @@ def check_matrix(indptr: Any, indices: Any, values: Any, width: int, threads: in
         raise ValueError("indices must be a vector of integers")
     if values is not None and np.shape(values) != indices.shape:
         raise ValueError(f"there are {len(indices)} indices but {np.size(values)} values")
-    indptr = checked_indptr(indptr, len(indices))
+    indptr = _check_indptr(indptr, len(indices))
     if not 0 <= width <= MAX_WIDTH or len(indptr) - 1 > MAX_ROWS:
         raise ValueError(f"a matrix can have at most {MAX_WIDTH:,} rows and as many columns")
     index_type = np.int32 if indices.dtype == np.int32 else np.int64
@@ -203,17 +202,17 @@ def as_matrix(X: Any, threads: int = 1) -> Matrix:
         indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
         return check_matrix(np.arange(n_rows + 1) * width, indices, values, width, threads)
     if X.format != "csr":
-        X = _converted(X)
+        X = _to_csr(X)
     if len(X.indptr) != n_rows + 1:
         raise ValueError(f"indptr has {len(X.indptr)} entries, but X has {n_rows} rows")
     return check_matrix(X.indptr, X.indices, X.data, width, threads)
 
 
-def _converted(X: Any) -> Any:
+def _to_csr(X: Any) -> Any:
     """Convert to CSR. SciPy's converters trust the indices, so a copy is checked first."""
     X = X.copy()
     if X.format in ("csc", "bsr"):
-        checked_indptr(X.indptr, len(X.indices))
+        _check_indptr(X.indptr, len(X.indices))
         X.check_format(full_check=True)
     # Building a COO matrix checks its coordinates.
     return X.tocoo(copy=True).tocsr()

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._kernels import passes
 from .arrays import Floats, plain
-from .blocks import Blocks, on_shares
 from .matrix import Matrix
+from .parallel import Blocks, on_shares
 from .rows import check_offsets
 
 

@@ -1,19 +1,23 @@
-"""The one objective that every solver minimises: the loss plus the penalty."""
+"""The one objective that every solver minimises, the loss plus the penalty, and its duality gap."""
 
 import math
 import sys
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels import penalty as kernel
-from .arrays import Floats, Ints, aligned, copied
-from .loss import Loss
+from .arrays import Floats, Ints, aligned, cached_property, copied, dot
+from .loss import Evaluation, Loss
+from .shards import PerPart
 
 # The share given to a class without weight, whose best intercept would be minus infinity.
 _NO_SHARE = 1e-20
+# Without a penalty, separable rows have the optimum 0. Gaps are then relative to at least
+# this share of the start.
+_LEAST_OBJECTIVE = 1e-6
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,10 @@ class Penalty:
     def value(self, point: Floats, start: int = 0, stop: int = sys.maxsize) -> float:
         return kernel.value(self, point, start, stop)
 
-    def extrapolate(
-        self, point: Floats, move: Floats, share: float, out: Floats, *span: int
-    ) -> None:
-        kernel.extrapolate(self, point, move, share, out, *span)
-
-    def extrapolated(self, point: Floats, move: Floats, share: float) -> Floats:
+    def extrapolate(self, point: Floats, move: Floats, share: float) -> Floats:
         """`point + share * move`. With L1, no coefficient leaves zero or passes it."""
-        self.extrapolate(point, move, share, out := aligned(point.shape), 0, len(point))
+        out = aligned(point.shape)
+        kernel.extrapolate(self, point, move, share, out, 0, len(point))
         return out
 
     def take(self, columns: Ints) -> "Penalty":
@@ -43,15 +43,13 @@ class Penalty:
     def times(self, share: float) -> "Penalty":
         return replace(self, l1=self.l1 * share, l2=self.l2 * share)
 
-    def by_row(self, strength: float, width: int) -> Floats:
-        """`l1` or `l2` for each row of a point, as a column. The intercepts get none."""
-        column = np.zeros((width + 1, 1))
-        column[:-1, 0] = strength if self.factors is None else strength * self.factors
-        return column
-
     def strengths(self, width: int) -> tuple[Floats, Floats]:
-        """`by_row` of L1 and of L2."""
-        return self.by_row(self.l1, width), self.by_row(self.l2, width)
+        """L1 and L2 for each row of a point, as columns. The intercepts get none."""
+        factors = 1 if self.factors is None else self.factors
+        l1, l2 = np.zeros((width + 1, 1)), np.zeros((width + 1, 1))
+        l1[:-1, 0] = self.l1 * factors
+        l2[:-1, 0] = self.l2 * factors
+        return l1, l2
 
     @property
     def sparse(self) -> bool:
@@ -70,16 +68,6 @@ class Penalty:
     def strongly_convex(self) -> bool:
         """Whether every coefficient has an L2 part, which frees the dual of constraints."""
         return self.l2 > 0 and not self.spares_some
-
-    def slack(
-        self, point: Floats, gradient: Floats, means: Floats, stiffness: Floats | None, *span: int
-    ) -> float:
-        return kernel.slack(self, point, gradient, means, stiffness, *span)
-
-    def conjugate(
-        self, point: Floats, gradient: Floats, mass: Floats, rounding: float
-    ) -> tuple[float, float]:
-        return kernel.conjugate(self, point, gradient, mass, rounding)
 
     def strongest_useful(self, gradient: Floats) -> float:
         """The least L1 that holds every penalised coefficient at zero against this gradient."""
@@ -102,17 +90,14 @@ class Objective:
     def value(self, point: Floats) -> float:
         return self.loss.evaluate(point, gradient=False).value + self.penalty.value(point)
 
-    def without_l2(self) -> "Objective":
-        return replace(self, penalty=replace(self.penalty, l2=0.0))
-
     @cached_property
     def unpenalised(self) -> NDArray[np.bool_]:
         """Marks the columns that have values and no penalty."""
         l1, l2 = self.penalty.strengths(self.loss.width)
-        return ((l1 + l2)[:-1, 0] == 0) & (self.loss.columns.mass > 0)
+        return ((l1 + l2)[:-1, 0] == 0) & (self.loss.columns.abs_total > 0)
 
     @property
-    def first_drift(self) -> float:
+    def first_residual_change(self) -> float:
         """A fit moves the residuals by about half the labels' standard deviation."""
         return 0.5 * math.sqrt((self.class_shares * (1 - self.class_shares)).max())
 
@@ -149,17 +134,122 @@ class Objective:
     def with_best_intercept(self, point: Floats) -> tuple[Floats, float]:
         """Move the intercepts until the predicted class totals are the observed ones."""
         at = self.loss.evaluate(point, gradient=False)
-        reach = 2.0
-        for _ in range(60 if self.fit_intercept else 0):
+        if not self.fit_intercept:
+            return point, at.value
+        radius = 2.0  # of the trust region
+        for _ in range(60):
             step = self.intercept_step(*self.loss.intercept_derivatives(at.probabilities))
             size = np.abs(step).max()
-            if not min(size, reach) > 2e-5:
+            if not min(size, radius) > 2e-5:
                 break
             trial = copied(point)
-            trial[-1] += step * min(1.0, reach / size)
+            trial[-1] += step * min(1.0, radius / size)
             there = self.loss.evaluate(trial, gradient=False)
             if there.value < at.value:
-                point, at, reach = trial, there, 2 * reach
+                point, at = trial, there
+                radius *= 2
             else:
-                reach = min(size, reach) / 4
+                radius = min(size, radius) / 4
         return point, at.value
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A point's objective, its relative duality gap, and the dual point that gives that gap."""
+
+    value: float
+    gap: float
+    dual: Evaluation
+
+
+@dataclass(frozen=True)
+class DualityGap:
+    """How far a point is from an objective's optimum: a bound, and a free estimate of it."""
+
+    objective: Objective
+
+    @cached_property
+    def _means(self) -> Floats:
+        loss = self.objective.loss
+        share = self.objective.fit_intercept / loss.total_weight
+        return np.multiply(loss.columns.total, share, out=aligned(loss.width))
+
+    @cached_property
+    def _assumed_curvature(self) -> Floats | None:
+        """Where no L2 part curves the objective, an estimate assumes part of a row's curvature."""
+        if self.objective.penalty.strongly_convex:
+            return None
+        columns, shares = self.objective.loss.columns, self.objective.class_shares
+        # Only a column's variance counts, as the intercept or other columns may absorb its mean.
+        per_entry = columns.centred_squares / np.maximum(columns.entries, 1)
+        return per_entry * (shares * (1 - shares)).max() / 4
+
+    def relative(self, excess: float, value: float) -> float:
+        """An excess of the objective `value` over its optimum, relative to that optimum."""
+        # An excess near the value itself says only "far", but should still show progress.
+        floor = _LEAST_OBJECTIVE * self.objective.base_value
+        return min(max(excess, 0.0) / max(value - excess, value / 2, floor), value / floor)
+
+    def estimate(self, point: Floats, value: float, gradient: Floats) -> float:
+        """Estimate the suboptimality without reading the rows. No fit stops on this."""
+        return self.relative(self.excess(point, gradient), value)
+
+    def excess(
+        self, point: Floats, gradient: Floats, start: int = 0, stop: int = sys.maxsize
+    ) -> float:
+        """The part of the gap that comes from a gradient's failure to balance the penalty."""
+        loss, penalty = self.objective.loss, self.objective.penalty
+        excess = kernel.slack(
+            penalty, point, gradient, self._means, self._assumed_curvature, start, stop
+        )
+        if self.objective.fit_intercept and stop >= len(point):
+            totals, whole = loss.score_totals, loss.total_weight
+            curvature = np.maximum(totals * (1 - totals / whole), _ROUNDING * whole)
+            excess += float((gradient[-1] ** 2 / (2 * curvature)).sum())
+        return excess
+
+    def first_order_excess(self, point: Floats, gradient: Floats) -> float:
+        """As `excess`, but what `certify` would really find, to first order."""
+        penalty = self.objective.penalty
+        gradient = gradient - np.append(self._means, 0)[:, None] * gradient[-1]
+        conjugate, scale = self._conjugate(penalty, point, gradient)
+        if scale == 0:
+            return math.inf
+        return penalty.value(point) + scale * dot(gradient[:-1], point[:-1]) + conjugate
+
+    def certify(self, point: Floats, loss_value: float, probabilities: PerPart) -> Certificate:
+        """Compare the point, whose loss is given, with the dual point at any `probabilities`."""
+        loss, penalty = self.objective.loss, self.objective.penalty
+        value = loss_value + penalty.value(point)
+        shift = np.zeros(loss.n_scores)
+        if self.objective.fit_intercept:
+            # The dual needs residuals that sum to zero. A shift within a range of 1 gets there
+            # and leaves every probability between 0 and 1.
+            shift = self.objective.intercept_step(*loss.intercept_derivatives(probabilities))
+        feasible = max(shift.max(), 0) - min(shift.min(), 0) <= 1
+        dual = loss.dual(probabilities, shift[None] if feasible else np.zeros((1, len(shift))))
+        lower = self._lower_bound(point, dual) if feasible else 0.0
+        floor = _LEAST_OBJECTIVE * self.objective.base_value if penalty.spares_some else 0.0
+        unit = max(lower, floor)
+        # With no lower bound but 0, only a value that is next to 0 says anything.
+        if lower or value < unit:
+            return Certificate(value, max(value - lower, 0) / unit + _ROUNDING, dual)
+        return Certificate(value, math.inf, dual)
+
+    def _conjugate(self, penalty: Penalty, point: Floats, gradient: Floats) -> tuple[float, float]:
+        loss = self.objective.loss
+        # What a sum over the rows can be wrong by, as a share of the sum of its terms' sizes.
+        rounding = 4 * math.ulp(1.0) * math.sqrt(loss.n_rows)
+        return kernel.conjugate(penalty, point, gradient, loss.columns.abs_total, rounding)
+
+    def _lower_bound(self, point: Floats, dual: Evaluation) -> float:
+        """The dual objective, which no point's objective can be under."""
+        loss, penalty = self.objective.loss, self.objective.penalty
+        conjugate, scale = self._conjugate(penalty, point, dual.gradient)
+        rows_part = dual.value if scale == 1 else loss.dual_value(dual.probabilities, scale)
+        lower = rows_part - conjugate
+        if penalty.mixed and not lower > 0.99 * dual.value:
+            # A slight L2 part charges more for a gradient beyond L1 than scaling it down would.
+            conjugate, scale = self._conjugate(replace(penalty, l2=0.0), point, dual.gradient)
+            lower = max(lower, loss.dual_value(dual.probabilities, scale) - conjugate)
+        return lower if lower > 0 else 0.0

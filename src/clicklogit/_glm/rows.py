@@ -1,17 +1,21 @@
 """Training rows: a checked matrix with its targets, weights and offsets."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, KernelArrays, RowPick, plain
-from .blocks import Blocks, row_blocks
+from .._kernels import merge
+from .arrays import Floats, KernelArrays, RowPick, cached_property, plain
 from .matrix import Matrix
+from .parallel import Blocks, row_blocks
 
 MAX_CLASSES = 10_000
+# Merging pays when it leaves a tenth of the rows. Looking no further than that, and than a table
+# which stays in the cache, costs rows that are all different next to nothing.
+_LEAST_REPEATS = 10
+_MOST_DISTINCT = 2**16
 
 
 def score_count(n_classes: int) -> int:
@@ -57,10 +61,8 @@ class Targets(KernelArrays):
             return self
         if isinstance(given, str) and given == "balanced":
             given = balanced_weights(self.class_totals)
-        by_class, targets = (
-            check_vector("class_weight", given, self.n_classes, "class"),
-            self.targets,
-        )
+        by_class = check_vector("class_weight", given, self.n_classes, "class")
+        targets = self.targets
         if self.n_classes == 2:
             clicked = by_class[1] * targets
             factors = clicked + by_class[0] * (1 - targets)
@@ -183,3 +185,28 @@ def check_targets(
         weights = None
     offsets = check_offsets(offsets, n_rows, score_count(n_classes))
     return Targets(targets, weights, offsets, n_classes).class_weighted(class_weights)
+
+
+def merge_equal_rows(rows: Rows) -> Rows:
+    """Merge equal rows of ones and of two classes if they repeat often enough, or return `rows`.
+
+    A merged row has their summed weight and their share of clicks, so the loss is the same.
+    """
+    matrix = rows.matrix
+    room = min(rows.n_rows // _LEAST_REPEATS, _MOST_DISTINCT)
+    only_ones = matrix.values is None and matrix.dense is None
+    if not only_ones or rows.offsets is not None or rows.n_classes > 2 or room == 0:
+        return rows
+    table = np.zeros(2 << room.bit_length(), np.int32)
+    firsts = np.empty(room, np.int32)
+    numbers = np.empty(rows.n_rows, np.int32)
+    n_distinct = 0
+    for block in rows.blocks():
+        n_distinct = merge.number_rows(matrix, table, firsts, numbers, n_distinct, *block)
+        if n_distinct < 0:
+            return rows
+    clicks = rows.targets if rows.weights is None else rows.targets * rows.weights
+    weights = np.bincount(numbers, rows.weights).astype(np.float64)
+    shares = np.zeros(n_distinct)
+    np.divide(np.bincount(numbers, clicks), weights, shares, where=weights > 0)
+    return Rows(shares, weights, None, 2, matrix.take(firsts[:n_distinct]))

@@ -1,15 +1,13 @@
-"""Rows in parts, and the one way that solvers visit them: threads here, workers in a cluster."""
+"""Rows in parts, and the one way that solvers pass over them: on threads here, or on a cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol
 
-from .arrays import Floats
-from .blocks import share_cuts
+from .arrays import Floats, cached_property
+from .parallel import run_all, share_cuts
 from .rows import Rows
-from .threads import run_all
 
 # Numbers and arrays, which add up item by item.
 Totals = list[Any]
@@ -21,10 +19,10 @@ PerPart = list[Any]
 class Job:
     """One pass over all the rows.
 
-    Parts are grouped in lanes, which run side by side. A lane starts with `begin()`, calls
-    `add(totals, rows, *held)` for each of its parts, and yields `end(totals)`. `add` changes
-    `totals` and nothing else, so that a cluster can run it again. What it returns stays with
-    the part.
+    The parts are shared among workers, which run side by side. A worker starts with `begin()`,
+    calls `add(totals, rows, *inputs)` for each of its parts, and yields `end(totals)`. `add`
+    changes `totals` and nothing else, so that a cluster can run it again. What it returns stays
+    with the part, and can be an input of a later job.
     """
 
     begin: Callable[[], Totals]
@@ -43,16 +41,16 @@ class Shards(Protocol):
     def n_classes(self) -> int: ...
 
     @property
-    def n_lanes(self) -> int: ...
+    def n_workers(self) -> int: ...
 
-    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
-        """Return the sum of the lanes' totals, and what `add` returned for each part."""
+    def run(self, job: Job, *inputs: PerPart) -> tuple[Totals, PerPart]:
+        """Return the sum of the workers' totals, and what `add` returned for each part."""
 
-    def unzipped(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
+    def unzip(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
         """Take apart the pairs that a job's `add` returned."""
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "Shards":
-        """Return the same lanes with `change(rows, threads)` in place of the rows."""
+        """Return the same workers with `change(rows, threads)` in place of the rows."""
 
 
 def add_totals(first: Totals, *others: Totals) -> Totals:
@@ -65,7 +63,7 @@ def add_totals(first: Totals, *others: Totals) -> Totals:
 
 @dataclass(frozen=True)
 class ThreadShards:
-    """`rows`, cut before the row numbers in `cuts` into one part, and one lane, for each thread."""
+    """`rows`, cut before the row numbers in `cuts` into one part for each thread."""
 
     rows: Rows
     cuts: list[int]
@@ -76,7 +74,7 @@ class ThreadShards:
 
     @cached_property
     def parts(self) -> list[Rows]:
-        if self.n_lanes == 1:
+        if self.n_workers == 1:
             return [self.rows]
         return [self.rows.take(slice(*span)) for span in pairwise(self.cuts)]
 
@@ -93,26 +91,26 @@ class ThreadShards:
         return self.rows.n_classes
 
     @property
-    def n_lanes(self) -> int:
+    def n_workers(self) -> int:
         return len(self.cuts) - 1
 
     def by_part(self, by_row: Floats) -> PerPart:
         return [by_row[start:stop] for start, stop in pairwise(self.cuts)]
 
-    def run(self, job: Job, *held: PerPart) -> tuple[Totals, PerPart]:
-        def lane(part: tuple[Any, ...]) -> tuple[Totals, Any]:
+    def run(self, job: Job, *inputs: PerPart) -> tuple[Totals, PerPart]:
+        def run_part(part: tuple[Any, ...]) -> tuple[Totals, Any]:
             totals = job.begin()
             result = job.add(totals, *part)
             return job.end(totals), result
 
-        lanes = run_all(lane, zip(self.parts, *held, strict=True), self.n_lanes)
-        return add_totals(*(totals for totals, _ in lanes)), [result for _, result in lanes]
+        outcomes = run_all(run_part, zip(self.parts, *inputs, strict=True), self.n_workers)
+        return add_totals(*(totals for totals, _ in outcomes)), [result for _, result in outcomes]
 
-    def unzipped(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
+    def unzip(self, pairs: PerPart) -> tuple[PerPart, PerPart]:
         return [first for first, _ in pairs], [second for _, second in pairs]
 
     def map(self, change: Callable[[Rows, int], Rows]) -> "ThreadShards":
-        rows = change(self.rows, self.n_lanes)
+        rows = change(self.rows, self.n_workers)
         if rows.n_rows != self.n_rows:
-            return ThreadShards.split(rows, self.n_lanes)
+            return ThreadShards.split(rows, self.n_workers)
         return ThreadShards(rows, self.cuts)

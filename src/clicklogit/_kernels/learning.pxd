@@ -6,14 +6,14 @@ from libc.stdint cimport int32_t
 from .link cimport link
 from .portable cimport inlined_void
 from .rows cimport Data, Entry, address, entry, in_use, offset, row_length, target, weight
-from .shrink cimport Strength, factor_of, view_penalty
+from .shrink cimport Strength, dot, factor_of, view_penalty
 
 
 cdef struct Learner:
     double* state
     Py_ssize_t width
     Py_ssize_t stride
-    # See `Learner.gains` in `_solvers/learner.py`.
+    # See `Learner.gains` in `_solvers/learners.py`.
     double* gains
     Py_ssize_t n_gains
     Strength strength
@@ -123,16 +123,6 @@ cdef inline inlined_void lay_out(
     fill(row, size, size + n_scores, learner.fit_intercept, 0.0, 0.0)
 
 
-cdef inline double only_score(const Row* row) noexcept nogil:
-    """Eight sums side by side, which round alike in vectors of any width."""
-    cdef double[8] sums = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
-    cdef Py_ssize_t k, m
-    for k in range(padded(row.length) // 8):
-        for m in range(8):
-            sums[m] += row.w[8 * k + m] * row.x[8 * k + m]
-    return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]))
-
-
 cdef inline inlined_void find_residuals(
     Row* row, const Data* data, Py_ssize_t i, double* predicted, double* loss, Py_ssize_t n_scores
 ) noexcept nogil:
@@ -142,7 +132,7 @@ cdef inline inlined_void find_residuals(
     for c in range(n_scores):
         total = offset(data[0], i, c)
         if n_scores == 1:
-            total += only_score(row)
+            total += dot(row.w, row.x, padded(row.length))
         for k in range(row.length if n_scores > 1 else 0):
             total += row.w[k * n_scores + c] * row.x[k * n_scores + c]
         row.p[c] = total

@@ -15,10 +15,10 @@ def slack(
     point: ndarray,
     gradient: ndarray,
     means: ndarray,
-    stiffness: ndarray | None,
+    extra_curvature: ndarray | None,
     start: int,
     stop: int,
 ) -> float: ...
 def conjugate(
-    penalty: object, point: ndarray, gradient: ndarray, mass: ndarray, rounding: float
+    penalty: object, point: ndarray, gradient: ndarray, abs_totals: ndarray, rounding: float
 ) -> tuple[float, float]: ...

@@ -5,19 +5,7 @@ from libc.math cimport fabs
 from .elementary cimport CHUNK
 from .portable cimport inlined_void, wide_void
 from .rows cimport address
-from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
-
-
-cdef inline double sum_of(const double* terms, Py_ssize_t size) noexcept nogil:
-    """Eight sums side by side, which round alike in vectors of any width."""
-    cdef double[8] sums = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
-    cdef Py_ssize_t t, m
-    for t in range(size // 8):
-        for m in range(8):
-            sums[m] += terms[8 * t + m]
-    for t in range(size - size % 8, size):
-        sums[0] += terms[t]
-    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
+from .shrink cimport Strength, dot, factor_of, soft_threshold, view_penalty
 
 
 def value(penalty, const double[:, ::1] point, Py_ssize_t start, Py_ssize_t stop):
@@ -38,15 +26,15 @@ def extrapolate(
     double[:, ::1] out, Py_ssize_t start, Py_ssize_t stop,
 ):
     """Write `point + share * move`. With L1, no coefficient leaves zero or passes it."""
-    cdef Py_ssize_t m, size = point.shape[1], held = (point.shape[0] - 1) * size
+    cdef Py_ssize_t m, size = point.shape[1]
+    cdef Py_ssize_t n_clipped = (point.shape[0] - 1) * size if penalty.l1 > 0 and share != 0 else 0
     cdef const double* old = &point[0, 0]
     cdef const double* step = &move[0, 0]
     cdef double* new = &out[0, 0]
-    held *= penalty.l1 > 0 and share != 0
     with nogil:
         for m in range(start * size, stop * size):
             new[m] = old[m] + share * step[m]
-        for m in range(start * size, min(stop * size, held)):
+        for m in range(start * size, min(stop * size, n_clipped)):
             new[m] = new[m] if new[m] * old[m] > 0 else 0.0
 
 
@@ -56,7 +44,7 @@ cdef struct Slack:
     const double* gradient
     const double* intercepts
     const double* means
-    const double* stiffness
+    const double* extra_curvature
 
 
 cdef inline inlined_void add_slack(
@@ -70,8 +58,8 @@ cdef inline inlined_void add_slack(
         for t in range(size):
             factors[t] = factor_of(s.strength, start + t)
             curvatures[t] = s.strength.l2 * factors[t]
-        for t in range(size if s.stiffness != NULL else 0):
-            curvatures[t] += s.stiffness[start + t]
+        for t in range(size if s.extra_curvature != NULL else 0):
+            curvatures[t] += s.extra_curvature[start + t]
         for c in range(n_scores):
             for t in range(size):
                 m = (start + t) * n_scores + c
@@ -82,7 +70,7 @@ cdef inline inlined_void add_slack(
                 terms[t] = d * (slope + 0.5 * curvatures[t] * d) + l1 * (fabs(w + d) - fabs(w))
             for t in range(size):
                 terms[t] = terms[t] if curvatures[t] > 0 else 0.0
-            total[0] -= sum_of(terms, size)
+            total[0] -= dot(terms, NULL, size)
         start += size
 
 
@@ -100,19 +88,19 @@ def slack(
     const double[:, ::1] point,
     const double[:, ::1] gradient,
     const double[::1] means,
-    stiffness,
+    extra_curvature,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
     """Return how far `gradient * w + penalty(w)` can fall by moving each of these coefficients.
 
     The intercept's gradient times the column's mean is taken out of `gradient` first. Unless
-    `stiffness` is None, a move of `d` costs `stiffness * d**2 / 2` more.
+    `extra_curvature` is None, a move of `d` costs `extra_curvature * d**2 / 2` more.
     """
     cdef Py_ssize_t width = point.shape[0] - 1
     cdef Slack s = Slack(
         view_penalty(penalty), &point[0, 0], &gradient[0, 0], &gradient[width, 0], &means[0],
-        <const double*>address(stiffness),
+        <const double*>address(extra_curvature),
     )
     cdef double total = 0.0
     with nogil:
@@ -124,13 +112,13 @@ def conjugate(
     penalty,
     const double[:, ::1] point,
     const double[:, ::1] gradient,
-    const double[::1] mass,
+    const double[::1] abs_totals,
     double rounding,
 ):
     """Return the penalty's conjugate at the gradient, and the scale that makes it finite.
 
     Without an L2 part, the gradient must be scaled until it is within L1. An excess of up to
-    `rounding * mass` cannot be told from none, and only costs its product with the coefficient.
+    `rounding * abs_totals` may be none, and only costs its product with the coefficient.
     """
     cdef Strength strength = view_penalty(penalty)
     cdef Py_ssize_t j, c
@@ -140,7 +128,7 @@ def conjugate(
             l1, l2 = strength.l1 * factor_of(strength, j), strength.l2 * factor_of(strength, j)
             for c in range(gradient.shape[1]):
                 excess = max(fabs(gradient[j, c]) - l1, 0.0)
-                if excess <= rounding * mass[j]:
+                if excess <= rounding * abs_totals[j]:
                     total += excess * fabs(point[j, c])
                 elif l2 > 0:
                     total += excess * excess / (2.0 * l2)

@@ -1,4 +1,4 @@
-"""Sparse proximal SAGA: the visits of an epoch, on a state that `saga_features.pyx` lays out."""
+"""Sparse proximal SAGA: the updates of an epoch, on a state that `saga_features.pyx` lays out."""
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport copysign, fabs
@@ -9,7 +9,7 @@ from .elementary cimport exp_of_negative, log_loss, log_of_positive
 from .link cimport link
 from .portable cimport inlined_void, prefetch, wide_void
 from .rows cimport Data, offset, prefetch_rows, prefetch_span, prefetch_state, view_rows, weight
-from .saga_state cimport MOVE, READ, READ_SPARSE, State, Sums, Way, on_feature, on_row, on_scores
+from .saga_state cimport MOVE, READ, READ_SPARSE, State, Sums, Access, on_feature, on_row, on_scores
 
 
 cdef enum:
@@ -20,13 +20,13 @@ cdef enum:
 
 
 cdef struct Run:
-    double* memory
-    float* strains
+    double* table
+    float* smoothness
     const int32_t* order
-    Py_ssize_t n_visits
+    Py_ssize_t n_updates
     Py_ssize_t start
     Py_ssize_t stop
-    # The time at the first visit, and from one to the next.
+    # The time at the first update, and from one to the next.
     double began
     double pace
 
@@ -49,7 +49,7 @@ cdef struct Group:  # of rows with two classes. Places without a row have a weig
     double[GROUP] changes
     double[GROUP] gains
     # The old ones, and then the new.
-    double[GROUP] strains
+    double[GROUP] smoothness
     double[GROUP] losses
     double[GROUP] divergences
 
@@ -57,22 +57,22 @@ cdef struct Group:  # of rows with two classes. Places without a row have a weig
 cdef inline inlined_void fetch(
     Data data, State state, Run run, Py_ssize_t at, Py_ssize_t ahead
 ) noexcept nogil:
-    """Prefetch for the visits after `at`, and the state of that which is `ahead` of it."""
-    if run.n_visits - at <= 16:
+    """Prefetch for the updates after `at`, and the state of that which is `ahead` of it."""
+    if run.n_updates - at <= 16:
         return
     prefetch_rows(data, run.order + at, 17)
-    prefetch(run.strains + run.order[at + 16])
+    prefetch(run.smoothness + run.order[at + 16])
     if state.n_scores == 1:
-        prefetch(run.memory + run.order[at + 16])
+        prefetch(run.table + run.order[at + 16])
     else:
-        prefetch_span(run.memory + run.order[at + 9] * state.n_scores, 8 * state.n_scores)
+        prefetch_span(run.table + run.order[at + 9] * state.n_scores, 8 * state.n_scores)
     if state.width * state.stride > CACHED_DOUBLES:
         prefetch_state(data.x, run.order[at + ahead], state.u, state.stride)
 
 
 cdef inline inlined_void solve_group(Group* g) noexcept nogil:
     """Each line is one vector instruction, or a few, for all the rows."""
-    cdef double score, old, new, s, odds, total, shift, miss, rise, span
+    cdef double score, old, new, s, odds, total, shift, error, rise, span, first_update
     cdef int b
     cdef bint sound
     for b in range(GROUP):
@@ -80,28 +80,27 @@ cdef inline inlined_void solve_group(Group* g) noexcept nogil:
         odds = exp_of_negative(-fabs(score))
         total = 1.0 + odds
         shift = score - log_of_positive((old + DBL_EPSILON) / (1.0 - old + DBL_EPSILON))
-        # `miss` is `total` times too large, so that the sigmoid and the secant share one division.
-        miss = max(odds, copysign(1.0, score)) - old * total
+        # `error` is `total` times too large, so that the sigmoid and the secant share one division.
+        error = max(odds, copysign(1.0, score)) - old * total
         # The secant is at most 1/4. Anything far beyond that is rounding noise.
-        sound = miss * shift * total > 2.0 * miss * miss + 1e-28
-        rise, span = miss if sound else total, shift if sound else 2.0
-        new = fabs(old + miss * span / (total * span + s * g.norms[b] * rise))
+        sound = error * shift * total > 2.0 * error * error + 1e-28
+        rise, span = error if sound else total, shift if sound else 2.0
+        new = fabs(old + error * span / (total * span + s * g.norms[b] * rise))
         g.new[b], g.odds[b], g.gains[b] = min(new, 1.0), odds, shift
-        g.divergences[b] += s * miss * shift / total
+        g.divergences[b] += s * error * shift / total
     for b in range(GROUP):
         new, s = g.new[b], g.weights[b]
         g.changes[b] = s * (g.old[b] - new)
         g.gains[b] = 0.5 * fabs(g.changes[b] * g.gains[b])
-        g.losses[b] += (
-            s * (0.5 - copysign(0.5, g.strains[b])) * log_loss(g.scores[b], g.odds[b], g.targets[b])
-        )
-        g.strains[b] = s * new * (1.0 - new) * g.norms[b]
+        first_update = 0.5 - copysign(0.5, g.smoothness[b])
+        g.losses[b] += s * first_update * log_loss(g.scores[b], g.odds[b], g.targets[b])
+        g.smoothness[b] = s * new * (1.0 - new) * g.norms[b]
         # What it should come to after the row's own move.
         g.u[b] += g.changes[b] * g.norms[b]
 
 
-cdef inline inlined_void visit_groups(
-    Way way, Data data, State state, Run run, Totals* totals
+cdef inline inlined_void update_groups(
+    Access access, Data data, State state, Run run, Totals* totals
 ) noexcept nogil:
     cdef Group g
     cdef Sums intercept, sums
@@ -119,17 +118,17 @@ cdef inline inlined_void visit_groups(
             fetch(data, state, run, at + b, 4)
             i = run.order[at + b]
             score, g.weights[b] = bias + offset(data, i, 0), weight(data, i)
-            g.old[b], g.targets[b] = run.memory[i], data.targets[i]
-            g.strains[b], run.strains[i] = run.strains[i], 0
-            on_scores(way, state, data.x, i, 0, 1, &score, &sums, g.room[b])
+            g.old[b], g.targets[b] = run.table[i], data.targets[i]
+            g.smoothness[b], run.smoothness[i] = run.smoothness[i], 0
+            on_scores(access, state, data.x, i, 0, 1, &score, &sums, g.room[b])
             g.scores[b], g.norms[b], g.u[b] = score, sums.norm + intercept.norm, sums.u
         solve_group(&g)
         moved = gain = undone = 0.0
         for b in range(size):
             i = run.order[at + b]
-            # A row with several visits can come twice in a group.
-            if run.memory[i] == g.old[b]:
-                run.memory[i], run.strains[i] = g.new[b], <float>g.strains[b]
+            # A row with several updates can come twice in a group.
+            if run.table[i] == g.old[b]:
+                run.table[i], run.smoothness[i] = g.new[b], <float>g.smoothness[b]
                 on_scores(MOVE, state, data.x, i, 0, 1, g.changes + b, &sums, NULL)
                 moved += g.changes[b]
                 gain += g.gains[b]
@@ -143,53 +142,55 @@ cdef inline inlined_void visit_groups(
         totals.divergence += 0.5 * g.divergences[b]
 
 
-cdef inline inlined_void visit_kind(
-    Way way, Data data, State state, Run run, Totals* totals
+cdef inline inlined_void update_specialised(
+    Access access, Data data, State state, Run run, Totals* totals
 ) noexcept nogil:
     """Stating what is already so gives each kind of problem loops with nothing to decide."""
-    state.stride, state.n_scores, data.n_scores = 2 if way == READ else 3, 1, 1
+    state.stride, state.n_scores, data.n_scores = 2 if access == READ else 3, 1, 1
     if data.x.singles != NULL or data.x.doubles != NULL:
-        visit_groups(way, data, state, run, totals)
+        update_groups(access, data, state, run, totals)
         return
     data.x.singles, data.x.doubles = NULL, NULL
     if data.x.n_dense or data.weights != NULL or data.offsets != NULL:
-        visit_groups(way, data, state, run, totals)
+        update_groups(access, data, state, run, totals)
         return
     data.x.n_dense, data.weights, data.offsets = 0, NULL, NULL
-    visit_groups(way, data, state, run, totals)
+    update_groups(access, data, state, run, totals)
 
 
-cdef wide_void binary(Way way, Data data, State state, Run run, Totals* totals) noexcept nogil:
-    if way == READ:
-        visit_kind(READ, data, state, run, totals)
+cdef wide_void binary(
+    Access access, Data data, State state, Run run, Totals* totals
+) noexcept nogil:
+    if access == READ:
+        update_specialised(READ, data, state, run, totals)
     else:
-        visit_kind(READ_SPARSE, data, state, run, totals)
+        update_specialised(READ_SPARSE, data, state, run, totals)
 
 
 cdef wide_void softmax(
-    Way way, Data data, State state, Run run, double* p, Totals* totals
+    Access access, Data data, State state, Run run, double* p, Totals* totals
 ) noexcept nogil:
     cdef Py_ssize_t at, i, c, n_scores = data.n_scores
     cdef double s, squares, divergence, slope, share, steepest
     cdef double* shift = p + n_scores
-    cdef double* memory
+    cdef double* table
     cdef Sums sums
     for at in range(run.start, run.stop):
         fetch(data, state, run, at, 1)
         i, state.t = run.order[at], run.began + (at + 0.5) * run.pace
-        memory, s = run.memory + i * n_scores, weight(data, i)
+        table, s = run.table + i * n_scores, weight(data, i)
         for c in range(n_scores):
             p[c] = offset(data, i, c)
-        if way == READ:
+        if access == READ:
             on_row(READ, state, data.x, i, p, &sums)
         else:
             on_row(READ_SPARSE, state, data.x, i, p, &sums)
         for c in range(n_scores):
-            shift[c] = p[c] - log_of_positive(fabs(memory[c]) + DBL_EPSILON)
-        totals.loss += s * (run.strains[i] < 0) * link(p, n_scores, data.targets[i])
+            shift[c] = p[c] - log_of_positive(fabs(table[c]) + DBL_EPSILON)
+        totals.loss += s * (run.smoothness[i] < 0) * link(p, n_scores, data.targets[i])
         squares = divergence = steepest = 0.0
         for c in range(n_scores):
-            p[c] -= memory[c]
+            p[c] -= table[c]
             squares += p[c] * p[c]
             divergence += p[c] * (shift[c] - shift[<Py_ssize_t>data.targets[i]])
         totals.divergence += 0.5 * s * divergence
@@ -197,11 +198,11 @@ cdef wide_void softmax(
         slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
         share = 1.0 / (1.0 + s * sums.norm * slope)
         for c in range(n_scores):
-            memory[c] += share * p[c]
+            table[c] += share * p[c]
             p[c] *= -s * share
             # Gershgorin's bound on the curvature.
-            steepest = max(steepest, 2.0 * memory[c] * (1.0 - memory[c]))
-        run.strains[i] = <float>(s * steepest * sums.norm)
+            steepest = max(steepest, 2.0 * table[c] * (1.0 - table[c]))
+        run.smoothness[i] = <float>(s * steepest * sums.norm)
         on_row(MOVE, state, data.x, i, p, &sums)
 
 
@@ -210,28 +211,29 @@ def run_rows(
     const int32_t[::1] order,
     (double, double) times,
     double[:, ::1] state,
-    double[:, ::1] memory,
-    float[::1] strains,
+    double[:, ::1] table,
+    float[::1] smoothness,
     bint sparse,
     double[::1] work,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Make visits `start` to `stop` of those in `order`, over which `t` runs between `times`.
+    """Make updates `start` to `stop` of those in `order`, over which `t` runs between `times`.
 
-    SAGA (Defazio, Bach and Lacoste-Julien, 2014), with a step for each feature. `memory` holds each
-    row's last probabilities. For a row of weight `s`::
+    SAGA (Defazio, Bach and Lacoste-Julien, 2014), with a step for each feature. The gradient `table`
+    holds each row's last probabilities. For a row of weight `s`::
 
-        w = soft_threshold(u - t * drift, threshold)
-        d = (p - memory) / (1 + s * slope * sum(step * x**2));  memory += d;  u -= step * s * d * x
+        w = soft_threshold(u - t * mean_step, threshold)
+        d = (p - table) / (1 + s * slope * sum(step * x**2));  table += d;  u -= step * s * d * x
 
-    The mean gradient and the penalty are all in `drift` and `threshold`, so a feature has nothing
-    to catch up, however long it went unseen. `slope` is the link's secant between `memory` and `p`:
-    it makes the step implicit, so that no row overshoots, however heavy or long.
+    The mean gradient and the penalty are all in `mean_step` and `threshold`, so a feature has
+    nothing to catch up, however long it went unseen. `slope` is the link's secant between `table`
+    and `p`. It makes the step implicit, so that no row overshoots, however heavy or long.
 
-    With two classes, a few rows are scored before any of them moves. Each row gets a new strain,
-    `s * curvature * sum(step * x**2)`. `work` holds two rows of scores. Returns the loss of the
-    visits that found a strain of -1, and the divergence between `p` and `memory` in all of them.
+    With two classes, a few rows are scored before any of them moves. Each row gets a new
+    smoothness, `s * curvature * sum(step * x**2)`. `work` holds two rows of scores. Returns the
+    loss of the updates that found a smoothness of -1, which are each row's first, and the
+    divergence between `p` and `table` in all of them.
     """
     cdef Data data = view_rows(rows)
     cdef State view = State(
@@ -239,14 +241,14 @@ def run_rows(
         data.n_scores, 0.0,
     )
     cdef Run run = Run(
-        &memory[0, 0], &strains[0], &order[0], order.shape[0], start, stop, times[0],
+        &table[0, 0], &smoothness[0], &order[0], order.shape[0], start, stop, times[0],
         (times[1] - times[0]) / order.shape[0],
     )
     cdef Totals totals = Totals(0.0, 0.0)
-    cdef Way way = READ_SPARSE if sparse else READ
+    cdef Access access = READ_SPARSE if sparse else READ
     with nogil:
         if data.n_scores == 1:
-            binary(way, data, view, run, &totals)
+            binary(access, data, view, run, &totals)
         else:
-            softmax(way, data, view, run, &work[0], &totals)
+            softmax(access, data, view, run, &work[0], &totals)
     return totals.loss, totals.divergence

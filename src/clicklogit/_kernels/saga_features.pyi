@@ -13,6 +13,6 @@ def join(
     start: int,
     stop: int,
 ) -> tuple[float, float, float]: ...
-def share_drifts(
+def share_mean_steps(
     state: ndarray, by_entry: ndarray, features: ndarray, counts: ndarray, done: bool
 ) -> None: ...

@@ -1,8 +1,8 @@
 """SAGA's passes over the features, before and after an epoch. The intercept is the last feature.
 
-An epoch takes one proximal step, along the gradient that the memory gives at the epoch's *end*. A
-lane foresees that step while it changes the memory: it takes its own changes of the gradient at
-once, and drifts along its share of the first gradient little by little.
+An epoch takes one proximal step, along the gradient that the table gives at the epoch's *end*. A
+worker anticipates that step while it changes the table: it applies its changes of the gradient at
+once, and its share of the first mean gradient little by little.
 
 Features go a chunk at a time, through short loops that become vector instructions.
 """
@@ -17,22 +17,22 @@ from .rows cimport address
 from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
 
 
-cdef struct Sizing:  # `Steps` in `_solvers/saga_steps.py`
-    const float* shapes
-    const uint16_t* lanes
+cdef struct Sizing:  # `StepSizes` in `_solvers/saga.py`
+    const float* preconditioner
+    const uint16_t* workers
     const double* squares
     double total_weight
     double scale
-    double slope
-    double caution
+    double curvature
+    double damping
     Strength strength
     Py_ssize_t width
 
 
 cdef struct Arrays:
     double* states
-    Py_ssize_t n_lanes
-    Py_ssize_t lane_size
+    Py_ssize_t n_workers
+    Py_ssize_t state_size
     Py_ssize_t stride
     Py_ssize_t n_scores
     double* point
@@ -47,14 +47,14 @@ cdef struct Chunk:
     double[CHUNK] l1
     double[CHUNK] l2
     double[CHUNK] squares
-    double[CHUNK] lanes
+    double[CHUNK] workers
     double[CHUNK] steps
     # What a change of `u` is multiplied by, to give that of the gradient.
     double[CHUNK] inverses
     double[CHUNK] shares
     double[CHUNK] upfront
     double[CHUNK] u
-    double[CHUNK] drifts
+    double[CHUNK] mean_steps
 
 
 cdef inline inlined_void size_chunk(Sizing sizing, Chunk* f) noexcept nogil:
@@ -68,9 +68,9 @@ cdef inline inlined_void size_chunk(Sizing sizing, Chunk* f) noexcept nogil:
         f.l1[n_columns], f.l2[n_columns], f.squares[n_columns] = 0.0, 0.0, sizing.total_weight
     for t in range(f.size):
         # This makes a step along L2's gradient the exact proximal one.
-        step = sizing.scale * sizing.shapes[f.first + t]
+        step = sizing.scale * sizing.preconditioner[f.first + t]
         f.steps[t] = <float>min(step / (1.0 + step * f.l2[t]), 1e30)
-        f.lanes[t] = sizing.lanes[f.first + t]
+        f.workers[t] = sizing.workers[f.first + t]
     for t in range(f.size):
         # A feature whose step is lost in rounding stays as it is.
         f.steps[t] = f.steps[t] if f.steps[t] > 1e-37 else 0.0
@@ -79,24 +79,24 @@ cdef inline inlined_void size_chunk(Sizing sizing, Chunk* f) noexcept nogil:
 
 
 cdef inline inlined_void start_scores(
-    Chunk* f, apart point, apart gradient, Py_ssize_t n_scores, double n_lanes, bint sparse
+    Chunk* f, apart point, apart gradient, Py_ssize_t n_scores, double n_workers, bint sparse
 ) noexcept nogil:
-    """One score's `u` and drift, for each feature."""
+    """One score's `u` and mean step, for each feature."""
     cdef Py_ssize_t t
-    cdef double w, limit, held
+    cdef double w, limit, excess
     for t in range(f.size):
         f.u[t] = point[t * n_scores]
-        f.drifts[t] = f.shares[t] * (gradient[t * n_scores] + f.l2[t] * f.u[t])
+        f.mean_steps[t] = f.shares[t] * (gradient[t * n_scores] + f.l2[t] * f.u[t])
     for t in range(f.size if sparse else 0):
-        # What L1 balances is no drift, and so a coefficient stays at zero until it is due.
+        # What L1 balances is left out, so a coefficient stays at zero until it is due.
         w, limit = f.u[t], f.l1[t]
-        held = soft_threshold(f.drifts[t], limit)
-        f.u[t] = held - f.drifts[t] if w == 0 else w + copysign(<float>limit, w)
-        f.drifts[t] = held if w == 0 else f.drifts[t] + copysign(limit, w)
+        excess = soft_threshold(f.mean_steps[t], limit)
+        f.u[t] = excess - f.mean_steps[t] if w == 0 else w + copysign(<float>limit, w)
+        f.mean_steps[t] = excess if w == 0 else f.mean_steps[t] + copysign(limit, w)
     for t in range(f.size):
-        f.u[t] -= f.upfront[t] * f.drifts[t]
-        f.drifts[t] -= f.upfront[t] * f.drifts[t]
-        gradient[t * n_scores] += n_lanes * f.u[t] * f.inverses[t]
+        f.u[t] -= f.upfront[t] * f.mean_steps[t]
+        f.mean_steps[t] -= f.upfront[t] * f.mean_steps[t]
+        gradient[t * n_scores] += n_workers * f.u[t] * f.inverses[t]
 
 
 cdef inline inlined_void lay_out_chunk(
@@ -107,30 +107,30 @@ cdef inline inlined_void lay_out_chunk(
     cdef float* constants = <float*>(state + n_scores)
     cdef bint sparse = sizing.strength.l1 > 0
     for t in range(f.size):
-        f.shares[t] = f.steps[t] / f.lanes[t]
-        # Rows that cannot hold a feature back do best to see all of its drift from the start.
-        f.upfront[t] = 1.0 / (1.0 + f.shares[t] * sizing.slope * f.squares[t])
+        f.shares[t] = f.steps[t] / f.workers[t]
+        # Rows that cannot hold a feature back do best to see its whole mean step at once.
+        f.upfront[t] = 1.0 / (1.0 + f.shares[t] * sizing.curvature * f.squares[t])
         f.l1[t] = min(f.shares[t] * f.l1[t], 1e30)
     for c in range(n_scores):
         k = f.first * n_scores + c
-        start_scores(f, arrays.point + k, arrays.gradient + k, n_scores, arrays.n_lanes, sparse)
+        start_scores(f, arrays.point + k, arrays.gradient + k, n_scores, arrays.n_workers, sparse)
         for t in range(f.size):
             state[t * stride + c] = f.u[t]
-            constants[2 * t * stride + 1 + c] = <float>f.drifts[t]
+            constants[2 * t * stride + 1 + c] = <float>f.mean_steps[t]
     for t in range(f.size):
         constants[2 * t * stride] = <float>f.steps[t]
         sums[0] += f.steps[t] * f.squares[t]
         if sparse:
             constants[2 * t * stride + 1 + n_scores] = <float>f.l1[t]
-    for k in range(1, arrays.n_lanes):
-        memcpy(state + k * arrays.lane_size, state, 8 * f.size * stride)
+    for k in range(1, arrays.n_workers):
+        memcpy(state + k * arrays.state_size, state, 8 * f.size * stride)
 
 
 cdef inline inlined_void step_scores(
     Chunk* f, apart point, apart gradient, apart last_point, apart move, Py_ssize_t n_scores,
     double* sums,
 ) noexcept nogil:
-    """`f.u` has the lanes' sum."""
+    """`f.u` has the workers' sum."""
     cdef Py_ssize_t t, m
     cdef double w, old_old = 0.0, old_new = 0.0, new_new = 0.0
     for t in range(f.size):
@@ -154,16 +154,16 @@ cdef inline inlined_void join_chunk(
     cdef double solved
     cdef const double* state = arrays.states + f.first * arrays.stride
     for t in range(f.size):
-        # Each lane solves for a frequent feature on its own, so their moves are averaged.
+        # Each worker solves for a frequent feature on its own, so their moves are averaged.
         # Each moves a rare feature only part of the way, so theirs add up.
-        solved = sizing.caution * f.steps[t] * (sizing.slope * f.squares[t] + f.l2[t])
-        f.shares[t] = f.steps[t] * (f.lanes[t] + solved) / (f.lanes[t] * (1.0 + solved))
+        solved = sizing.damping * f.steps[t] * (sizing.curvature * f.squares[t] + f.l2[t])
+        f.shares[t] = f.steps[t] * (f.workers[t] + solved) / (f.workers[t] * (1.0 + solved))
     for c in range(arrays.n_scores):
         for t in range(f.size):
             f.u[t] = state[t * arrays.stride + c]
-        for k in range(1, arrays.n_lanes):
+        for k in range(1, arrays.n_workers):
             for t in range(f.size):
-                f.u[t] += state[k * arrays.lane_size + t * arrays.stride + c]
+                f.u[t] += state[k * arrays.state_size + t * arrays.stride + c]
         k = f.first * arrays.n_scores + c
         step_scores(
             f, arrays.point + k, arrays.gradient + k, <double*>arrays.last_point + k,
@@ -197,9 +197,9 @@ cdef wide_void on_span(
 
 cdef tuple run(steps, states, point, gradient, last_point, move, Py_ssize_t start, Py_ssize_t stop):
     cdef Sizing sizing = Sizing(
-        <const float*>address(steps.shapes), <const uint16_t*>address(steps.lanes),
-        <const double*>address(steps.squares), steps.total_weight, steps.scale, steps.slope,
-        steps.caution, view_penalty(steps.penalty), len(steps.squares),
+        <const float*>address(steps.preconditioner), <const uint16_t*>address(steps.workers),
+        <const double*>address(steps.squares), steps.total_weight, steps.scale, steps.curvature,
+        steps.damping, view_penalty(steps.penalty), len(steps.squares),
     )
     cdef Arrays arrays = Arrays(
         <double*>address(states), len(states), states[0].size, states.shape[2], point.shape[1],
@@ -213,15 +213,15 @@ cdef tuple run(steps, states, point, gradient, last_point, move, Py_ssize_t star
 
 
 def lay_out(steps, states, point, gradient, start, stop):
-    """Write each lane's state, as `saga_state.pxd` has it, and return the sum of `step * squares`.
+    """Write each worker's state (see `saga_state.pxd`), and return the sum of `step * squares`.
 
-    `gradient` notes where the lanes start, and means nothing until `join`.
+    `gradient` notes where the workers start, and means nothing until `join`.
     """
     return run(steps, states, point, gradient, None, None, start, stop)[0]
 
 
 def join(steps, states, point, gradient, last_point, move, start, stop):
-    """Read the new gradient from the lanes' states, and move the point along it.
+    """Read the new gradient from the workers' states, and move the point along it.
 
     `move` is replaced by that from `last_point`. Returns the moves' products old-old, old-new and
     new-new, in the metric of the steps.
@@ -229,11 +229,11 @@ def join(steps, states, point, gradient, last_point, move, start, stop):
     return run(steps, states, point, gradient, last_point, move, start, stop)
 
 
-def share_drifts(
+def share_mean_steps(
     double[:, ::1] state, const float[:, :] by_entry, const int32_t[::1] features,
     const int32_t[::1] counts, bint done,
 ):
-    """Set the drifts for rows that have these `features` or, once they are `done`, take them."""
+    """Set the mean steps for rows with these `features` or, once they are `done`, take them."""
     cdef Py_ssize_t k, j, c, n_scores = by_entry.shape[1]
     with nogil:
         for k in range(features.shape[0]):

@@ -1,8 +1,9 @@
-# A lane's state in SAGA, and what a row does with it.
+# A worker's state in SAGA, and what a row does with it.
 #
 # A feature's part lies side by side, 16 bytes for two classes and no L1: a double `u` for each
-# score, then floats for its step, each score's drift, and L1's threshold. The intercept is the last
-# feature. At time `t`, a weight is `soft_threshold(u - t * drift, threshold)`.
+# score, then floats for its step, each score's `mean_step` (an epoch's move along the mean
+# gradient), and L1's threshold. The intercept is the last feature. At time `t`, from 0 to 1, a
+# weight is `soft_threshold(u - t * mean_step, threshold)`.
 
 from libc.stdint cimport int64_t
 
@@ -11,7 +12,7 @@ from .rows cimport Csr, dense_value, value
 from .shrink cimport soft_threshold
 
 
-cdef enum Way:
+cdef enum Access:
     READ
     READ_SPARSE
     MOVE
@@ -33,7 +34,7 @@ cdef struct Sums:  # over a row's features
 
 
 cdef inline inlined_void on_feature(
-    Way way, State state, Py_ssize_t j, double x, Py_ssize_t first, int size, double* numbers,
+    Access access, State state, Py_ssize_t j, double x, Py_ssize_t first, int size, double* numbers,
     Sums* sums,
 ) noexcept nogil:
     """Add `size` weights times `x` to `numbers`, or move them by `step * x * numbers`."""
@@ -42,7 +43,7 @@ cdef inline inlined_void on_feature(
     cdef double w[8]
     cdef double step = constants[0] * x, threshold
     cdef int c
-    if way == MOVE:
+    if access == MOVE:
         for c in range(size):
             w[c] = u[c] + step * numbers[c]
         for c in range(size):
@@ -51,7 +52,7 @@ cdef inline inlined_void on_feature(
         return
     for c in range(size):
         w[c] = u[c] - state.t * constants[1 + first + c]
-    if way == READ_SPARSE:
+    if access == READ_SPARSE:
         threshold = constants[1 + state.n_scores]
         for c in range(size):
             w[c] = soft_threshold(w[c], threshold)
@@ -91,49 +92,51 @@ cdef inline inlined_void read_ones(
 
 
 cdef inline inlined_void on_scores(
-    Way way, State state, Csr x, Py_ssize_t i, Py_ssize_t first, int size, double* numbers,
+    Access access, State state, Csr x, Py_ssize_t i, Py_ssize_t first, int size, double* numbers,
     Sums* sums, float* room,
 ) noexcept nogil:
     """`on_feature` for row `i`'s columns. Local arrays of known length become single vectors."""
-    cdef double own[8]
+    cdef double local[8]
     cdef int64_t k
     cdef int c
     sums[0] = Sums(0.0, 0.0)
     for c in range(size):
-        own[c] = numbers[first + c]
+        local[c] = numbers[first + c]
     for k in range(x.n_dense):
-        on_feature(way, state, k, dense_value(x, i, k), first, size, own, sums)
-    if way == READ and state.n_scores == 1 and x.singles == NULL and x.doubles == NULL:
-        read_ones(state, x, i, own, sums, room)
+        on_feature(access, state, k, dense_value(x, i, k), first, size, local, sums)
+    if access == READ and state.n_scores == 1 and x.singles == NULL and x.doubles == NULL:
+        read_ones(state, x, i, local, sums, room)
     else:
         k = x.indptr[i]
         while size == 1 and k + 4 <= x.indptr[i + 1]:
             for c in range(4):
-                on_feature(way, state, x.indices[k + c], value(x, k + c), first, 1, own, sums)
+                on_feature(access, state, x.indices[k + c], value(x, k + c), first, 1, local, sums)
             k += 4
         for k in range(k, x.indptr[i + 1]):
-            on_feature(way, state, x.indices[k], value(x, k), first, size, own, sums)
-    for c in range(size if way != MOVE else 0):
-        numbers[first + c] = own[c]
+            on_feature(access, state, x.indices[k], value(x, k), first, size, local, sums)
+    for c in range(size if access != MOVE else 0):
+        numbers[first + c] = local[c]
 
 
 cdef inline inlined_void on_row(
-    Way way, State state, Csr x, Py_ssize_t i, double* numbers, Sums* sums
+    Access access, State state, Csr x, Py_ssize_t i, double* numbers, Sums* sums
 ) noexcept nogil:
     """`on_feature` for all the scores of row `i`, and its intercept."""
     cdef Py_ssize_t c = 0
     cdef Sums intercept = Sums(0.0, 0.0)
     cdef float[2] room
     while c + 8 <= state.n_scores:
-        on_scores(way, state, x, i, c, 8, numbers, sums, room)
+        on_scores(access, state, x, i, c, 8, numbers, sums, room)
         c += 8
     if c + 4 <= state.n_scores:
-        on_scores(way, state, x, i, c, 4, numbers, sums, room)
+        on_scores(access, state, x, i, c, 4, numbers, sums, room)
         c += 4
     if c + 2 <= state.n_scores:
-        on_scores(way, state, x, i, c, 2, numbers, sums, room)
+        on_scores(access, state, x, i, c, 2, numbers, sums, room)
         c += 2
     if c < state.n_scores:
-        on_scores(way, state, x, i, c, 1, numbers, sums, room)
+        on_scores(access, state, x, i, c, 1, numbers, sums, room)
     for c in range(state.n_scores):
-        on_feature(way, state, state.width, 1.0, c, 1, numbers + c, sums if c == 0 else &intercept)
+        on_feature(
+            access, state, state.width, 1.0, c, 1, numbers + c, sums if c == 0 else &intercept
+        )

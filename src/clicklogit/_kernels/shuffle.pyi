@@ -2,7 +2,7 @@ from numpy import ndarray
 
 def shuffle(order: ndarray, seed: int, start: int, stop: int) -> None: ...
 def list_extras(
-    strains: ndarray, firsts: ndarray, length: int, unit: float, extras: ndarray
+    smoothness: ndarray, firsts: ndarray, length: int, unit: float, extras: ndarray
 ) -> int: ...
 def write_windows(
     firsts: ndarray,

@@ -23,22 +23,23 @@ def shuffle(int32_t[::1] order, uint64_t seed, Py_ssize_t start, Py_ssize_t stop
 
 
 def list_extras(
-    float[::1] strains, const int32_t[::1] firsts, Py_ssize_t length, double unit,
+    float[::1] smoothness, const int32_t[::1] firsts, Py_ssize_t length, double unit,
     int32_t[::1] extras,
 ):
-    """List the `length` rows from each of `firsts`, once for each `unit` of strain after the first.
+    """List the rows that get extra updates: one for each `unit` of smoothness after the first.
 
-    Returns the list's size. The last eight of `extras` are scratch. The strains become -1.
+    The rows are the `length` from each of `firsts`, and their smoothness becomes -1. Returns the
+    list's size. The last eight of `extras` are scratch.
     """
     cdef Py_ssize_t run, i, k, m, count, size = 0
-    cdef double wanted, per_strain = 1.0 / unit
+    cdef double wanted, per_unit = 1.0 / unit
     with nogil:
         for run in range(firsts.shape[0]):
             if run + 16 < firsts.shape[0]:
-                prefetch(&strains[firsts[run + 16]])
-            for i in range(firsts[run], min(firsts[run] + length, strains.shape[0])):
-                wanted = min(strains[i] * per_strain - 0.5, <double>(extras.shape[0] - 8 - size))
-                count, strains[i] = <Py_ssize_t>(wanted if wanted > -1 else 0), -1
+                prefetch(&smoothness[firsts[run + 16]])
+            for i in range(firsts[run], min(firsts[run] + length, smoothness.shape[0])):
+                wanted = min(smoothness[i] * per_unit - 0.5, <double>(extras.shape[0] - 8 - size))
+                count, smoothness[i] = <Py_ssize_t>(wanted if wanted > -1 else 0), -1
                 # Whole vectors, of which one nearly always does, so the loop can be predicted.
                 for k in range(count // 8 + 1):
                     for m in range(8):
@@ -54,16 +55,16 @@ def write_windows(
     """Shuffle the rows of some runs at a time, with a share of the `extras`. Returns the size."""
     cdef int64_t window, k, i, t, size = 0, n_runs = firsts.shape[0], n_extras = extras.shape[0]
     cdef int64_t n_windows = (n_runs + window_runs - 1) // window_runs
-    cdef uint64_t own
+    cdef uint64_t window_seed
     with nogil:
         for window in range(n_windows):
-            t, own = 0, seed + <uint64_t>size * GOLDEN
+            t, window_seed = 0, seed + <uint64_t>size * GOLDEN
             for k in range(window * n_runs // n_windows, (window + 1) * n_runs // n_windows):
                 for i in range(firsts[k], min(firsts[k] + length, n_rows)):
-                    insert(&order[size], t, <int32_t>i, own)
+                    insert(&order[size], t, <int32_t>i, window_seed)
                     t += 1
             for k in range(window * n_extras // n_windows, (window + 1) * n_extras // n_windows):
-                insert(&order[size], t, extras[k], own)
+                insert(&order[size], t, extras[k], window_seed)
                 t += 1
             size += t
     return size

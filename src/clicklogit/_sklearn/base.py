@@ -1,7 +1,8 @@
-"""What every fitted classifier here does: hold a model, and predict with it."""
+"""What the classifiers share: their parameters, reading their rows, and predicting."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._glm import Floats, Matrix, Model, as_matrix, thread_count
-from .._solvers import FitResult
-from .inputs import matrix_of
+from .._glm import Floats, Matrix, Model, Rows, as_matrix, thread_count
+from .._solvers import FitResult, check_factors
+from .inputs import matrix_of, rows_of
 
 
 @contextmanager
@@ -30,10 +31,23 @@ def _dense(coef: Any) -> Floats:
     return np.asarray(coef.toarray("F") if scipy.sparse.issparse(coef) else coef)
 
 
+# A dataclass writes the `__init__` that scikit-learn asks for, with the inherited parameters too.
+@dataclass(eq=False, repr=False, kw_only=True)
 class LinearClassifier(ClassifierMixin, BaseEstimator):
-    n_jobs: int | None
-    coef_: Floats
-    intercept_: Floats
+    """See `LogisticRegression` for the parameters."""
+
+    fit_intercept: bool = True
+    class_weight: Any = None
+    solver: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    batch_size: int = 1
+    learning_rate: float | None = None
+    negative_sample_rate: float = 1.0
+    penalty_factor: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -43,11 +57,32 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def _adopt(self, fit: FitResult, classes: NDArray[Any]) -> None:
+    def _read_rows(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        impressions: Any,
+        offset: Any,
+        known_classes: NDArray[Any] | None = None,
+        *,
+        reset: bool = True,
+    ) -> tuple[Rows, NDArray[Any], Floats | None]:
+        """Return the checked rows, their classes, and the penalty's factors."""
+        matrix = matrix_of(self, X, thread_count(self.n_jobs), reset=reset)
+        rows, classes = rows_of(
+            matrix, y, self.class_weight, sample_weight, impressions, offset, known_classes
+        )
+        return rows, classes, check_factors(self.penalty_factor, matrix.width)
+
+    def _set_result(self, result: FitResult, classes: NDArray[Any]) -> None:
         self.classes_ = classes
-        self.coef_, self.intercept_ = fit.model.coef.T, fit.model.intercept
-        self.n_iter_ = np.array([fit.epochs], np.int32)
-        self.converged_, self.duality_gap_, self.history_ = fit.converged, fit.gap, fit.history
+        self.coef_: Floats = result.model.coef.T
+        self.intercept_: Floats = result.model.intercept
+        self.n_iter_ = np.array([result.epochs], np.int32)
+        self.converged_ = result.converged
+        self.duality_gap_ = result.gap
+        self.history_ = result.history
 
     def _model(self) -> Model:
         """The model that `coef_` and `intercept_` hold now, since callers may set them."""

@@ -1,6 +1,6 @@
 """`LogisticRegressionCV`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,11 +8,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from .._glm import serial_blas
-from .._solvers import check_factors, fit, select_penalty
+from .._solvers import fit, select_penalty
 from .base import LinearClassifier, unchanged_on_error
-from .inputs import checked_Cs, inverse, matrix_of, rows_of, settings_of
+from .inputs import checked_Cs, inverse, settings_of
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LogisticRegressionCV(LinearClassifier):
     """Logistic regression that picks its penalty by held-out, weighted log loss, and refits.
 
@@ -56,42 +57,10 @@ class LogisticRegressionCV(LinearClassifier):
     # With metadata routing, it is the splitter that asks for the groups.
     __metadata_request__fit: ClassVar = {"groups": UNUSED}
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = None,
-        alphas: Any = None,
-        l1_ratios: Any = 0.0,
-        cv: Any = 5,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        solver: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        batch_size: int = 1,
-        learning_rate: float | None = None,
-        negative_sample_rate: float = 1.0,
-        penalty_factor: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.negative_sample_rate = negative_sample_rate
-        self.penalty_factor = penalty_factor
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    Cs: Any = None
+    alphas: Any = None
+    l1_ratios: Any = 0.0
+    cv: Any = 5
 
     def fit(
         self,
@@ -111,18 +80,16 @@ class LogisticRegressionCV(LinearClassifier):
         if not ratios:
             raise ValueError("l1_ratios is empty")
         with unchanged_on_error(self), serial_blas():
-            matrix = matrix_of(self, X, settings.threads, reset=True)
-            rows, classes = rows_of(
-                matrix, y, self.class_weight, sample_weight, impressions, offset
-            )
-            factors = check_factors(self.penalty_factor, matrix.width)
+            rows, classes, factors = self._read_rows(X, y, sample_weight, impressions, offset)
             strata = np.ceil(rows.targets).astype(np.intp)
             splitter = check_cv(self.cv, strata, classifier=True)
             folds = list(splitter.split(np.empty((rows.n_rows, 0)), strata, groups))
             choice = select_penalty(rows, folds, settings, Cs, ratios, factors)
             settings = replace(settings, C=choice.C, l1_ratio=choice.l1_ratio)
             result = fit(rows, settings, choice.start(settings), factors=factors)
-        self.C_, self.alpha_, self.l1_ratio_ = choice.C, inverse(choice.C), choice.l1_ratio
+        self.C_ = choice.C
+        self.alpha_ = inverse(choice.C)
+        self.l1_ratio_ = choice.l1_ratio
         tried = sorted(choice.losses)
         self.Cs_ = np.unique([C for _, C in tried])
         self.alphas_ = np.array([inverse(C) for C in self.Cs_])
@@ -133,7 +100,7 @@ class LogisticRegressionCV(LinearClassifier):
             "log_loss": np.array([choice.losses[key] for key in tried]),
             "fold_log_loss": np.array([choice.fold_losses[key] for key in tried]),
         }
-        self._adopt(result, classes)
+        self._set_result(result, classes)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

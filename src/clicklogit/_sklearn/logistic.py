@@ -1,18 +1,26 @@
 """`LogisticRegression`."""
 
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._glm import Floats, Pool, serial_blas
-from .._solvers import FitResult, History, Settings, Stream, check_factors, fit, refuse_overflow
+from .._glm import Floats, Model, Pool, cached_property, serial_blas
+from .._solvers import (
+    FitResult,
+    FitStatistics,
+    History,
+    Settings,
+    Stream,
+    fit,
+    refuse_overflow,
+)
 from .base import LinearClassifier, unchanged_on_error
-from .inputs import UNSET, classes_in, matrix_of, penalty_options, rows_of, settings_of
+from .inputs import UNSET, classes_in, penalty_options, settings_of
 
 
+@dataclass(eq=False, repr=False)
 class LogisticRegression(LinearClassifier):
     """Logistic regression, sigmoid or softmax, for wide and sparse data.
 
@@ -68,7 +76,7 @@ class LogisticRegression(LinearClassifier):
     converged_ : bool
         Whether `fit` got within `tol`.
     duality_gap_ : float
-        A proven upper bound on the relative distance from the optimum. It is loose without L2.
+        An upper bound on the objective's relative distance from the optimum.
     history_ : list of dict
         For each epoch: "epoch", "seconds", "solver", "objective" and "distance".
     progressive_loss_ : float
@@ -85,45 +93,13 @@ class LogisticRegression(LinearClassifier):
     (True, (5000, 2))
     """
 
-    def __init__(
-        self,
-        penalty: str | None = UNSET,
-        *,
-        C: float = 1.0,
-        alpha: float | None = None,
-        # scikit-learn's tools read this as 0, and `penalty` can tell that it was not given.
-        l1_ratio: float | None = False,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        solver: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        batch_size: int = 1,
-        learning_rate: float | None = None,
-        negative_sample_rate: float = 1.0,
-        penalty_factor: Any = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.negative_sample_rate = negative_sample_rate
-        self.penalty_factor = penalty_factor
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    penalty: str | None = UNSET
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float | None = None
+    # scikit-learn's tools read this as 0, and `penalty` can tell that it was not given.
+    l1_ratio: float | None = False
+    warm_start: bool = False
 
     def _settings(self) -> Settings:
         return settings_of(self, **penalty_options(self.penalty, self.C, self.alpha, self.l1_ratio))
@@ -150,26 +126,37 @@ class LogisticRegression(LinearClassifier):
         offset : array of shape (n_rows,) or (n_rows, n_classes), optional
             A fixed term in the score, such as position bias or a base model's log odds.
         """
-        history, settings = History(), self._settings()
-        start = self._model() if self.warm_start and hasattr(self, "classes_") else None
+        history = History()
+        settings = self._settings()
+        start = self._warm_start()
+        dual = None if start is None else getattr(self, "_dual", None)
         with unchanged_on_error(self), serial_blas():
-            matrix = matrix_of(self, X, settings.threads, reset=True)
-            rows, classes = rows_of(
-                matrix, y, self.class_weight, sample_weight, impressions, offset
-            )
-            factors = check_factors(self.penalty_factor, matrix.width)
-            dual = None if start is None else getattr(self, "_dual", None)
+            rows, classes, factors = self._read_rows(X, y, sample_weight, impressions, offset)
             result = fit(rows, settings, start, dual=dual, factors=factors, history=history)
-        self._adopt(result, classes)
+        self._set_result(result, classes)
         return self
 
-    def _adopt(self, fit: FitResult, classes: NDArray[Any]) -> None:
+    def _warm_start(self) -> Model | None:
+        return self._model() if self.warm_start and hasattr(self, "classes_") else None
+
+    def _set_result(self, result: FitResult, classes: NDArray[Any]) -> None:
+        super()._set_result(result, classes)
         self._stream: Stream | None = None
-        self._dual, self._evidence = fit.dual, fit.evidence
+        self._dual = result.dual
+        self._statistics: FitStatistics = result.statistics
         self.__dict__.pop("progressive_loss_", None)
-        if fit.history and "progressive_loss" in fit.history[0]:
-            self.progressive_loss_ = fit.history[0]["progressive_loss"]
-        super()._adopt(fit, classes)
+        if result.history and "progressive_loss" in result.history[0]:
+            self.progressive_loss_ = result.history[0]["progressive_loss"]
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix, which makes the pickle of a wide model small.
+
+        A later `partial_fit` takes the features without a coefficient for new ones.
+        """
+        super().sparsify()
+        if hasattr(self, "_statistics"):
+            self._statistics = self._statistics.keep(self.coef_.nonzero()[1])
+        return self
 
     def partial_fit(
         self,
@@ -202,19 +189,20 @@ class LogisticRegression(LinearClassifier):
             )
         fitted = hasattr(self, "classes_")
         with unchanged_on_error(self):
-            matrix = matrix_of(self, X, settings.threads, reset=not fitted)
             known = self._streamed_classes(y, classes, impressions)
-            rows, known = rows_of(
-                matrix, y, self.class_weight, sample_weight, impressions, offset, known
+            rows, known, factors = self._read_rows(
+                X, y, sample_weight, impressions, offset, known, reset=not fitted
             )
-            factors = check_factors(self.penalty_factor, matrix.width)
             refuse_overflow(rows)
-            stream = self._current_stream(matrix.width, len(known), settings, factors)
-        for stale in ("coef_", "intercept_", "_streamed", "_dual", "_evidence"):
+            stream = self._current_stream(rows.matrix.width, len(known), settings, factors)
+        for stale in ("coef_", "intercept_", "_streamed", "_dual", "_statistics"):
             self.__dict__.pop(stale, None)
-        self._stream, self.classes_ = stream, known
-        self.n_iter_, self.history_ = np.ones(1, np.int32), []
-        self.converged_, self.duality_gap_ = False, np.inf
+        self._stream = stream
+        self.classes_ = known
+        self.n_iter_ = np.ones(1, np.int32)
+        self.history_ = []
+        self.converged_ = False
+        self.duality_gap_ = np.inf
         try:
             # A signal reaches only the main thread, so the other one stops between two blocks.
             with Pool(1) as pool:
@@ -229,17 +217,17 @@ class LogisticRegression(LinearClassifier):
         """The stream that holds the model as it is now."""
         stream: Stream | None = getattr(self, "_stream", None)
         # Coefficients that were set or read may have been changed.
-        shown = self._model() if {"coef_", "intercept_"} & set(vars(self)) else None
+        visible = self._model() if {"coef_", "intercept_"} & set(vars(self)) else None
         if stream is not None:
-            if shown is not None:
-                stream.assign(shown)
+            if visible is not None:
+                stream.assign(visible)
             stream.retune(settings, factors)
             return stream
         stream = Stream(width, n_classes, settings, factors)
-        if shown is not None and hasattr(self, "_evidence"):
-            stream.adopt(self._evidence)
-        if shown is not None:
-            stream.assign(shown)
+        if visible is not None:
+            if hasattr(self, "_statistics"):
+                stream.continue_fit(self._statistics)
+            stream.assign(visible)
         return stream
 
     def _streamed_classes(self, y: Any, given: Any, impressions: Any) -> NDArray[Any]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._glm import Floats, serial_blas
-from .._solvers import PenaltyPath, check_factors, warn_if_unconverged
-from .inputs import UNSET, checked_Cs, inverse, matrix_of, rows_of
+from .._solvers import PenaltyPath, warn_if_unconverged
+from .inputs import UNSET, checked_Cs, inverse
 from .logistic import LogisticRegression
 
 
@@ -70,11 +70,10 @@ def regularization_path(
     """
     if {"C", "alpha"} & set(parameters) or parameters.get("penalty", UNSET) in (None, "none"):
         raise ValueError("a path takes its strengths from Cs, not from C, alpha or penalty=None")
-    template, Cs = LogisticRegression(**parameters), checked_Cs(Cs, alphas) or 10
+    template = LogisticRegression(**parameters)
+    Cs = checked_Cs(Cs, alphas) or 10
     settings = template._settings()
-    matrix = matrix_of(template, X, settings.threads, reset=True)
-    rows, classes = rows_of(matrix, y, template.class_weight, sample_weight, impressions, offset)
-    factors = check_factors(template.penalty_factor, matrix.width)
+    rows, classes, factors = template._read_rows(X, y, sample_weight, impressions, offset)
     path = PenaltyPath(rows, settings, factors)
     Cs = path.grid(settings.l1_ratio, Cs) if isinstance(Cs, int) else sorted(Cs)
     models = [copy.copy(template).set_params(C=C) for C in Cs]
@@ -82,5 +81,5 @@ def regularization_path(
         for model in models:
             result = path.fit(model.C, settings.l1_ratio)
             warn_if_unconverged(result, settings)
-            model._adopt(result, classes)
+            model._set_result(result, classes)
     return RegularizationPath(np.array(Cs), models)

@@ -1,25 +1,18 @@
 """The solvers, the one way to start a fit, and the choice of C."""
 
-from .fit import (
-    FitResult,
-    check_cluster_solver,
-    check_size,
-    fit,
-    fit_objective,
-    local_loss,
-    objective_of,
-    warn_if_unconverged,
-)
+from .fit import FitResult, fit, fit_objective, warn_if_unconverged
+from .fit import build_loss as local_loss
+from .fit import build_objective as objective_of
 from .loop import History
-from .path import PenaltyPath
-from .select import Fold, Selection, choose_C, search_folds, select_penalty
-from .settings import DEFAULT_RATE, STREAMING_SOLVERS, Settings, check_factors
-from .stream import Stream, refuse_overflow
+from .path import Fold, PenaltyPath, Selection, choose_C, search_folds, select_penalty
+from .settings import DEFAULT_RATE, STREAMING_SOLVERS, Settings, check_cluster_solver, check_factors
+from .stream import FitStatistics, Stream, refuse_overflow
 
 __all__ = [
     "DEFAULT_RATE",
     "STREAMING_SOLVERS",
     "FitResult",
+    "FitStatistics",
     "Fold",
     "History",
     "PenaltyPath",
@@ -28,7 +21,6 @@ __all__ = [
     "Stream",
     "check_cluster_solver",
     "check_factors",
-    "check_size",
     "choose_C",
     "fit",
     "fit_objective",

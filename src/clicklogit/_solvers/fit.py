@@ -21,15 +21,14 @@ from .._glm import (
     Totals,
     merge_equal_rows,
     score_count,
-    survey,
 )
 from .loop import History, Record, Solution, minimise
-from .settings import STREAMING_SOLVERS, Settings
-from .stream import Evidence
+from .settings import Settings, check_cluster_solver
+from .stream import FitStatistics
 
-# Each lane of SAGA moves on its own for an epoch; more than this costs as many epochs as it saves.
-MAX_LANES = 4
-# With fewer, a lane's own copy of the model costs more than sharing the rows saves.
+# SAGA's workers each move on their own for an epoch. More would cost as many epochs as they save.
+MAX_WORKERS = 4
+# With fewer, a worker's own copy of the model costs more than sharing the rows saves.
 _LEAST_ENTRIES_PER_COLUMN = 8
 # 16 GiB of coefficients.
 MAX_COEFFICIENTS = 2**31
@@ -40,7 +39,7 @@ _LEAST_VALUE = 1e-100
 class FitResult:
     """A model and how it was reached.
 
-    `gap` is a proven bound on the objective's relative distance from its optimum. `dual` belongs to
+    `gap` is an upper bound on the objective's relative distance from its optimum. `dual` belongs to
     the rows, and only speeds up a warm start.
     """
 
@@ -48,7 +47,7 @@ class FitResult:
     converged: bool
     gap: float
     history: list[Record]
-    evidence: Evidence
+    statistics: FitStatistics
     dual: PerPart | None = None
 
     @property
@@ -61,93 +60,17 @@ class FitResult:
         if self.converged or settings.tol == 0 or one_pass:
             return None
         how_far = f"up to {self.gap:.1e}" if self.gap < 1 else "any distance"
-        advice = (
-            "Raise `tol=`" if self.gap < 1 else "Give every column a penalty, or a stronger one"
-        )
-        advice = "Raise `max_iter=`" if self.epochs >= settings.epochs else advice
+        if self.epochs >= settings.epochs:
+            advice = "Raise `max_iter=`"
+        elif self.gap < 1:
+            advice = "Raise `tol=`"
+        else:
+            advice = "Give every column a penalty, or a stronger one"
         advice += "." if settings.solver == "auto" else ', or use `solver="auto"`.'
         return (
             f"The fit stopped after {self.epochs} epochs, and its objective may be {how_far} above "
             f"the optimum (duality gap {self.gap:.1e}, tol {settings.tol:g}). {advice}"
         )
-
-
-def check_size(width: int, n_scores: int) -> None:
-    if width * n_scores > MAX_COEFFICIENTS:
-        size = f"{width:,} columns and {n_scores:,} classes"
-        raise ValueError(f"{size} need more than {MAX_COEFFICIENTS:,} coefficients")
-
-
-def check_cluster_solver(settings: Settings) -> None:
-    if settings.solver in STREAMING_SOLVERS:
-        raise ValueError(
-            f"solver {settings.solver} takes one row after another, so it cannot use a cluster"
-        )
-
-
-def merge_repeats(data: Rows | Shards, settings: Settings) -> Rows | Shards:
-    """Merge equal rows where that pays, within each part. Otherwise return `data` itself."""
-    if settings.solver in STREAMING_SOLVERS:
-        return data
-    if isinstance(data, Rows):
-        return merge_equal_rows(data)
-
-    def count(totals: Totals, rows: Rows) -> None:
-        totals[0] += merge_equal_rows(rows).n_rows
-
-    # Counting comes first, since a cluster would hold the parts that do not merge twice.
-    (n_merged,), _ = data.run(Job(lambda: [0], count))
-    if 2 * n_merged > data.n_rows:
-        return data
-    return data.map(lambda rows, threads: merge_equal_rows(rows))
-
-
-def build_loss(data: Rows | Shards, settings: Settings) -> Loss:
-    """The loss of the rows. Local ones are first shared among the threads."""
-    if isinstance(data, Rows):
-        return local_loss(data, settings)
-    check_cluster_solver(settings)
-    check_size(data.width, score_count(data.n_classes))
-    return survey(data, data.width, data.n_classes)
-
-
-def local_loss(rows: Rows, settings: Settings) -> Loss:
-    """Share the rows among the threads, and measure them."""
-    check_size(rows.matrix.width, rows.n_scores)
-    lanes = 1 if settings.solver in STREAMING_SOLVERS else min(settings.threads, MAX_LANES)
-    loss = survey(ThreadShards.split(rows, lanes), rows.matrix.width, rows.n_classes)
-    if loss.columns.entries.sum() >= _LEAST_ENTRIES_PER_COLUMN * loss.width:
-        return loss
-    assert isinstance(loss.shards, ThreadShards)
-    return replace(loss, shards=ThreadShards.split(loss.shards.rows, 1))
-
-
-def objective_of(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
-    penalty = settings.penalty(factors).take(loss.original_columns)
-    objective = Objective(loss, penalty, bool(settings.fit_intercept))
-    if loss.has_values:
-        lost = objective.unpenalised & (loss.columns.mass < _LEAST_VALUE * loss.columns.weight)
-        if lost.any():
-            column = loss.original_columns[lost.argmax()]
-            raise ValueError(f"column {column} has no penalty and values under 1e-100: scale it up")
-    return objective
-
-
-@contextmanager
-def _progress_bar(settings: Settings, history: History) -> Iterator[None]:
-    if not settings.verbose:
-        yield
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc="fit", unit=" epochs", total=None if settings.tol else settings.epochs) as bar:
-
-        def show(record: Record) -> None:
-            bar.set_postfix_str(f"{record['solver']}, distance {record['distance']:.1e}", False)
-            bar.update()
-
-        history.show = show
-        yield
 
 
 def fit(
@@ -168,10 +91,10 @@ def fit(
     loss = build_loss(merge_repeats(data, settings), settings)
     if dual is not None and not _matches_parts(dual, loss):
         dual = None
-    result = fit_objective(objective_of(loss, settings, factors), settings, start, dual, history)
+    result = fit_objective(build_objective(loss, settings, factors), settings, start, dual, history)
     if warn:
         warn_if_unconverged(result, settings)
-    return replace(result, evidence=replace(result.evidence, n_rows=data.n_rows))
+    return replace(result, statistics=replace(result.statistics, n_rows=data.n_rows))
 
 
 def _matches_parts(dual: PerPart, loss: Loss) -> bool:
@@ -196,6 +119,70 @@ def warn_if_unconverged(result: FitResult, settings: Settings) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=level)
 
 
+def merge_repeats(data: Rows | Shards, settings: Settings) -> Rows | Shards:
+    """Merge equal rows where that pays, within each part. Otherwise return `data` itself."""
+    if settings.streams:
+        return data
+    if isinstance(data, Rows):
+        return merge_equal_rows(data)
+
+    def count(totals: Totals, rows: Rows) -> None:
+        totals[0] += merge_equal_rows(rows).n_rows
+
+    # Counting comes first, since a cluster would hold the parts that do not merge twice.
+    (n_merged,), _ = data.run(Job(lambda: [0], count))
+    if 2 * n_merged > data.n_rows:
+        return data
+    return data.map(lambda rows, threads: merge_equal_rows(rows))
+
+
+def build_loss(data: Rows | Shards, settings: Settings) -> Loss:
+    """The loss of the rows. Local ones are first shared among the threads."""
+    if isinstance(data, Rows):
+        workers = 1 if settings.streams else min(settings.threads, MAX_WORKERS)
+        data = ThreadShards.split(data, workers)
+    else:
+        check_cluster_solver(settings)
+    n_scores = score_count(data.n_classes)
+    if data.width * n_scores > MAX_COEFFICIENTS:
+        size = f"{data.width:,} columns and {n_scores:,} classes"
+        raise ValueError(f"{size} need more than {MAX_COEFFICIENTS:,} coefficients")
+    loss = Loss.from_shards(data)
+    few_entries = loss.columns.entries.sum() < _LEAST_ENTRIES_PER_COLUMN * loss.width
+    if few_entries and isinstance(loss.shards, ThreadShards):
+        return replace(loss, shards=ThreadShards.split(loss.shards.rows, 1))
+    return loss
+
+
+def build_objective(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
+    settings.sampling_shift(loss.shards.n_classes)  # refuse many classes now, not after the fit
+    penalty = settings.penalty(factors).take(loss.original_columns)
+    objective = Objective(loss, penalty, bool(settings.fit_intercept))
+    if loss.has_values:
+        lost = objective.unpenalised & (loss.columns.abs_total < _LEAST_VALUE * loss.columns.weight)
+        if lost.any():
+            column = loss.original_columns[lost.argmax()]
+            raise ValueError(f"column {column} has no penalty and values under 1e-100: scale it up")
+    return objective
+
+
+@contextmanager
+def _progress_bar(settings: Settings, history: History) -> Iterator[None]:
+    if not settings.verbose:
+        yield
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="fit", unit=" epochs", total=None if settings.tol else settings.epochs) as bar:
+
+        def show(record: Record) -> None:
+            bar.set_postfix_str(f"{record['solver']}, distance {record['distance']:.1e}", False)
+            bar.update()
+
+        history.show = show
+        yield
+
+
 def fit_objective(
     objective: Objective,
     settings: Settings,
@@ -203,32 +190,33 @@ def fit_objective(
     dual: PerPart | None,
     history: History,
 ) -> FitResult:
-    """Fit rows wherever they are."""
+    point = objective.base_point() if start is None else _to_point(start, objective, settings)
+    with _progress_bar(settings, history):
+        solution = minimise(objective, settings, history, point, dual)
+    return to_result(solution, objective, settings, history)
+
+
+def _to_point(start: Model, objective: Objective, settings: Settings) -> Floats:
+    """Put a warm start in the loss's columns, and in terms of the sampled rows."""
     loss = objective.loss
-    shift = settings.sampling_shift(len(loss.class_totals))
-    if start is None:
-        point = objective.base_point()
-    elif (start.width, start.n_scores) != (loss.full_width, loss.n_scores):
+    if (start.width, start.n_scores) != (loss.full_width, loss.n_scores):
         raise ValueError(
             f"the warm start has {start.width} features and {start.n_classes} classes, "
             f"but the rows have {loss.full_width} and {len(loss.class_totals)}"
         )
-    else:
-        intercept = (start.intercept - shift) * objective.fit_intercept
-        point = np.vstack([start.coef[loss.original_columns], intercept])
-        point[:-1][loss.columns.weight == 0] = 0
-        if not np.isfinite(point).all():
-            raise ValueError("the warm start has coefficients that are NaN or infinity")
-    with _progress_bar(settings, history):
-        solution = minimise(objective, settings, history, point, dual)
-    return as_fit(objective, settings, solution, history)
+    intercept = settings.as_sampled(start).intercept * objective.fit_intercept
+    point = np.vstack([start.coef[loss.original_columns], intercept])
+    point[:-1][loss.columns.weight == 0] = 0
+    if not np.isfinite(point).all():
+        raise ValueError("the warm start has coefficients that are NaN or infinity")
+    return point
 
 
-def as_fit(
-    objective: Objective, settings: Settings, solution: Solution, history: History
+def to_result(
+    solution: Solution, objective: Objective, settings: Settings, history: History
 ) -> FitResult:
     """Put a solution in the caller's columns, and in terms of the traffic before sampling."""
-    loss, point, distance = objective.loss, solution.point, solution.distance
+    loss, point = objective.loss, solution.point
     coef = point[:-1]
     if loss.width < loss.full_width:
         coef = np.zeros((loss.full_width, loss.n_scores))
@@ -236,12 +224,11 @@ def as_fit(
     intercept = point[-1] + settings.sampling_shift(len(loss.class_totals))
     if loss.n_scores > 1:
         intercept -= intercept[loss.class_totals > 0].mean()
-    slope = float((objective.class_shares * (1 - objective.class_shares)).mean())
     return FitResult(
-        Model(coef, intercept),
-        solution.converged,
-        distance.bound,
-        history.records,
-        Evidence.of(loss, slope),
-        distance.dual.probabilities,
+        model=Model(coef, intercept),
+        converged=solution.converged,
+        gap=solution.certificate.gap,
+        history=history.records,
+        statistics=FitStatistics.of(objective),
+        dual=solution.certificate.dual.probabilities,
     )

@@ -16,18 +16,18 @@ class Method:
     # Whether it learns from one row after another.
     streams: bool = False
     # Whether it loses little by starting again on another working set.
-    screened: bool = False
+    uses_working_set: bool = False
 
 
 SOLVERS = {
-    "auto": Method(screened=True),
-    "saga": Method(screened=True),
-    "newton": Method(screened=True),
+    "auto": Method(uses_working_set=True),
+    "saga": Method(uses_working_set=True),
+    "newton": Method(uses_working_set=True),
     "lbfgs": Method(),
     "sgd": Method(epochs=100, streams=True),
     "ftrl": Method(epochs=1, streams=True),
 }
-STREAMING_SOLVERS = tuple(name for name, each in SOLVERS.items() if each.streams)
+STREAMING_SOLVERS = tuple(name for name, method in SOLVERS.items() if method.streams)
 # The learning rate where none is given, and no first rows can choose one.
 DEFAULT_RATE = 0.1
 
@@ -75,6 +75,10 @@ class Settings:
     def epochs(self) -> int:
         return SOLVERS[self.solver].epochs if self.max_iter is None else self.max_iter
 
+    @property
+    def streams(self) -> bool:
+        return SOLVERS[self.solver].streams
+
     def penalty(self, factors: Floats | None = None) -> Penalty:
         return Penalty(float(self.l1_ratio / self.C), float((1 - self.l1_ratio) / self.C), factors)
 
@@ -87,6 +91,13 @@ class Settings:
     def as_sampled(self, model: Model) -> Model:
         """The model for rows whose negatives were sampled as the training rows' were."""
         return Model(model.coef, model.intercept - self.sampling_shift(model.n_classes))
+
+
+def check_cluster_solver(settings: Settings) -> None:
+    if settings.streams:
+        raise ValueError(
+            f"solver {settings.solver} takes one row after another, so it cannot use a cluster"
+        )
 
 
 def check_factors(given: Any, width: int) -> Floats | None:

@@ -2,33 +2,37 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._glm import Floats, Gauge, Ints, Objective, aligned
-from .protocol import Iterate
+from .._glm import DualityGap, Floats, Ints, Objective, aligned, cached_property
+from .iterate import Iterate
 
 Marks = NDArray[np.bool_]
 
 # A column is kept if its gradient would pass L1 after growing by this factor, and by this many
-# standard deviations of what the residuals' drift would add.
-_GROWTH, _DEVIATIONS = 1.2, 4.0
+# standard deviations of what the residuals' change would add.
+_GROWTH = 1.2
+_DEVIATIONS = 4.0
 
 
-def candidates(objective: Objective, at: Iterate, drift: float, growth: float = _GROWTH) -> Marks:
-    """Mark the columns in use, and those that could join if residuals move by about `drift`."""
+def _candidates(
+    objective: Objective, at: Iterate, residual_change: float, growth: float = _GROWTH
+) -> Marks:
+    """Mark the columns in use, and those that could join after such a change of the residuals."""
     loss = objective.loss
     l1 = objective.penalty.strengths(loss.width)[0][:-1, 0]
     reachable = aligned(loss.width, zero=True)
-    if drift:
+    if residual_change:
         np.sqrt(loss.columns.squares, out=reachable)
-        reachable *= _DEVIATIONS * drift * math.sqrt(loss.total_weight / loss.n_rows) / growth
+        reachable *= (
+            _DEVIATIONS * residual_change * math.sqrt(loss.total_weight / loss.n_rows) / growth
+        )
     reachable += _greatest(at.gradient[:-1])
     reachable *= growth
-    # No residual exceeds 1, so a column's mass bounds its gradient.
-    return ((reachable > l1) & (loss.columns.mass > l1)) | (_greatest(at.point[:-1]) > 0)
+    # No residual exceeds 1, so a column's absolute sum bounds its gradient.
+    return ((reachable > l1) & (loss.columns.abs_total > l1)) | (_greatest(at.point[:-1]) > 0)
 
 
 def _greatest(rows: Floats) -> Floats:
@@ -50,7 +54,7 @@ class WorkingSet:
 
     whole: Objective
     columns: Ints | None = None
-    may_narrow: bool = False
+    may_shrink: bool = False
 
     @cached_property
     def objective(self) -> Objective:
@@ -58,10 +62,10 @@ class WorkingSet:
         return self.whole if self.columns is None else self.whole.keep(self.columns)
 
     @cached_property
-    def gauge(self) -> Gauge:
-        return Gauge(self.objective)
+    def gap(self) -> DualityGap:
+        return DualityGap(self.objective)
 
-    def widened(self, narrow: Floats) -> Floats:
+    def expand(self, narrow: Floats) -> Floats:
         """Spread rows for the working columns and the intercept over all columns."""
         if self.columns is None:
             return narrow
@@ -69,37 +73,37 @@ class WorkingSet:
         wide[self.columns], wide[-1] = narrow[:-1], narrow[-1]
         return wide
 
-    def part_of(self, whole_at: Iterate) -> Iterate:
+    def restrict(self, whole_at: Iterate) -> Iterate:
         """An iterate over all the columns, cut down to these."""
-        return whole_at if self.columns is None else _only(whole_at, self.columns)
+        return whole_at if self.columns is None else _take_columns(whole_at, self.columns)
 
-    def narrowed(self, at: Iterate, drift: float) -> tuple["WorkingSet", Iterate] | None:
+    def shrink(self, at: Iterate, residual_change: float) -> tuple["WorkingSet", Iterate] | None:
         """A much smaller set, if there is one, and the iterate carried over to it."""
-        if not self.may_narrow:
+        if not self.may_shrink:
             return None
-        marked = candidates(self.objective, at, drift)
+        marked = _candidates(self.objective, at, residual_change)
         if not _repays_a_copy(self.objective, marked):
             return None
         places = np.flatnonzero(marked)
         columns = places if self.columns is None else self.columns[places]
-        return WorkingSet(self.whole, columns, may_narrow=True), _only(at, places)
+        return WorkingSet(self.whole, columns, may_shrink=True), _take_columns(at, places)
 
-    def extended(self, whole_at: Iterate) -> tuple["WorkingSet", Iterate] | None:
+    def grow(self, whole_at: Iterate) -> tuple["WorkingSet", Iterate] | None:
         """A larger set, if `whole_at`, which has all the columns, shows that one is missing.
 
-        It is never narrowed again, which could drop the same columns and go round in circles.
+        It is never shrunk again, which could drop the same columns and go round in circles.
         """
         if self.columns is None:
             return None
-        if not np.delete(candidates(self.whole, whole_at, 0.0, 1.0), self.columns).any():
+        if not np.delete(_candidates(self.whole, whole_at, 0.0, growth=1.0), self.columns).any():
             return None
-        marked = candidates(self.whole, whole_at, 0.0)
+        marked = _candidates(self.whole, whole_at, 0.0)
         marked[self.columns] = True
         columns = np.flatnonzero(marked) if _repays_a_copy(self.whole, marked) else None
         larger = WorkingSet(self.whole, columns)
-        return larger, larger.part_of(whole_at)
+        return larger, larger.restrict(whole_at)
 
 
-def _only(at: Iterate, columns: Ints) -> Iterate:
+def _take_columns(at: Iterate, columns: Ints) -> Iterate:
     rows = np.append(columns, -1)
     return Iterate(at.point[rows], at.probabilities, at.gradient[rows])

@@ -1,4 +1,4 @@
-"""What the training loop and a solver tell each other.
+"""What the training loop and a solver tell each other, and the steps that solvers share.
 
 A solver is a generator `epochs(objective, start, settings)`. It yields after each epoch, for as
 long as the loop asks. The next epoch may write over the last one's probabilities and gradient.
@@ -20,7 +20,7 @@ ROUNDING = 1e-13
 class Iterate:
     """A point, with probabilities for the rows and the loss's gradient at those probabilities.
 
-    The probabilities need not be the point's own: SAGA's memory is a better dual point.
+    The probabilities need not be the point's own: SAGA's gradient table is a better dual point.
     """
 
     point: Floats
@@ -37,11 +37,11 @@ class Epoch:
     """What a solver knows after an epoch without reading the rows again."""
 
     value: float
-    # Of the relative distance from the optimum.
-    guess: float
+    # Of the relative suboptimality.
+    estimate: float
     iterate: Iterate
     # How far the rows' residuals moved in the epoch, as a root mean square.
-    drift: float = 0.0
+    residual_change: float = 0.0
     # The rows' summed loss, each just before it was learned from.
     running_loss: float | None = None
     # About how often the rows were read.
@@ -53,27 +53,29 @@ class Epoch:
 Solver = Callable[[Objective, Iterate, Settings], Iterator[Epoch]]
 
 
-def evaluated(objective: Objective, point: Floats) -> tuple[Iterate, float]:
+def evaluate_point(objective: Objective, point: Floats) -> tuple[Iterate, float]:
     """A point with its own probabilities, and its objective."""
     at = objective.loss.evaluate(point)
     return Iterate.of(point, at), at.value + objective.penalty.value(point)
 
 
-def accepted(
-    objective: Objective, at: Iterate, value: float, move: Floats, fall: float
+def try_move(
+    objective: Objective, at: Iterate, value: float, move: Floats, decrease: float
 ) -> tuple[Iterate, float] | None:
-    """The moved iterate and its value, if it gains a little of the `fall` that was promised."""
-    trial = evaluated(objective, at.point + move)
-    # Near the optimum the fall is lost in rounding, while the gradient still improves.
-    return trial if trial[1] <= value - 1e-4 * max(fall, 0) + ROUNDING * value else None
+    """The moved iterate and its value, if it gains a little of the predicted `decrease`."""
+    trial, trial_value = evaluate_point(objective, at.point + move)
+    # Near the optimum the decrease is lost in rounding, while the gradient still improves.
+    if trial_value <= value - 1e-4 * max(decrease, 0) + ROUNDING * value:
+        return trial, trial_value
+    return None
 
 
-def descended(
-    objective: Objective, at: Iterate, value: float, move: Floats, fall: float
+def line_search(
+    objective: Objective, at: Iterate, value: float, move: Floats, decrease: float
 ) -> tuple[Iterate, float, float]:
     """Armijo's line search. Returns the iterate, its value, and the share of the move taken."""
     for length in (1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-6):
-        if found := accepted(objective, at, value, length * move, length * fall):
+        if found := try_move(objective, at, value, length * move, length * decrease):
             return *found, length
     return at, value, 0
 

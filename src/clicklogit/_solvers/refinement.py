@@ -1,29 +1,86 @@
-"""Newton's step in a few of the coefficients, solved exactly, however collinear their columns."""
+"""Newton refinement: exact steps in a subspace, which give a dual point with a small gap.
+
+Without an L2 part the dual has hard constraints: no gradient beyond L1, and none at all for an
+unpenalised column. A fit's own probabilities break them. Those that Newton's step predicts meet
+them exactly, however collinear the columns are.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from .._glm import Floats, Ints, Objective, dot
+from .._glm import DualityGap, Floats, Ints, Objective, dot
 from .._kernels import cholesky
-from .protocol import Iterate, orthant
+from .iterate import Iterate, evaluate_point, line_search, orthant
+from .newton import accurate_step
 
+_MOST_STEPS = 8
 # Each thread holds a square matrix of this size.
 MOST_VARIABLES = 2048
 # So many multiply-adds are always affordable, and solve for some 300 variables.
 _LEAST_WORK = 1e7
 
 
+def refinement_pays(objective: Objective, at: Iterate, passes: float) -> bool:
+    """Whether refinement is the only way to a small gap, or can solve for every coefficient in use.
+
+    On one-hot rows, solving for a part of them costs about as many epochs as it saves.
+    """
+    if objective.penalty.spares_some:
+        return True
+    if objective.penalty.strongly_convex:
+        return False
+    n_used = np.count_nonzero(at.point)
+    if n_used > MOST_VARIABLES:
+        return False
+    subspace = Subspace.within_budget(objective, at, passes)
+    return bool(np.count_nonzero(subspace.project(at.point)) == n_used)
+
+
+def refine(objective: Objective, start: Iterate, tol: float, passes: float) -> Iterate:
+    """A point no worse than the start's, with a dual point. A step costs about so many passes."""
+    current, value = evaluate_point(objective, start.point)
+    subspace = Subspace.within_budget(objective, current, passes)
+    step: Callable[[Iterate], tuple[Floats, float]] = subspace.newton_step
+    project: Callable[[Floats], Floats] = subspace.project
+    left_out = project(np.ones_like(start.point))[:-1] == 0
+    if (left_out & objective.unpenalised[:, None]).any():
+        # Every unpenalised coefficient must be solved for, so conjugate gradients take them all.
+        step = partial(accurate_step, objective)
+        project = np.asarray
+    elif not len(subspace.variables):
+        return current
+
+    for _ in range(_MOST_STEPS):
+        dual = current
+        move, decrease = step(current)
+        current, value, length = line_search(objective, current, value, move, decrease)
+        if not (length and decrease > tol * value):
+            break
+
+    gap = DualityGap(objective)
+    for number in range(1, _MOST_STEPS + 1):
+        dual = Iterate.of(dual.point + move, objective.loss.dual(dual.probabilities, move))
+        excess = gap.first_order_excess(project(dual.point), project(dual.gradient))
+        if number == _MOST_STEPS or excess <= tol * value / 4:
+            break
+        # Probabilities that were cut off at 0 or 1 stay there, and the other rows make up for it.
+        move, _ = step(dual)
+    return Iterate(current.point, dual.probabilities, dual.gradient)
+
+
 @dataclass(frozen=True)
-class Block:
+class Subspace:
     """Some `variables`, as places in a flattened point. Any intercepts are among them."""
 
     objective: Objective
     variables: Ints
 
     @classmethod
-    def affordable(cls, objective: Objective, at: Iterate, passes: float) -> "Block":
+    def within_budget(cls, objective: Objective, at: Iterate, passes: float) -> "Subspace":
         """The variables that matter most, for about the work of so many passes over the rows.
 
         Those are the ones whose gradient is noisiest beside what the penalty lets it be.
@@ -32,31 +89,32 @@ class Block:
         l1, l2 = objective.penalty.strengths(loss.width)
         room = np.maximum(l1 - np.abs(at.gradient), 0) * (at.point == 0) + 0.01 * (l1 + l2)
         noise = np.sqrt(np.append(loss.columns.squares, 0))[:, None]
-        urgency = noise / (room + 1e-150)
-        urgency[-1] = math.inf if objective.fit_intercept else 0
-        urgency = urgency.ravel()
-        size = min(int(np.count_nonzero(urgency)), MOST_VARIABLES)
-        first = np.argpartition(-urgency, size - 1)[:size]
-        first = first[np.argsort(-urgency[first], kind="stable")]
+        priority = noise / (room + 1e-150)
+        priority[-1] = math.inf if objective.fit_intercept else 0
+        priority = priority.ravel()
+        size = min(int(np.count_nonzero(priority)), MOST_VARIABLES)
+        first = np.argpartition(-priority, size - 1)[:size]
+        first = first[np.argsort(-priority[first], kind="stable")]
         entries = np.append(loss.columns.entries, [loss.n_rows])
         work = np.cumsum(entries[first // n_scores], dtype=float) ** 2 / (2 * loss.n_rows)
         work += np.arange(size) ** 3 / 6
         budget = _LEAST_WORK + passes * n_scores * entries.sum()
-        size = max(int(np.searchsorted(work, budget)), n_scores * objective.fit_intercept)
+        n_intercepts = n_scores if objective.fit_intercept else 0
+        size = max(int(np.searchsorted(work, budget)), n_intercepts)
         return cls(objective, np.sort(first[:size]))
 
-    def only(self, numbers: Floats) -> Floats:
-        """A point or a gradient, with zeros outside the block."""
+    def project(self, numbers: Floats) -> Floats:
+        """A point or a gradient, with zeros outside the subspace."""
         inside = np.zeros_like(numbers)
         inside.flat[self.variables] = numbers.flat[self.variables]
         return inside
 
     def newton_step(self, at: Iterate) -> tuple[Floats, float]:
-        """The move that minimises the quadratic model plus L1, and the fall that it promises."""
+        """The move that minimises the quadratic model plus L1, and its predicted decrease."""
         objective, loss = self.objective, self.objective.loss
         columns, scores = np.divmod(self.variables, loss.n_scores)
         # The intercept absorbs the mean of a column that every row has, or its square would
-        # swamp the digits of its spread.
+        # swamp the digits of its variance.
         sums = loss.columns
         full = (sums.entries == loss.n_rows) & objective.fit_intercept
         centres = np.append(full * sums.total / loss.total_weight, 0)[columns]
@@ -66,23 +124,27 @@ class Block:
         slopes = at.gradient[columns, scores] - centres * at.gradient[-1, scores] + l2 * point
         # One-hot fields make the Hessian singular. A ridge the size of its rounding cures that.
         # Where rows have become certain, it grows with the gradient, and keeps the step finite.
-        spans = np.sqrt(np.append(sums.spread / np.maximum(sums.weight, 1e-300), 1))[columns]
+        spans = np.sqrt(np.append(sums.centred_squares / np.maximum(sums.weight, 1e-300), 1))[
+            columns
+        ]
         ridge = hessian.diagonal() * math.ulp(1.0) * (len(point) + math.sqrt(loss.n_rows))
         ridge += 1e-10 * np.abs(orthant(point, slopes, l1)[1]) * spans + 1e-300
         hessian[np.diag_indices(len(point))] += l2 + ridge
         step = minimise_quadratic(hessian, slopes, l1, point, ridge)
-        fall = -dot(step, slopes + np.einsum("ij,j", hessian, step) / 2)
+        decrease = -dot(step, slopes + np.einsum("ij,j", hessian, step) / 2)
         move = loss.zeros()
         move[columns, scores] = step
         move[-1] -= np.bincount(scores, centres * step, loss.n_scores)
-        return move, fall + dot(l1, np.abs(point) - np.abs(point + step))
+        return move, decrease + dot(l1, np.abs(point) - np.abs(point + step))
 
 
 class _Face:
     """The variables that are `free` to move, and the Cholesky factor of their Hessian."""
 
     def __init__(self, hessian: Floats, ridge: Floats) -> None:
-        self._hessian, self._ridge, self._factor = hessian, ridge, np.zeros_like(hessian)
+        self._hessian = hessian
+        self._ridge = ridge
+        self._factor = np.zeros_like(hessian)
         self._order = np.empty(len(hessian), np.intp)
         self.free = self._order[:0]
 
@@ -110,10 +172,14 @@ def minimise_quadratic(
 
     This is an active-set method (feature-sign search; Lee, Battle, Raina and Ng, 2006).
     """
-    face, move, signs = _Face(hessian, ridge), np.zeros_like(point), np.sign(point) * (l1 > 0)
+    face = _Face(hessian, ridge)
+    move = np.zeros_like(point)
+    signs = np.sign(point) * (l1 > 0)
     for variable in np.flatnonzero((point != 0) | (l1 == 0)).tolist():
         face.add(variable)
-    slopes, scales, entered = gradient + l1 * signs, np.sqrt(hessian.diagonal()), None
+    slopes = gradient + l1 * signs
+    scales = np.sqrt(hessian.diagonal())
+    entered = None
     # Each variable enters and leaves about once. The limit is for rounding's circles.
     for _ in range(10 * len(point)):
         free, step = face.free, -face.solve(slopes)
