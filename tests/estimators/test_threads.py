@@ -82,13 +82,13 @@ def test_pools_work_after_the_main_thread_and_never_hold_up_the_exit():
     code = """if True:
         import threading
         from clicklogit._glm import run_all
-        from clicklogit._io.pipeline import in_order
+        from clicklogit._io.pipeline import map_in_order
 
         def late():
             threading.main_thread().join()
-            print(run_all(abs, [-1, -2, -3], 2), list(in_order(abs, [-4, -5], 2)))
+            print(run_all(abs, [-1, -2, -3], 2), list(map_in_order(abs, [-4, -5], 2)))
 
-        unfinished = in_order(abs, range(99), 2)
+        unfinished = map_in_order(abs, range(99), 2)
         next(unfinished)
         threading.Thread(target=late).start()
     """

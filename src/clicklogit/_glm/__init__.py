@@ -27,7 +27,18 @@ from .codes import (
 )
 from .loss import MAX_VALUE, ColumnSums, Evaluation, Loss
 from .matrix import MAX_WIDTH, Matrix, as_matrix, check_matrix, row_of
-from .metrics import Metrics, Ranking, entropy, log_loss, losses, observed, sums
+from .metrics import (
+    Metrics,
+    OddsBins,
+    Ranking,
+    entropy,
+    list_ranked_classes,
+    log_loss,
+    negative_log,
+    sum_by_bin,
+    weigh_class,
+    weigh_sides,
+)
 from .model import Model
 from .numbering import KeyDictionary, Keys, merge_dictionaries
 from .objective import Certificate, DualityGap, Objective, Penalty
@@ -81,6 +92,7 @@ __all__ = [
     "Metrics",
     "Model",
     "Objective",
+    "OddsBins",
     "Penalty",
     "PerPart",
     "Pool",
@@ -111,11 +123,11 @@ __all__ = [
     "entropy",
     "even_blocks",
     "keeping_threads",
+    "list_ranked_classes",
     "log_loss",
-    "losses",
     "merge_dictionaries",
     "merge_equal_rows",
-    "observed",
+    "negative_log",
     "one_hot",
     "pair_entries",
     "plain",
@@ -126,7 +138,9 @@ __all__ = [
     "serial_blas",
     "stamps_for",
     "stop_if_cancelled",
-    "sums",
+    "sum_by_bin",
     "thread_count",
+    "weigh_class",
+    "weigh_sides",
     "work_of",
 ]
