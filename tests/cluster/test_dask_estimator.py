@@ -279,5 +279,5 @@ def test_equal_rows_are_merged_within_each_block(client, monkeypatch):
     monkeypatch.setattr(DaskShards, "run", count_and_run)
     # The first block is too small to merge.
     model = LogisticRegression().fit(spread(client, X, [20, 3000]), y)
-    assert n_rows[-1] == 20 + 2 * 15
+    assert n_rows[-1] == 20 + 2 * len(np.unique(X.toarray(), axis=0))
     assert Problem(X, y).excess(model) <= model.duality_gap_ <= 1e-4
