@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._sklearn.encoder import FeatureEncoder as FeatureEncoder
     from ._sklearn.logistic import LogisticRegression as LogisticRegression
     from ._sklearn.path import regularization_path as regularization_path
-    from ._train.train import train as train
+    from ._train import train as train
 
 # Imported on first use, so that the command can stream a file without loading scikit-learn.
 _HOMES = {
@@ -27,11 +27,11 @@ _HOMES = {
     "LogisticRegression": "._sklearn.logistic",
     "LogisticRegressionCV": "._sklearn.cross_validated",
     "regularization_path": "._sklearn.path",
-    "ClickModel": "._model.click_model",
-    "load": "._model.click_model",
-    "train": "._train.train",
-    "predict": "._model.predict",
-    "write_predictions": "._model.predict",
+    "ClickModel": "._model",
+    "load": "._model",
+    "train": "._train",
+    "predict": "._model",
+    "write_predictions": "._model",
     "evaluate": "._evaluate",
     "inspect": "._evaluate",
     "export": "._export.export",

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.svm import LinearSVC
 
 from clicklogit import ClickModel, FeatureEncoder
+from clicklogit._model import TrainConfig
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def test_a_bad_row_is_refused(model, row, message):
 
 
 def test_the_offset_column_is_added_to_the_score(model):
-    shifted = replace(model, offset="bias")
+    shifted = replace(model, config=TrainConfig.from_options({"offset": "bias"}))
     wanted = pytest.approx(expit(logit(model.predict_one(ROW)) - 1.5))
     for cell in (-1.5, "-1.5", np.float32(-1.5)):
         assert shifted.predict_one(ROW | {"bias": cell}) == wanted

@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import clicklogit
 from clicklogit import load, train
-from clicklogit._model import container
+from clicklogit._model import file as model_file
 from clicklogit.cli import main
 
 FTRL = {"solver": "ftrl", "bits": 14}
@@ -124,6 +124,81 @@ def test_learned_rows_are_known_in_any_form():
     assert train(days[3].assign(label=days[2].label), resume=model).summary["rows"] == 12_000
 
 
+def visits(seed, n=4000, users=3000):
+    return day(seed, n, 0.2).assign(user=np.random.default_rng([seed, 1]).integers(0, users, n))
+
+
+def test_learned_rows_are_known_in_any_order():
+    model = train(visits(0), solver="ftrl")
+    for k in range(1, 6):
+        model = train(visits(k), resume=model)
+    late_arrivals = pd.concat([visits(5), visits(6, 100)])
+    for again in [visits(5), visits(0), pd.concat([visits(2), visits(3)]), late_arrivals]:
+        with pytest.raises(ValueError, match="already learned these rows, in another order"):
+            train(again.sample(frac=1, random_state=0), resume=model)
+    assert train(visits(0).sample(frac=1), resume=model, force=True).summary["rows"] == 28_000
+
+
+def test_a_saved_stream_gives_no_training_row_away():
+    """Whoever tries every row that could be must find about as many false ones as true."""
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({name: rng.integers(0, 60, 3000).astype(str) for name in "abc"})
+    roles = dict.fromkeys("abc", "category")
+    model = train(log.assign(label=rng.integers(0, 2, 3000)), solver="ftrl", roles=roles)
+    assert (np.diff(model.stream["typical"]) >= 0).all()
+    assert model.seen_rows["events"].max() < 2**16
+    short_hashes = model.seen_rows["clicks"]
+    possible = 2**13 * np.log2(short_hashes.max() / short_hashes.min())
+    assert len(short_hashes) / possible > 0.005  # of 216,000 rows, a thousand match by chance
+
+
+def week(broken=None, share=0.0, n_days=4):
+    """Days in no order, of which one may have lost all its clicks but a `share`."""
+    days = []
+    for k in range(n_days):
+        rows = day(k, 4000)
+        seconds = np.random.default_rng(k).integers(0, 86_400, 4000)
+        rows["at"] = pd.Timestamp(2024, 3, 1 + k) + pd.to_timedelta(seconds, "s")
+        if k == broken:
+            rows["label"] *= np.arange(4000) < 4000 * share
+        days.append(rows)
+    return days
+
+
+def test_a_batch_fit_refuses_latest_rows_without_clicks():
+    days = week(broken=3)
+    for k, rows in enumerate(days):
+        rows.drop(columns="at").to_csv(f"day_{k}.csv", index=False)
+    for data in (pd.concat(days).sample(frac=1, random_state=0), "day_*.csv"):
+        for options in ({}, {"C": 1}):
+            with pytest.raises(ValueError, match=r"the last [\d,]+ rows is 0%.*`force=`"):
+                train(data, **options)
+        assert train(data, C=1, force=True).summary["rows"] == 16_000
+    # One file without a time may well end in non-clicks that were sampled and appended.
+    assert train(pd.concat(days).drop(columns="at"), C=1).summary["rows"] == 16_000
+
+
+def test_a_refit_refuses_a_rate_beyond_belief():
+    terms = train(week())
+    assert train(week(n_days=20), terms_from=terms).summary["rows"] == 80_000
+    for days, message in [
+        (week(broken=19, n_days=20), r"the last [\d,]+ rows is 0%"),
+        (week(broken=3, share=0.1), r"the last 4,0\d\d rows is 1\.\d+%"),
+        ([day(9, 20_000, 0.01)], "these 20,000 rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            train(days, terms_from=terms)
+    assert train(day(9, 20_000, 0.01), terms_from=terms, negative_sample_rate=0.5).summary["rows"]
+
+
+def test_a_refit_does_not_save_over_another():
+    train(day(0)).save("m")
+    slow = train(day(1), terms_from="m")
+    train(day(2), terms_from="m").save("m")
+    with pytest.raises(ValueError, match="another job has changed m"):
+        slow.save("m")
+
+
 def test_learned_rows_of_libsvm_are_known():
     lines = [f"{y} {site[1:]}:1 9:0.1\n" for site, y in day(0).to_numpy()]
     Path("a.svm").write_text("".join(lines))
@@ -143,7 +218,7 @@ def test_old_days_are_known_from_a_small_sample():
     model = train(day(0, 5000, 0.5), **FTRL)
     model = train(day(1, 400_000, 0.5), resume=model)
     changes = 200_000
-    assert len(model.stream["stretches"]) == pytest.approx(
+    assert len(model.seen_rows["stretches"]) == pytest.approx(
         1024 * (1 + math.log(changes / 1024)), rel=0.1
     )
     with pytest.raises(ValueError, match=LEARNED):
@@ -163,6 +238,13 @@ HONEST = {
     "the same users": lambda k: day(k, 500, 0.004).assign(site=[f"u{j}" for j in range(500)]),
     "lists": lists,
     "a pattern": lambda k: lists(k, 3000, first=1),
+    "few users": lambda k: visits(k, users=100),
+    "more users": lambda k: visits(k, users=1000),
+    "loyal users": lambda k: {
+        "site": [f"u{j}" for j in np.random.default_rng(k).permutation(2000)],
+        "label": np.random.default_rng(k + 99).random(2000)
+        < np.where(np.random.default_rng(k).permutation(2000) % 2, 0.6, 0.05),
+    },
     "tiny": lambda k: day(k, 3, 0.5, 1),
 }
 
@@ -230,18 +312,23 @@ def test_of_several_classes_one_may_vanish_but_not_all():
 def test_a_stream_from_before_the_guards_gains_them():
     model = train(day(0), class_weight={1: 20}, learning_rate=0.1, **FTRL)
     state = {name: model.stream[name] for name in ("features", "state", "totals")}
-    old = replace(model, stream=state)
+    old = replace(model, stream=state, seen_rows=None)
     with pytest.raises(ValueError, match=f"against {100 * day(0).label.mean():.3g}%"):
         train(day(1, rate=0), resume=old)
     with pytest.raises(ValueError, match=LEARNED):
         train(day(1), resume=train(day(1), resume=old))
 
 
-@pytest.mark.parametrize("part", ["sums", "sum_rows", "stretches", "events", "last_event"])
-def test_damaged_guards_are_reported(part):
+@pytest.mark.parametrize(
+    ("group", "part"),
+    [("stream", "sums"), ("stream", "sum_rows"), ("stream", "typical")]
+    + [("seen_rows", part) for part in ("stretches", "events", "last_event", "clicks")],
+)
+def test_damaged_guards_are_reported(group, part):
     model = train(day(0), **FTRL)
+    damaged = replace(model, **{group: getattr(model, group) | {part: np.zeros((2, 7))}})
     with pytest.raises(ValueError, match="damaged"):
-        train(day(1), resume=replace(model, stream=model.stream | {part: np.zeros((2, 7))}))
+        train(day(1), resume=damaged)
 
 
 def test_a_job_does_not_save_over_another():
@@ -269,7 +356,7 @@ def test_a_job_does_not_save_over_another():
 def test_of_two_saves_at_once_one_fails(monkeypatch):
     train(day(0), **FTRL).save("m")
     slow, fast = (train(day(k, 1000 * k), resume="m") for k in (1, 2))
-    write, errors = container.write, []
+    write, errors = model_file.write_file, []
 
     def save_fast():
         try:
@@ -278,13 +365,13 @@ def test_of_two_saves_at_once_one_fails(monkeypatch):
             errors.append(str(error))
 
     def write_late(*arguments):
-        monkeypatch.setattr(container, "write", write)
+        monkeypatch.setattr(model_file, "write_file", write)
         other.start()
         other.join(0.3)
         return write(*arguments)
 
     other = threading.Thread(target=save_fast)
-    monkeypatch.setattr(container, "write", write_late)
+    monkeypatch.setattr(model_file, "write_file", write_late)
     slow.save("m")
     other.join()
     assert "another job" in errors[0]

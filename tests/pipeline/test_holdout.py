@@ -32,8 +32,8 @@ def trained(log, **options):
 
 @pytest.mark.parametrize("order", [None, "user", "label", "price"])
 def test_the_latest_fifth_is_held_out_in_any_order(order):
-    log = news().drop(columns="price") if order != "price" else news()
-    model = trained(log.sort_values(order) if order else log, tol=1e-8)
+    log = news()
+    model = trained(log.sort_values(order) if order else log, ignore="price", tol=1e-8)
     assert model.summary["rule"] == "the latest fifth by at"
     held, late = model.summary["held_out"], log[2400:]
     assert held["rows"] == 600

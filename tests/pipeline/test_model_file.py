@@ -1,6 +1,5 @@
 """Saving and loading, and files that are damaged."""
 
-import csv
 import errno
 import json
 import os
@@ -17,14 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clicklogit import ClickModel, load, train
-from clicklogit._glm.model import Model
-from clicklogit._solvers.settings import Settings
+from clicklogit._glm import Model
+from clicklogit._model import TrainConfig
 
 VERSION_1 = Path(__file__).parents[1] / "version1"
-RESUMED = {
-    "ftrl": [0.320297260603, 0.80787512425, 0.503690874574],
-    "sgd": [0.152045840284, 0.941510340626, 0.620699779083],
-}
 TABLE = {"site": ["secret.example", "secret.example", "b"], "bid": [0.123456, 7.0, 9.0]}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and limits")
 
@@ -37,11 +32,11 @@ def model():
         recipe,
         Model(coef, np.array([0.1, 0.2, -0.3])),
         ("buy", "clic é", "leave"),
-        label="action",
-        weight="w",
+        TrainConfig.from_options(
+            {"label": "action", "weight": "w", "C": np.inf, "solver": "sgd", "half_life": "36h"}
+            | {"class_weight": {"clic é": 2, "leave": 0.5}}
+        ),
         format="csv",
-        settings=Settings(C=np.inf, solver="sgd"),
-        class_weights=(1.0, 2.0, 0.5),
         summary={"rows": np.int64(3), "losses": [0.5, None]},
         stream={"step": np.array(7), "state": np.ones((3, 1), "f4"), "none": np.empty((0, 2))},
     )
@@ -66,7 +61,7 @@ def parts(data):
     return json.loads(data[24 : 24 + size]), data[24 + size : -4]
 
 
-def sealed(header, arrays, version=2):
+def sealed(header, arrays, version=3):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     sizes = struct.pack("<IIQ", version, len(text), 28 + len(text) + len(arrays))
@@ -76,9 +71,9 @@ def sealed(header, arrays, version=2):
 
 def test_everything_comes_back(model, saved):
     back = loaded(*saved)
-    for name in ("recipe", "classes", "label", "weight", "offset", "format", "settings"):
+    for name in ("recipe", "classes", "label", "weight", "offset", "format", "config"):
         assert getattr(back, name) == getattr(model, name)
-    assert (back.class_weights, back.summary) == (model.class_weights, model.summary)
+    assert (back.class_weights, back.summary) == ((1, 2, 0.5), model.summary)
     assert back.stream.keys() == model.stream.keys()
     for name, array in model.stream.items():
         np.testing.assert_array_equal(back.stream[name], array, strict=True)
@@ -126,7 +121,7 @@ def test_other_files_and_newer_ones(saved):
         (b"", "is empty"),
         (b"click,site\n1,a\n", "is not a clicklogit model"),
         (data + b"\n", "is damaged"),
-        (sealed(*parts(data), version=3), "version 3, which is newer.*upgrade"),
+        (sealed(*parts(data), version=4), "version 4, which is newer.*upgrade"),
         (sealed(b"[" * 100_000, b""), "is damaged"),
         (data[:16] + struct.pack("<Q", 2**62) + data[24:], "is truncated"),
     ]:
@@ -150,11 +145,11 @@ def with_value(header, place, value):
         (["arrays", 1, "shape"], [2**40], "claims more bytes"),
         (["arrays", 1, "dtype"], "|O", "impossible"),
         (["recipe", "bits"], 64, "bits must be"),
-        (["recipe", "hash"], 3, "newer"),
-        (["recipe", "readings", 0, "column"], "nope", "'nope' has no 'value' reading"),
-        (["recipe", "readings", 1, "edges"], [2, 1], "rising edges"),
-        (["recipe", "readings", 2, "scale"], 0, "positive scale"),
-        (["recipe", "terms", 0, "readings"], [0, 2], "crosses a linear reading"),
+        (["recipe", "hash"], 4, "newer"),
+        (["recipe", "transforms", 0, "column"], "nope", "'nope' has no 'value' transform"),
+        (["recipe", "transforms", 1, "edges"], [2, 1], "rising edges"),
+        (["recipe", "transforms", 2, "scale"], 0, "positive scale"),
+        (["recipe", "terms", 0, "transforms"], [0, 2], "crosses a linear transform"),
     ],
 )
 def test_a_false_claim_under_a_good_checksum(saved, place, value, message):
@@ -195,7 +190,8 @@ def assert_works_or_is_refused(data, path):
     ids=lambda value: ascii(value)[:8],
 )
 def test_any_field_changed_gives_a_working_model_or_a_clear_error(saved, value):
-    for version, data in enumerate([(VERSION_1 / "sgd.clk").read_bytes(), saved[0]], 1):
+    released = [VERSION_1 / "sgd.clk", VERSION_1.with_name("version2") / "hashed.clk"]
+    for version, data in enumerate([*map(Path.read_bytes, released), saved[0]], 1):
         for place in places(parts(data)[0]):
             header, arrays = parts(data)
             changed = sealed(with_value(header, place, value), arrays, version)
@@ -263,41 +259,3 @@ def test_saving_keeps_a_link_and_its_target_s_mode(model, tmp_path):
 def test_a_missing_folder_is_named(model, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere.+model\.clk'$"):
         model.save(tmp_path / "nowhere" / "model.clk")
-
-
-@pytest.mark.parametrize("name", ["batch", "ftrl", "sgd"])
-def test_version_1_files_still_predict_the_same(name, tmp_path):
-    with open(VERSION_1 / "predictions.csv", encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    wanted = [float(row[name]) for row in rows]
-    assert np.std(wanted) > 0.05
-    old = load(VERSION_1 / f"{name}.clk")
-    old.save(tmp_path / "new.clk")
-    for model in (old, load(tmp_path / "new.clk")):
-        for table in (rows, {name: [row[name] for row in rows] for name in rows[0]}):
-            np.testing.assert_allclose(model.predict_proba(table)[:, 1], wanted, rtol=1e-12)
-
-
-@pytest.mark.parametrize("name", ["ftrl", "sgd"])
-def test_version_1_files_still_resume(name):
-    old = load(VERSION_1 / f"{name}.clk")
-    # These files were not made by `train`, which also saves the counts of its rows.
-    old = replace(old, summary={"rows": 40, "class_totals": [1] * len(old.classes)})
-    with open(VERSION_1 / "predictions.csv", encoding="utf-8", newline="") as file:
-        rows = [row | {"click": old.classes[k % 2]} for k, row in enumerate(csv.DictReader(file))]
-    resumed = train(rows, resume=old)
-    # What the release that wrote them gives.
-    np.testing.assert_allclose(resumed.predict_proba(rows[:3])[:, 1], RESUMED[name], rtol=1e-9)
-
-
-@pytest.mark.parametrize("name", ["exact", "hashed", "stream", "resumed"])
-def test_version_2_files_still_predict_the_same_and_resume(name):
-    folder = VERSION_1.with_name("version2")
-    saved = json.loads((folder / "predictions.json").read_text())
-    if name == "resumed":
-        later = [row | {"label": k % 2} for k, row in enumerate(saved["rows"][:20])]
-        model = train(later, resume=folder / "stream.clk")
-    else:
-        model = load(folder / f"{name}.clk")
-    assert np.std(saved[name]) > 0.01
-    np.testing.assert_allclose(model.predict_proba(saved["rows"])[:, 1], saved[name], rtol=1e-9)

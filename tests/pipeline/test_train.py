@@ -137,8 +137,8 @@ def test_files_tables_and_the_disk_cache_give_one_model(tmp_path, monkeypatch):
 def test_rows_drawn_and_measured_in_blocks_give_the_same_figures(monkeypatch):
     frame = id_frame(600)
     expected = clicklogit.train(frame).summary["held_out"]
-    monkeypatch.setattr("clicklogit._train.fitting._BLOCK_ROWS", 37)
-    monkeypatch.setattr("clicklogit._train.stored_log._BLOCK_ROWS", 37)
+    monkeypatch.setattr("clicklogit._train.matrix._MEASURE_ROWS", 37)
+    monkeypatch.setattr("clicklogit._train.dataset._DRAW_ROWS", 37)
     assert clicklogit.train(frame).summary["held_out"] == pytest.approx(expected, rel=1e-12)
 
 
@@ -300,19 +300,20 @@ def test_ipinyou_is_as_good_as_tuned_scikit_learn(data_dir):
 
 
 @pytest.mark.parametrize(
-    ("name", "label", "n_rows"),
+    ("name", "label", "n_rows", "least_auc"),
     [
-        ("clicks/criteo_terabyte_1k.tsv", None, 1000),
-        ("clicks/open_bandit_men.csv.gz", "click", 10_000),
-        ("libsvm/a9a_train.svm.gz", None, 32_561),
-        ("libsvm/w8a.svm.gz", None, 49_749),
-        ("libsvm/news20_2k.svm.gz", None, 2000),
-        ("formats/heart_scale", None, 270),
-        ("formats/lightctr_50.ffm", None, 50),
-        ("formats/lightgbm_rank_100.svm", None, 100),
+        ("clicks/criteo_terabyte_1k.tsv", None, 1000, 0.9),
+        ("clicks/open_bandit_men.csv.gz", "click", 10_000, 0.7),
+        ("libsvm/a9a_train.svm.gz", None, 32_561, 0.9),
+        ("libsvm/w8a.svm.gz", None, 49_749, 0.95),
+        ("libsvm/news20_2k.svm.gz", None, 2000, 0.95),
+        ("formats/heart_scale", None, 270, 0.9),
+        ("formats/lightctr_50.ffm", None, 50, 0.9),
+        ("formats/lightgbm_rank_100.svm", None, 100, 0.8),
     ],
 )
-def test_the_other_real_files_train(data_dir, name, label, n_rows):
-    model = clicklogit.train(data_dir / name, label=label, C=0.01 if "news" in name else None)
+def test_the_other_real_files_are_learned(data_dir, name, label, n_rows, least_auc):
+    """A model whose rows had lost their features, or their labels, would score 0.5."""
+    model = clicklogit.train(data_dir / name, label=label, C=0.01 if "news" in name else 1)
     result = clicklogit.evaluate(model, data_dir / name)
-    assert result["rows"] == n_rows and result["normalized_entropy"] < 1.001
+    assert result["rows"] == n_rows and result["auc"] > least_auc

@@ -1,4 +1,4 @@
-"""The parts of a log on a cluster's workers, one for each of their threads."""
+"""The partitions of a dataset on a cluster's workers, one for each of their threads."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -8,25 +8,17 @@ from typing import Any, ClassVar, Self
 import cloudpickle
 from distributed import Client, Future
 
-from .._glm import Loss
-from .._io import Reader, partition_reader
-from .._solvers import Settings
 from .shards import DaskShards, gather, submit
-from .train import cluster_loss
 
 
-def _apply(packed: bytes, part: Any) -> Any:
-    function, own = pickle.loads(packed)
-    return function(part, *own)
-
-
-def _nothing(part: Any) -> None:
-    return None
+def _apply(pickled: bytes, item: Any) -> Any:
+    function, arguments = pickle.loads(pickled)
+    return function(item, *arguments)
 
 
 @dataclass(frozen=True)
 class OnWorkers:
-    """See `Parts` in `_pipeline/parts.py`. A part whose worker is lost is made again elsewhere."""
+    """See `Partitioned` in `_train`. A partition whose worker is lost is made again elsewhere."""
 
     threads: ClassVar[int] = 1
     client: Client
@@ -34,32 +26,34 @@ class OnWorkers:
     workers: list[str]
 
     @classmethod
-    def of_log(cls, client: Client, log: Reader) -> Self:
-        """Parts that are portions of the log, not yet read."""
-        cores = client.nthreads()
-        turns = sorted((turn, worker) for worker, count in cores.items() for turn in range(count))
-        logs = partition_reader(log, len(turns))
-        workers = [worker for _, worker in turns[: len(logs)]]
-        pairs = zip(logs, workers, strict=True)
-        futures = [submit(client, pickle.loads, pickle.dumps(own), worker=w) for own, w in pairs]
+    def scatter(cls, client: Client, partition: Callable[[int], Sequence[Any]]) -> Self:
+        """Send out the items of `partition(n)`, at most one for each of the cluster's n threads."""
+        threads = client.nthreads()
+        # Every worker gets its first item before any gets a second.
+        slots = sorted((k, worker) for worker, count in threads.items() for k in range(count))
+        items = partition(len(slots))
+        workers = [worker for _, worker in slots[: len(items)]]
+        futures = [
+            submit(client, pickle.loads, pickle.dumps(item), worker=worker)
+            for item, worker in zip(items, workers, strict=True)
+        ]
         return cls(client, futures, workers)
 
-    def _submitted(self, function: Callable[..., Any], *own: Sequence[Any]) -> list[Future]:
-        # As bytes, which Dask does not search for keys, in a protocol that keeps arrays aligned.
-        return [
-            submit(self.client, _apply, cloudpickle.dumps((function, entries), 4), part, worker=w)
-            for part, w, *entries in zip(self.futures, self.workers, *own, strict=True)
-        ]
+    def gather(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        return gather(self.client, self._submit(function, *arguments))
 
-    def each(self, function: Callable[..., Any], *own: Sequence[Any]) -> list[Any]:
-        return gather(self.client, self._submitted(function, *own))
-
-    def map(self, function: Callable[..., Any], *own: Sequence[Any]) -> Self:
-        mapped = replace(self, futures=self._submitted(function, *own))
-        mapped.each(_nothing)  # waiting lets the caller drop the old parts
+    def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> Self:
+        mapped = replace(self, futures=self._submit(function, *arguments))
+        mapped.gather(lambda item: None)  # waiting lets the caller drop the old items
         return mapped
 
-    def loss(self, settings: Settings, width: int, n_classes: int) -> Loss:
-        return cluster_loss(
-            DaskShards.where_held(self.client, self.futures, None), width, n_classes
-        )
+    def to_shards(self) -> DaskShards:
+        return DaskShards.from_futures(self.client, self.futures)
+
+    def _submit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Future]:
+        futures = []
+        for item, worker, *entries in zip(self.futures, self.workers, *arguments, strict=True):
+            # As bytes, which Dask does not search for keys, in a protocol that aligns arrays.
+            pickled = cloudpickle.dumps((function, entries), protocol=4)
+            futures.append(submit(self.client, _apply, pickled, item, worker=worker))
+        return futures

@@ -10,23 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from .._features import Unparseable, UnparseableCells, from_numpy
-from .._glm import Floats, thread_count
+from .._glm import Floats
 from .._io import Batch, ColumnRequest, Path, Reader, check_output, printable, write_batches
-from .._targets import numbers
-from .click_model import ClickModel
-
-
-def checked_model(model: Any) -> ClickModel:
-    if not isinstance(model, ClickModel):
-        raise TypeError(f"expected a model from clicklogit.train or load, not {model!r:.80}")
-    return model
+from .._targets import read_offsets
+from .click_model import ClickModel, as_model
 
 
 def request_columns(
     model: ClickModel, required: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> ColumnRequest:
     """The columns that a model reads, and others."""
-    names = [*checked_model(model).encoder.names, *required]
+    names = [*model.encoder.names, *required]
     if model.offset is not None:
         names.append(model.offset)
     return ColumnRequest(
@@ -38,33 +32,40 @@ def request_columns(
     )
 
 
+def _request_every_row(model: ClickModel, keep: Sequence[str] = ()) -> ColumnRequest:
+    return replace(request_columns(model, keep), every_row=True, copied=tuple(keep))
+
+
 def score_batch(model: ClickModel, batch: Batch) -> tuple[Floats, list[Unparseable]]:
-    """The probabilities of a batch's rows, and its odd cells."""
-    matrix, odd = model.encoder.of_batch(batch)
-    offsets = numbers(batch, model.offset)
+    """The probabilities of a batch's rows, and the cells that could not be parsed."""
+    matrix, unparseable = model.encoder.of_batch(batch)
+    offsets = None
+    if model.offset is not None:
+        offsets = read_offsets(batch, model.offset, model.features.roles)
     try:
-        return model.model.probabilities(matrix, offsets), odd
+        return model.model.probabilities(matrix, offsets), unparseable
     except ValueError as error:
         raise ValueError(f"in the rows from {batch.locate(0)}: {error}") from None
 
 
-def _probabilities(
-    model: ClickModel, log: Reader, keep: Sequence[str] = ()
+def _score_batches(
+    model: ClickModel, reader: Reader, keep: Sequence[str] = ()
 ) -> Iterator[tuple[Floats, list[pa.Array]]]:
     """Each batch's probabilities, and its columns to keep."""
 
-    def work(batch: Batch) -> tuple[list[pa.Array], Floats, list[Unparseable]]:
+    def score(batch: Batch) -> tuple[list[pa.Array], Floats, list[Unparseable]]:
         return batch.copy_columns(keep), *score_batch(model, batch)
 
-    odd = UnparseableCells()
-    for kept, probabilities, own in log.map(work):
-        odd.add(own)
+    unparseable, n_rows = UnparseableCells(), 0
+    for kept, probabilities, in_batch in reader.map(score):
+        unparseable.add(in_batch)
+        n_rows += len(probabilities)
         yield probabilities, kept
-    odd.warn()
+    unparseable.report(n_rows)
 
 
 def predict(
-    model: ClickModel,
+    model: ClickModel | Path,
     data: Any,
     *,
     format: str | None = None,
@@ -76,7 +77,7 @@ def predict(
 
     Parameters
     ----------
-    model : ClickModel
+    model : ClickModel or path
     data : path, glob pattern, a list of them, or a table
     format, encoding, n_jobs, verbose
         As for `train`.
@@ -94,14 +95,14 @@ def predict(
     >>> clicklogit.predict(model, log)[:, 1].round(2)
     array([0.34, 0.34, 0.66, 0.66])
     """
-    request = replace(request_columns(model), every_row=True)
-    with Reader(data, request, format, encoding, n_jobs, verbose) as log:
-        parts = (part for part, _ in _probabilities(model, log))
+    model = as_model(model)
+    with Reader(data, _request_every_row(model), format, encoding, n_jobs, verbose) as reader:
+        parts = (probabilities for probabilities, _ in _score_batches(model, reader))
         return np.concatenate([np.empty((0, len(model.classes))), *parts])
 
 
 def write_predictions(
-    model: ClickModel,
+    model: ClickModel | Path,
     data: Any,
     output: Path | IO[bytes],
     *,
@@ -118,14 +119,14 @@ def write_predictions(
 
     Parameters
     ----------
-    model : ClickModel
+    model : ClickModel or path
     data : path, glob pattern, a list of them, or a table
     output : path or binary file
         CSV, unless the path ends in ``.tsv``, ``.jsonl`` or ``.parquet``; a further ``.gz``,
         ``.bz2``, ``.xz``, ``.zst`` or ``.lz4`` compresses it. A file at the path is replaced only
         once every row is written.
     keep : str or list of str, optional
-        Columns to copy, unchanged, before the probabilities.
+        Columns to copy before the probabilities.
     format, encoding, n_jobs, verbose
         As for `train`.
 
@@ -138,25 +139,26 @@ def write_predictions(
     >>> out.getvalue()[:16]
     b'probability\\n0.33'
     """
+    model_files = [os.fspath(model)] if isinstance(model, str | os.PathLike) else []
+    model = as_model(model)
     keep = list(dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep or ())))
-    names = class_columns("probability", checked_model(model).classes)
+    names = class_columns("probability", model.classes)
     if taken := set(keep) & set(names):
         raise ValueError(f"`keep=` names {min(taken)!r}, which is a column of the output")
 
-    def table(probabilities: Floats, kept: list[pa.Array]) -> pa.RecordBatch:
+    def tabulate(probabilities: Floats, kept: list[pa.Array]) -> pa.RecordBatch:
         by_class = np.ascontiguousarray(probabilities.T[-len(names) :])
         return pa.RecordBatch.from_arrays([*kept, *map(from_numpy, by_class)], keep + names)
 
-    request = replace(request_columns(model, keep), every_row=True, copied=tuple(keep))
-    with Reader(data, request, format, encoding, n_jobs, verbose) as log:
+    with Reader(data, _request_every_row(model, keep), format, encoding, n_jobs, verbose) as reader:
         if isinstance(output, str | os.PathLike):
-            check_output(output, log.files or [])
-        threads = thread_count(n_jobs)
-        batches = starmap(table, _probabilities(model, log, keep))
-        no_rows = table(np.empty((0, len(names))), [pa.nulls(0, pa.string())] * len(keep))
-        write_batches(chain(batches, [no_rows]), output, threads=threads)
+            check_output(output, [*(reader.files or []), *model_files])
+        batches = starmap(tabulate, _score_batches(model, reader, keep))
+        # So that input without rows still gives a header.
+        no_rows = tabulate(np.empty((0, len(names))), [pa.nulls(0, pa.string())] * len(keep))
+        write_batches(chain(batches, [no_rows]), output, threads=reader.threads)
 
 
 def class_columns(stem: str, classes: tuple[Any, ...]) -> list[str]:
     """The names of columns of output: one for two classes, and otherwise one for each."""
-    return [stem] if len(classes) == 2 else [f"{stem}_{printable(str(each))}" for each in classes]
+    return [stem] if len(classes) == 2 else [f"{stem}_{printable(str(name))}" for name in classes]

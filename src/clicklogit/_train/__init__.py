@@ -1,1 +1,5 @@
 """From a table to a model."""
+
+from .train import train
+
+__all__ = ["train"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._features import Transform
 from .._glm import Codes, Targets, entropy
-from .label_order import label_numbers
+from .dataset import label_numbers
 
 # The share of the base rate's log loss that is left. No honest column of a click log comes near.
 _LEFT = 0.1

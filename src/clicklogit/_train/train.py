@@ -2,42 +2,46 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
-from .._features import FeatureOptions, Recipe
-from .._glm import thread_count
-from .._io import STDIN, Batch, ColumnRequest, Path, Reader, on_terminal
-from .._model import VALIDATION, ClickModel, as_model
-from .._solvers import STREAMING_SOLVERS, Settings
-from .._targets import Classes, TargetOptions
-from .resuming import resumed_training
-from .streaming import resume_stream, train_stream
-from .training import Training
-
-if TYPE_CHECKING:
-    from .parts import Parts
+from .._io import STDIN, Batch, Path, Reader, on_terminal
+from .._model import VALIDATION_RULE, ClickModel, as_model
+from .._targets import LabelledReader
+from .online import train_online
+from .plan import TrainPlan, adopt_format_columns, plan_resuming, plan_training
 
 
 def train(
     data: Any,
     *,
-    label: str | None = None,
+    label: str | int | None = None,
     classes: Sequence[Any] | None = None,
-    weight: str | None = None,
-    impressions: str | None = None,
-    offset: str | None = None,
-    ignore: str | Iterable[str] = (),
+    weight: str | int | None = None,
+    impressions: str | int | None = None,
+    offset: str | int | None = None,
+    class_weight: Mapping[Any, float] | str | None = None,
+    negative_sample_rate: float | None = None,
+    ignore: str | Iterable[str] | None = None,
     roles: Mapping[str, str] | None = None,
-    crosses: str | Iterable[str | Sequence[str]] = (),
+    crosses: str | Iterable[str | Sequence[str]] | None = None,
     bits: int | None = None,
-    min_count: int = 1,
+    min_count: int | None = None,
     search: bool = True,
     terms_from: ClickModel | Path | None = None,
     validate: Any = None,
-    time: str | None = None,
-    class_weight: Mapping[Any, float] | str | None = None,
+    time: str | int | None = None,
+    half_life: str | float | None = None,
+    C: float | None = None,
+    l1_ratio: float | None = None,
+    solver: str | None = None,
+    fit_intercept: bool | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    seed: int | None = None,
     resume: ClickModel | Path | None = None,
     force: bool = False,
     format: str | None = None,
@@ -46,13 +50,14 @@ def train(
     scheduler: Any = None,
     workers: int | None = None,
     verbose: bool = False,
-    **solver_options: Any,
 ) -> ClickModel:
     """Train a model on raw logs, as ``clicklogit train`` does.
 
     It chooses the terms and their penalties, measures that model on held-out rows, and refits on
     all the rows. With `C` there is one fit. With ``solver="ftrl"`` or ``"sgd"`` there is one pass
-    in constant memory.
+    in constant memory. An option that the chosen mode cannot use is a ValueError.
+
+    An option that is None has its default or, with `terms_from` or `resume`, that model's value.
 
     Parameters
     ----------
@@ -65,24 +70,36 @@ def train(
         Every class, in order; of two, the second is the click. By default the labels, sorted.
     weight, impressions, offset : str, optional
         Columns of row weights, of impression counts (the label is then a count of clicks), and of
-        a fixed term in the log odds.
+        a fixed term in the log odds. In a refit, ``""`` drops the earlier model's.
+    class_weight : dict or "balanced", optional
+    negative_sample_rate : float, default=1
+        The share of the non-clicks that the log kept. The model predicts the full traffic.
     ignore, roles, crosses, bits, min_count
         As for `FeatureEncoder`, but without `bits` only a stream is hashed.
     search : bool, default=True
         False chooses one `C`, and neither adds nor drops a term.
     terms_from : ClickModel or path, optional
-        Take this model's terms and penalties, with no search.
+        Refit this model: take its terms, its penalties and its options, with no search.
     validate : like `data`, optional
         Rows to measure the model on, in place of a held-out fifth. They are not trained on.
     time : str, optional
         The column of each row's time, whose latest fifth is held out. By default it is looked for.
-    class_weight : dict or "balanced", optional
+    half_life : str or float, optional
+        The age at which a row counts half as much as the latest: a time such as ``"3d"``, a number
+        of rows, or ``"inf"``. By default the search chooses it.
+    C : float, optional
+        The inverse strength of the penalty. By default it is chosen, and for a stream it is 1.
+    l1_ratio, solver, fit_intercept, tol, max_iter, learning_rate, batch_size
+        As for `LogisticRegression`.
+    seed : int, default=0
+        For the rows' order and for samples of them.
     resume : ClickModel or path, optional
         A streamed model to carry on from, with its own options. The result is, bit for bit, that
         of one run over the earlier files and these. Rows that it has already learned, and a click
         rate beyond belief, are a ValueError.
     force : bool, default=False
-        Learn such rows all the same.
+        Learn such rows all the same. A batch fit needs it too, if its latest rows have no clicks,
+        or if a refit's click rate is beyond belief.
     format : {"csv", "tsv", "parquet", "criteo", "libsvm", "libffm"}, optional
         By default, each file's content tells.
     encoding : str, default="utf-8"
@@ -94,14 +111,11 @@ def train(
         Start such a cluster on this machine instead, listening on loopback only.
     verbose : bool, default=False
         Print the columns' roles, and draw progress bars if stderr is a terminal.
-    **solver_options
-        `C`, `l1_ratio`, `solver`, `fit_intercept`, `tol`, `max_iter`, `learning_rate`,
-        `batch_size` and `negative_sample_rate`, as for `LogisticRegression`, and `seed`.
 
     Returns
     -------
     ClickModel
-        Its ``summary["held_out"]`` has the measures that `evaluate` gives. A stream's `run` has
+        Its ``summary["held_out"]`` has the metrics that `evaluate` gives. A stream's `run` has
         them for this call's rows, each scored before it was learned.
 
     Examples
@@ -112,132 +126,121 @@ def train(
     >>> round(model.predict_one({"site": "shop"}), 2)
     0.66
     """
-    threads, options = thread_count(n_jobs), _given(**solver_options)
-    for name in options.keys() - ({each.name for each in fields(Settings)} - {"threads"}):
-        raise TypeError(f"train() got an unexpected keyword argument {name!r}")
-    named = _given(label=label, weight=weight, impressions=impressions, offset=offset)
-    features = FeatureOptions.of(bits, ignore, roles, crosses, min_count)
-    streaming = resume is not None or options.get("solver") in STREAMING_SOLVERS
-    on_cluster = scheduler is not None or workers is not None
-    if streaming and on_cluster:
-        raise ValueError("a stream takes one row after another, so it cannot use a cluster")
-    if streaming and min_count > 1:
-        raise ValueError("`min_count=` needs every row counted first, which a stream cannot do")
-
-    earlier, source = (None if m is None else as_model(m) for m in (resume, terms_from))
-    terms = _terms(source, features) if source else None
-    if earlier:
-        given = options | named | _given(classes=classes, class_weight=class_weight)
-        training = resumed_training(earlier, given | features.given(), terms)
-        names, usual = (*earlier.encoder.names, *training.targets.names), earlier.format
+    options = {
+        "label": label,
+        "classes": classes,
+        "weight": weight,
+        "impressions": impressions,
+        "offset": offset,
+        "class_weight": class_weight,
+        "negative_sample_rate": negative_sample_rate,
+        "ignore": ignore,
+        "roles": roles,
+        "crosses": crosses,
+        "bits": bits,
+        "min_count": min_count,
+        "time": time,
+        "half_life": half_life,
+        "C": C,
+        "l1_ratio": l1_ratio,
+        "solver": solver,
+        "fit_intercept": fit_intercept,
+        "tol": tol,
+        "max_iter": max_iter,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "seed": seed,
+    }
+    options = {name: value for name, value in options.items() if value is not None}
+    source = None if terms_from is None else as_model(terms_from)
+    if resume is None:
+        plan = plan_training(options, source, search, has_validation_rows=validate is not None)
     else:
-        taken = source.settings if source else None
-        defaults: dict[str, Any] = {"C": taken.C, "l1_ratio": taken.l1_ratio} if taken else {}
-        settings = Settings(**defaults | options)
-        if not streaming:  # which learns on one thread, however many read for it
-            settings = replace(settings, threads=threads, verbose=on_terminal(verbose))
-        known = _classes(classes, impressions)
-        training = Training(TargetOptions(**named), features, settings, known, class_weight, terms)
-        training = replace(training, show=_show) if verbose else training
-        names = (*training.targets.names[1:], *(terms.names if terms else ()))
-        names, usual = (*names, *filter(None, [time])), None
-    project = bool(earlier or terms)
+        plan = plan_resuming(options, as_model(resume), source)
+    plan = replace(plan, force=force, verbose=verbose)
+    on_cluster = scheduler is not None or workers is not None
+    if plan.config.is_online and on_cluster:
+        raise ValueError("a stream takes one row after another, so it cannot use a cluster")
 
-    unread = [name for name in features.ignore if name.casefold() != (time or "").casefold()]
-    with ExitStack() as stack:
-        log = stack.enter_context(
-            Reader(
-                data,
-                ColumnRequest(training.targets.label, names, (), tuple(unread), project, usual),
-                format,
-                encoding,
-                n_jobs,
-                verbose,
-            )
-        )
+    with Reader(data, plan.request_columns(), format, encoding, n_jobs, verbose) as reader:
         if validate is not None:
-            _without(validate, log)
-        if earlier:
-            model = resume_stream(log, training, earlier, threads, force)
-        elif streaming:
-            _first_batch(log, training, label)
-            model = train_stream(log, training, threads)
+            _exclude_validation_files(reader, validate, format, encoding)
+        first = _read_first_batch(reader, plan, is_label_given=label is not None)
+        plan = replace(
+            adopt_format_columns(plan, first), has_several_files=len(reader.files or ()) > 1
+        )
+        labelled = LabelledReader(reader, plan.config.targets, plan.config.features.roles)
+        if plan.config.is_online:
+            model = train_online(labelled, plan)
         else:
-            # Here, since a stream should not wait for the search and the batch solvers to load.
-            from .batch_fit import Choices, train_batch
-            from .parts import Here
+            model = _train_on_all_rows(labelled, first, plan, scheduler, workers)
 
-            first = _first_batch(log, training, label)
-            parts = _spread(log, scheduler, workers, stack) if on_cluster else Here(log, threads)
-            free = "C" not in options
-            choose = free and not source
-            choices = Choices(choose and search, choose, free and validate is None, time)
-            model = train_batch(parts, first, replace(training, format=log.format), choices)
-    if validate is None:
-        return model
-    return _validated(model, validate, format=format, encoding=encoding, n_jobs=n_jobs)
+    model = replace(
+        model, format=plan.source.format if plan.resumes and plan.source else reader.format
+    )
+    if plan.source is not None:
+        model = replace(model, lock=plan.source.lock.pass_on())
+    if validate is not None:
+        model = _add_validation(model, validate, format=format, encoding=encoding, n_jobs=n_jobs)
+    return model
 
 
-def _validated(model: ClickModel, rows: Any, **reading: Any) -> ClickModel:
-    from .._evaluate import evaluate
+def _train_on_all_rows(
+    labelled: LabelledReader, first: Batch, plan: TrainPlan, scheduler: Any, workers: int | None
+) -> ClickModel:
+    # Imported here, since a stream should wait neither for the search nor for Dask to load.
+    from .batch import train_batch
+    from .dataset import InProcess, Partitioned
 
-    result = evaluate(model, rows, **reading)
-    summary = {name: each for name, each in model.summary.items() if name != "training"}
-    return replace(model, summary=summary | {"held_out": result, "rule": VALIDATION})
+    reader = labelled.reader
+    settings = replace(
+        plan.config.solver, threads=reader.threads, verbose=on_terminal(plan.verbose)
+    )
+    with ExitStack() as stack:
+        readers: Partitioned = InProcess(labelled, reader.threads)
+        if scheduler is not None or workers is not None:
+            from .._dask.connect import connect
+            from .._dask.parts import OnWorkers
 
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _classes(classes: Sequence[Any] | None, impressions: str | None) -> Classes | None:
-    if impressions is not None and classes is not None:
-        raise ValueError("with impressions the label is a count of clicks, and has no classes")
-    return Classes((0, 1)) if impressions else None if classes is None else Classes(classes)
-
-
-def _spread(log: Reader, scheduler: Any, workers: int | None, stack: ExitStack) -> "Parts":
-    """The log on a cluster, to which `stack` keeps the connection."""
-    from .._dask.connect import connect
-    from .._dask.parts import OnWorkers
-
-    if log.files is None:
-        raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
-    return OnWorkers.of_log(stack.enter_context(connect(scheduler, workers)), log)
+            if reader.files is None:
+                raise ValueError("a cluster reads files; for a Dask frame, see clicklogit.dask")
+            client = stack.enter_context(connect(scheduler, workers))
+            readers = OnWorkers.scatter(client, labelled.partition)
+        return train_batch(readers, first, plan, settings)
 
 
-def _terms(source: ClickModel, features: FeatureOptions) -> Recipe:
-    if source.recipe is None:
-        raise ValueError("`terms_from=` needs a model of a table, not one of numbered features")
-    for name in features.given().keys() & {"ignore", "roles", "crosses"}:
-        raise ValueError(f"`terms_from=` settles the terms, so `{name}=` cannot go with it")
-    return source.recipe.with_keys(None)
-
-
-def _show(recipe: Recipe) -> None:
-    with suppress(BrokenPipeError):  # `| head` must not cost the model
-        print(recipe, end="\n\n", flush=True)
-
-
-def _first_batch(log: Reader, training: Training, label: str | None) -> Batch:
-    first = log.sample(1, one_file=True)[0]
+def _read_first_batch(reader: Reader, plan: TrainPlan, is_label_given: bool) -> Batch:
+    first = reader.sample(1, one_file=True)[0]
     try:
-        first.select([training.targets.label])
+        first.require([plan.config.targets.label])
     except ValueError as error:
-        hint = "" if label else "; name the label's column with `label=` (a table needs a header)"
-        raise ValueError(f"{error}{hint}") from None
+        if is_label_given:
+            raise
+        hint = "name the label's column with `label=` (a table needs a header)"
+        raise ValueError(f"{error}; {hint}") from None
+    first.select(plan.config.targets.names)
     return first
 
 
-def _without(validate: Any, log: Reader) -> None:
-    """The log less any file that is there to judge on. A wrong one is found before training."""
-    given = validate if isinstance(validate, list | tuple) else [validate]
-    if not all(isinstance(each, str | os.PathLike) for each in given):
+def _exclude_validation_files(
+    reader: Reader, validate: Any, format: str | None, encoding: str
+) -> None:
+    """Do not train on a file that is there to judge on. A wrong one is found before training."""
+    paths = validate if isinstance(validate, list | tuple) else [validate]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
         return
-    with Reader(validate, log.columns, log.options.format, log.options.encoding) as judged:
-        files = [path for path in judged.files or () if os.path.isfile(path) and path != STDIN]
-        if files == judged.files:
-            judged.sample(1, one_file=True)[0].select([log.options.label or ""])
-    log.exclude_files(files)
-    if log.files == []:
+    with Reader(validate, reader.columns, format, encoding) as validation:
+        files = [path for path in validation.files or () if path != STDIN and os.path.isfile(path)]
+        if files == validation.files:  # a pipe could not be read a second time
+            validation.sample(1, one_file=True)[0].select([reader.columns.label or ""])
+    reader.exclude_files(files)
+    if reader.files == []:
         raise ValueError("every file is among those of `validate=`, so none is left to train on")
+
+
+def _add_validation(model: ClickModel, data: Any, **reading: Any) -> ClickModel:
+    from .._evaluate import evaluate
+
+    summary = {name: value for name, value in model.summary.items() if name != "training"}
+    summary |= {"held_out": evaluate(model, data, **reading), "rule": VALIDATION_RULE}
+    return replace(model, summary=summary)

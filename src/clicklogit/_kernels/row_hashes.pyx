@@ -1,20 +1,20 @@
-"""Hashes of stretches of rows that are too unlikely to come twice by chance."""
+"""Hashes of rows, and of runs of them that are too unlikely to come twice by chance."""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from .rows cimport Csr, Data, dense_value, value, view_rows
+from .rows cimport Csr, dense_value, value, view_matrix
 from .words cimport GOLDEN, double_bits, mix
 
 
 cdef enum:
     BITS_FIELD = 63  # an event's low bits, which say how many bits of chance it stands for
     ENOUGH_BITS = 64
-    LONGEST = 512  # events in a stretch
+    LONGEST = 512  # events in a run
     RECENT = 64  # events within which a repeated pattern stands for no chance
     N_SLOTS = 16384
 
 
-# How many events before its last can affect a stretch.
+# How many events before its last can affect a run.
 REACH = LONGEST + RECENT + 2
 
 
@@ -40,27 +40,39 @@ cdef inline uint64_t row_hash(Csr x, Py_ssize_t i) noexcept nogil:
     return total
 
 
-def write_events(rows, const int64_t[::1] places, int64_t before, uint64_t[::1] events):
-    """Hash each row in `places` with its distance from the one before, which starts as `before`.
+def hash_rows(matrix, uint64_t[::1] hashes):
+    cdef Csr x = view_matrix(matrix)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(hashes.shape[0]):
+            hashes[i] = row_hash(x, i)
 
-    A distance of n binary digits is about one of 2^n that were as likely.
+
+def hash_events(
+    const uint64_t[::1] hashes, const double[::1] targets, const double[::1] weights,
+    const int64_t[::1] rows, int64_t before, uint64_t[::1] events,
+):
+    """Hash each of `rows` with its distance from the one before, which starts as `before`.
+
+    A distance of n binary digits is about one of 2^n that were as likely. `hashes` and `weights`
+    may be None.
     """
-    cdef Data data = view_rows(rows)
     cdef Py_ssize_t k, i
     cdef uint64_t gap, key, bits
+    cdef bint hashed = hashes is not None, weighted = weights is not None
     with nogil:
-        for k in range(places.shape[0]):
-            i = places[k]
+        for k in range(rows.shape[0]):
+            i = rows[k]
             gap, before, bits = i - before, i, 1
-            key = mix(row_hash(data.x, i) + gap) + rounded_bits(data.targets[i])
-            key = mix(key * GOLDEN + rounded_bits(1.0 if data.weights == NULL else data.weights[i]))
+            key = mix((hashes[i] if hashed else 0) + gap) + rounded_bits(targets[i])
+            key = mix(key * GOLDEN + rounded_bits(weights[i] if weighted else 1.0))
             while gap >> bits:
                 bits += 1
             events[k] = key & ~<uint64_t>BITS_FIELD | bits
 
 
-def write_stretches(const uint64_t[::1] events, uint64_t[:, ::1] work, uint64_t[::1] hashes):
-    """Hash the shortest stretch with `ENOUGH_BITS` that ends at each event; 0 if there is none.
+def hash_runs(const uint64_t[::1] events, uint64_t[:, ::1] work, uint64_t[::1] hashes):
+    """Hash the shortest run with `ENOUGH_BITS` that ends at each event; 0 if there is none.
 
     `work` has two rows, each one longer than `events`.
     """

@@ -5,17 +5,17 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features import Recipe
-from .._glm import MAX_CLASSES, MAX_WIDTH, score_count
-from .._io import write_atomically
+from .._io import Path, write_atomically
 
-VERSION = 2
+VERSION = 3
 MAX_HEADER_BYTES = 1 << 26
 
 _MAGIC = b"\x89CLK\r\n\x1a\n"
@@ -24,18 +24,18 @@ _CHECKSUM = struct.Struct("<I")
 _DTYPES = ("|b1", "|u1", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8")
 
 Arrays = dict[str, NDArray[Any]]
+# A file's size and its checksum, which tell one model from another.
+FileId = tuple[int, bytes]
 
 
-def write(
-    path: str | os.PathLike[str], fields: Mapping[str, Any], arrays: Mapping[str, Any]
-) -> tuple[int, bytes]:
+def write_file(path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> FileId:
     """Write JSON-able fields and numeric arrays, and return the file's size and checksum.
 
     On any failure, the old file stays whole.
     """
-    stored = {name: _little_endian(name, array) for name, array in arrays.items()}
+    stored = {name: _to_little_endian(name, array) for name, array in arrays.items()}
     listing = [{"name": n, "dtype": a.dtype.str, "shape": a.shape} for n, a in stored.items()]
-    header = json.dumps({**fields, "arrays": listing}, default=_json_value).encode()
+    header = json.dumps({**fields, "arrays": listing}, default=_to_json).encode()
     header += b" " * (-len(header) % 8)
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError(f"the model's description is over the limit of {MAX_HEADER_BYTES:,} bytes")
@@ -53,7 +53,7 @@ def write(
     return size, _CHECKSUM.pack(checksum)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any], Arrays]:
+def read_file(path: Path) -> tuple[int, dict[str, Any], Arrays]:
     """The version, fields and read-only arrays. Memory follows the real size, not a claimed one."""
     name = os.fspath(path)
     with open(path, "rb") as file:
@@ -76,30 +76,30 @@ def read(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any], Arrays]:
     if found < size:
         raise ValueError(f"{name} is truncated: it has {found:,} of its {size:,} bytes")
     if found > size:
-        raise damaged(path, f"it has {found:,} bytes, and should have {size:,}")
+        raise damage_error(path, f"it has {found:,} bytes, and should have {size:,}")
     body, checksum = rest[: -_CHECKSUM.size], rest[-_CHECKSUM.size :]
     if checksum != _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(prefix))):
-        raise damaged(path, "its checksum does not match")
+        raise damage_error(path, "its checksum does not match")
     try:
         if version < 1 or header_size % 8 or header_size > min(len(body), MAX_HEADER_BYTES):
             raise ValueError("its version or its header's size is impossible")
         fields = json.loads(bytes(body[:header_size]))
-        return version, fields, _arrays(fields["arrays"], body[header_size:])
+        return version, fields, _read_arrays(fields["arrays"], body[header_size:])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged(path, error) from None
+        raise damage_error(path, error) from None
 
 
-def damaged(path: str | os.PathLike[str], cause: str | Exception) -> ValueError:
+def damage_error(path: Path, cause: str | Exception) -> ValueError:
     why = f"it lacks {cause}" if isinstance(cause, KeyError) else str(cause)
     return ValueError(f"{os.fspath(path)} is damaged: {why:.300}")
 
 
-def _arrays(listing: list[dict[str, Any]], body: memoryview) -> Arrays:
+def _read_arrays(listing: list[dict[str, Any]], body: memoryview) -> Arrays:
     arrays, start = {}, 0
     for entry in listing:
         name, shape = entry["name"], entry["shape"]
-        sound = len(shape) <= 4 and all(type(n) is int and 0 <= n < 2**48 for n in shape)
-        if not (sound and isinstance(name, str) and entry["dtype"] in _DTYPES):
+        is_valid = len(shape) <= 4 and all(type(n) is int and 0 <= n < 2**48 for n in shape)
+        if not (is_valid and isinstance(name, str) and entry["dtype"] in _DTYPES):
             raise ValueError(f"array {name!r} has an impossible name, type or shape")
         dtype = np.dtype(entry["dtype"])
         stop = start + math.prod(shape) * dtype.itemsize
@@ -113,7 +113,7 @@ def _arrays(listing: list[dict[str, Any]], body: memoryview) -> Arrays:
     return arrays
 
 
-def _little_endian(name: str, given: Any) -> NDArray[Any]:
+def _to_little_endian(name: str, given: Any) -> NDArray[Any]:
     array = np.asarray(given)
     array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
     if array.dtype.str not in _DTYPES or array.ndim > 4:
@@ -121,27 +121,62 @@ def _little_endian(name: str, given: Any) -> NDArray[Any]:
     return array
 
 
-def _json_value(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError(f"a model file cannot hold {value!r:.60}, which is not one of JSON's types")
 
 
-MAX_WEIGHTS = 2**33
+@dataclass(frozen=True)
+class OptimisticLock:
+    """Keeps a job from saving over the work of another that started from the same file.
+
+    `files` are those that a model was read from or saved to, by their real paths. `ancestors` has
+    the same for each model that it was resumed or refitted from.
+    """
+
+    files: dict[str, FileId] = field(default_factory=dict)
+    ancestors: tuple[dict[str, FileId], ...] = ()
+
+    @classmethod
+    def before_reading(cls, path: Path) -> "OptimisticLock":
+        """Taken first, so that a change while the file is read counts as a change."""
+        return cls({os.path.realpath(path): _identify(path)} if os.path.isfile(path) else {})
+
+    def pass_on(self) -> "OptimisticLock":
+        """The lock of a model that is trained from this one."""
+        return OptimisticLock({}, (*self.ancestors, self.files))
+
+    def write(self, path: Path, fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+        """As `write_file`, unless another job has changed an ancestor's file at that path."""
+        real = os.path.realpath(path)
+        known = {files[real] for files in (*self.ancestors, self.files) if real in files}
+        with ExitStack() as stack:
+            if self.ancestors and known and os.path.isfile(real):
+                stack.enter_context(_lock_file(real))
+                if _identify(real) not in known:
+                    raise ValueError(
+                        f"another job has changed {os.fspath(path)} since this one read it, so "
+                        "saving would lose that job's rows; nothing was saved: run this job again"
+                    )
+            self.files[real] = write_file(path, fields, arrays)
 
 
-def check_size(recipe: Recipe | None, width: Any, classes: Any) -> None:
-    if not isinstance(classes, tuple | list) or not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"a model has a sequence of 2 to {MAX_CLASSES:,} classes")
-    named = all(isinstance(name, str | int | float | np.generic) for name in classes)
-    if not named or len(set(classes)) < len(classes):
-        raise ValueError("the classes must be different numbers, booleans or texts")
-    most = min(MAX_WIDTH, MAX_WEIGHTS // score_count(len(classes)))
-    if not isinstance(width, int) or not 0 <= width <= most:
-        raise ValueError(
-            f"the width is {width!r}; for {len(classes)} classes the limit is {most:,}"
-        )
-    if recipe is not None and recipe.width != width:
-        raise ValueError(
-            f"the encoder makes {recipe.width:,} columns, but the weights are for {width:,}"
-        )
+def _identify(path: Path) -> FileId:
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - _CHECKSUM.size, 0))
+        return size, file.read()
+
+
+@contextmanager
+def _lock_file(path: str) -> Iterator[None]:
+    """The lock ends with the process. Where a system has none, the check alone is left."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            # NFS locks only a file that is open for writing.
+            file = stack.enter_context(open(path, "r+b" if os.access(path, os.W_OK) else "rb"))
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
