@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import cloudpickle
 from distributed import Client, Future
 
-from .shards import DaskShards, gather, submit
+from .connect import gather, submit
+from .shards import DaskShards
 
 
 def _apply(pickled: bytes, item: Any) -> Any:

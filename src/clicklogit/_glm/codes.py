@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .._kernels import codes as kernel
 from .arrays import Ints, KernelArrays, RowPick, aligned, plain
-from .blocks import Blocks, even_blocks, on_shares
 from .matrix import Matrix
 from .numbering import KeyDictionary
+from .parallel import Blocks, even_blocks, on_shares
 
 Indptr = NDArray[np.int64] | None
 

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -30,6 +29,7 @@ from .._glm import (
     Floats,
     Matrix,
     Model,
+    cached_property,
     check_offsets,
     copied,
     score_count,
