@@ -116,10 +116,10 @@ def _find_header(source: Source, expected: Sequence[str], may_quote: bool) -> Re
     Lines above it are a title, unless one is a full row of the same width: then that is the header,
     and the name was only a cell.
     """
-    names = set(_normalize_cells(expected))
+    names = set(_normalize_cells(expected)) - {""}
 
     def has_name(record: Record) -> bool:
-        return not names.isdisjoint(filter(None, _normalize_cells(record.cells)))
+        return any(cell.strip().casefold() in names for cell in record.cells)
 
     def split_line(line: re.Match[bytes]) -> Record:
         records = (read_record(source.head, line.start(), s, may_quote) for s in SEPARATORS)
@@ -148,7 +148,7 @@ def _normalize_cells(cells: Sequence[str]) -> list[str]:
 
 
 def _count_filled(record: Record) -> int:
-    return sum(1 for cell in record.cells if cell.strip())
+    return len(list(filter(None, map(str.strip, record.cells))))
 
 
 def _fits_next_line(head: bytes, record: Record, may_quote: bool) -> bool:
@@ -187,8 +187,9 @@ def _check_header(source: Source, header: Record) -> None:
 
 def _has_only_units(record: Record) -> bool:
     """Whether there are only dashes and bracketed words."""
-    cells = [cell.strip() for cell in record.cells]
-    return len(cells) > 1 and any(cells) and all(map(_UNIT.fullmatch, cells))
+    cells = record.cells
+    is_unit = (_UNIT.fullmatch(cell.strip()) for cell in cells)
+    return len(cells) > 1 and all(is_unit) and _count_filled(record) > 0
 
 
 # Blocks of rows

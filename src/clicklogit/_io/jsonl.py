@@ -19,7 +19,7 @@ import pyarrow as pa
 from .._kernels.records import count_keys
 from .batch import Batch, ColumnRequest, ParseTask
 from .cells import JSON_CELL, CellError, sparse_column
-from .names import MAX_COLUMNS, find_matches, matching_names, normalize_name
+from .names import MAX_COLUMNS, find_matches, matching_names, normalize_name, too_many_keys_error
 from .source import Source
 from .tables import as_array
 from .text import Block, copy_to_arrow, read_blocks
@@ -150,13 +150,6 @@ def _parse_with_python(block: Block, required: Sequence[str]) -> tuple[dict[str,
         if len(columns) > MAX_COLUMNS:
             raise too_many_keys_error(block.locate(start))
     return _merge_variants(columns, required), n_rows
-
-
-def too_many_keys_error(location: str) -> ValueError:
-    return ValueError(
-        f"{location}: the rows have more than the limit of {MAX_COLUMNS:,} different keys; if the "
-        "keys are themselves data, such as ids, write them as the items of a list"
-    )
 
 
 def _parse_lines(block: Block, decoder: json.JSONDecoder) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -82,6 +82,13 @@ def check_distinct(names: Sequence[str], location: str) -> None:
         seen.add(name)
 
 
+def too_many_keys_error(location: str) -> ValueError:
+    return ValueError(
+        f"{location}: the rows have more than the limit of {MAX_COLUMNS:,} different keys; if the "
+        "keys are themselves data, such as ids, write them as the items of a list"
+    )
+
+
 def printable(text: str) -> str:
     """Users' text, with what could steer a terminal escaped."""
     return text if text and text.isprintable() else repr(text)

@@ -5,20 +5,21 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
+from pathlib import PurePath
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from .._glm import thread_count
-from . import criteo, delimited, jsonl, libsvm, parquet
+from . import criteo, delimited, jsonl, libsvm, parquet, vw
 from .batch import Batch, ColumnRequest, ConsecutiveLocator, ParseTask
 from .cells import CellError
 from .listing import STDIN, file_identity, list_files, partition_columns
-from .names import MAX_COLUMNS, matches_any, matching_names, missing_names
+from .names import MAX_COLUMNS, matches_any, matching_names, missing_names, too_many_keys_error
 from .pipeline import FULL_ROWS, join_small_batches, map_in_order
 from .source import FILE_START, Boundary, FileRange, Source, file_version, open_source
 from .tables import are_tables, as_table, index_names, is_table, named_columns, stream_tables
@@ -45,6 +46,7 @@ FORMATS = {
     "parquet": Format("parquet", parquet.read, parquet.recognises),
     "jsonl": Format("jsonl", jsonl.read, jsonl.recognises),
     "criteo": Format("criteo", criteo.read, criteo.recognises),
+    "vw": Format("vw", vw.read, vw.recognises),
     "libsvm": Format("libsvm", libsvm.read, libsvm.recognises),
     "csv": Format("csv", delimited.read),
     "tsv": Format("csv", delimited.read),
@@ -154,35 +156,28 @@ class Reader:
 
         items = (item for item in self._start_pass() if item is not None)
         self._open_generators.append(results := map_in_order(work, items, self.threads))
-        return self._check_keys(results)
+        return self._check_results(results)
 
-    def _check_keys(self, results: Iterator[tuple[Batch | None, Result]]) -> Iterator[Result]:
-        """Pass the results on, and check the keys of the sparse batches that come with them.
+    def _check_results(self, results: Iterator[tuple[Batch | None, Result]]) -> Iterator[Result]:
+        """Pass the results on, and check the sparse batches that come with them.
 
-        There must not be too many, and some row must have each required one. Until it does, one
-        result is kept back, so that a short input gives only the error.
+        While no row has had a required key, one result is kept back, so that a short input gives
+        only the error.
         """
         is_partition = any(file.version for file in self._ranges or ())
-        unseen = [] if is_partition else list(self.columns.required)
-        keys: set[str] = set()
+        check = _SparseCheck(self.columns, [] if is_partition else list(self.columns.required))
         waiting = None
         for batch, result in results:
             if waiting is not None:
                 yield waiting[1]
-            if batch is not None:
-                names = batch.table.schema.names
-                keys.update(names)
-                if len(keys) > MAX_COLUMNS:
-                    raise jsonl.too_many_keys_error(batch.file)
-                unseen = missing_names(unseen, names)
-            if batch is not None and unseen:
+                waiting = None
+            check.add(batch)
+            if batch is not None and check.unseen:
                 waiting = batch, result
             else:
-                waiting = None
-                unseen = []
                 yield result
         if waiting is not None:
-            waiting[0].require(unseen)
+            waiting[0].require(check.unseen)
 
     def _start_pass(self) -> Iterator[Item]:
         if self._sampled_pass is not None:
@@ -225,6 +220,8 @@ class Reader:
         if name is None:
             name = next(name for name in FORMATS if FORMATS[name].recognises(source.head))
             usual = self.columns.usual_format
+            if name in ("csv", "libsvm") and ".vw" in PurePath(source.name).suffixes[-2:]:
+                name = "vw"
             if name == "csv" and usual in ("criteo", "libsvm"):
                 start = source.head[:65536].decode(errors="replace").casefold()
                 has_header = any(column.casefold() in start for column in self.columns.required)
@@ -258,6 +255,39 @@ class Reader:
         for name in ignored:
             table = table.add_column(names.index(name), name, pa.nulls(table.num_rows))
         return table, all_names
+
+
+@dataclass
+class _SparseCheck:
+    """What only a whole pass shows of rows that name their own columns.
+
+    `unseen` are the required columns that no row has had so far.
+    """
+
+    request: ColumnRequest
+    unseen: list[str]
+    _keys: set[str] = field(default_factory=set)
+    _first_offset: str | None = None
+
+    def add(self, batch: Batch | None) -> None:
+        """None stands for a batch with fixed columns, which has all that are required."""
+        if batch is None:
+            self.unseen = []
+            return
+        # A new model takes the offset that its first rows have. Any other would be dropped.
+        if not self._keys and not self.request.only:
+            self._first_offset = batch.offset
+        named = (*self.request.required, *self.request.ignored)
+        if batch.offset not in (None, self._first_offset, *named):
+            raise ValueError(
+                f"{batch.locate(0)}: here or soon after, a row has a {batch.offset}, but the "
+                f"first rows of training had none; train with `offset=` as {batch.offset}"
+            )
+        names = batch.table.schema.names
+        self.unseen = missing_names(self.unseen, names)
+        self._keys.update(names)
+        if len(self._keys) > MAX_COLUMNS:
+            raise too_many_keys_error(batch.file)
 
 
 def partition_reader(reader: Reader, n: int, whole_below: int = 0) -> list[Reader]:

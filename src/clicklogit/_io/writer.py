@@ -9,7 +9,7 @@ import os
 import re
 import select
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -121,7 +121,6 @@ def write_batches(
     batches: Iterable[pa.RecordBatch],
     output: Path | IO[bytes],
     *,
-    unchanged: Collection[str] = (),
     threads: int = 1,
 ) -> None:
     """Write batches that have the same columns. There must be one, though it may have no rows.

@@ -30,4 +30,15 @@ static inline unsigned cl_byte_marks(const uint8_t *text, uint8_t separator, uns
 #endif
 }
 
+/* The position of the lowest set bit of `marks`, which is not 0. */
+static inline int cl_first_mark(unsigned marks) {
+#ifdef __GNUC__
+    return __builtin_ctz(marks);
+#else
+    int position = 0;
+    for (; !(marks & 1); marks >>= 1) position++;
+    return position;
+#endif
+}
+
 #endif
