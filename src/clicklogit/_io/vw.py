@@ -49,7 +49,9 @@ _PROBLEMS = {
         "cost-sensitive, bandit and multi-label labels, cannot be read"
     ),
     kernel.Error.NO_BAR: "begins a line with no |, which is no example of Vowpal Wabbit's",
-    kernel.Error.BAD_VALUE: "has a value that is not a finite number; write a category as name=value",
+    kernel.Error.BAD_VALUE: (
+        "has a value that is not a finite number; write a category as name=value"
+    ),
     kernel.Error.UNNAMED_VALUE: "is a value with no name, which cannot be read; give it one",
     kernel.Error.SCALED_NAMESPACE: (
         "scales a namespace, which cannot be read; leave the scale out, or give it to each feature"

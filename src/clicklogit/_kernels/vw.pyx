@@ -332,10 +332,9 @@ def gather(
     1 `text_offsets` from `first_item` on, and `n_bytes` + `PADDING` of `data` from `first_byte` on.
     """
     cdef const Item* item = <const Item*>&items[0]
+    cdef const Item* end = item + n_items
     cdef Column* column
     cdef int64_t k, slot
-    cdef Span span
-    cdef uint8_t* target
     with nogil:
         # The counts start again, and serve as cursors: `n_rows` is that of the slots passed.
         for k in range(columns.shape[0]):
@@ -343,7 +342,7 @@ def gather(
             column.n_items = column.n_bytes = column.n_rows = 0
             column.last_row = -1
             text_offsets[column.first_item] = 0
-        for k in range(n_items):
+        while item < end:
             column = &columns[item.column]
             if column.last_row != item.row:
                 column.last_row = item.row
@@ -353,19 +352,39 @@ def gather(
             slot_rows[slot] = item.row
             if column.parent >= 0 or item.column == IMPORTANCE or item.column == BASE:
                 numbers[slot] += item.content.number
+                item += 1
             else:
-                span = item.content.text
-                target = &data[column.first_byte + column.n_bytes]
-                if span.size <= PADDING:  # a fixed size compiles to a single move
-                    memcpy(target, &text[span.start], PADDING)
-                else:
-                    memcpy(target, &text[span.start], span.size)
-                column.n_bytes += span.size
-                column.n_items += 1
-                text_offsets[column.first_item + column.n_items] = column.n_bytes
-            item += 1
+                item = copy_texts(item, end, column, &text[0], &text_offsets[0], &data[0])
         for k in range(columns.shape[0]):
             open_slots(&columns[k], columns[k].n_slots + 1, &list_offsets[0])
+
+
+cdef inline const Item* copy_texts(
+    const Item* item,
+    const Item* end,
+    Column* column,
+    const uint8_t* text,
+    int32_t* text_offsets,
+    uint8_t* data,
+) noexcept nogil:
+    """Append a run of one column's items, which are of one row, and return the item after it."""
+    cdef int32_t number = item.column, n_items = column.n_items, n_bytes = column.n_bytes
+    cdef Span span
+    data += column.first_byte
+    text_offsets += column.first_item
+    while item < end and item.column == number:
+        span = item.content.text
+        if span.size <= PADDING:  # a fixed size compiles to a single move
+            memcpy(data + n_bytes, text + span.start, PADDING)
+        else:
+            memcpy(data + n_bytes, text + span.start, span.size)
+        n_bytes += span.size
+        n_items += 1
+        text_offsets[n_items] = n_bytes
+        item += 1
+    column.n_items = n_items
+    column.n_bytes = n_bytes
+    return item
 
 
 cdef inline void open_slots(Column* column, int32_t n_slots, int32_t* list_offsets) noexcept nogil:
