@@ -83,7 +83,7 @@ def test_every_row_is_read_for_predictions(read):
     assert read(b"{}\n{}\n", lines=True) == [1, 2]
 
 
-@pytest.mark.parametrize("line", [b",-,-", b"----,----,-----", b"(name),[px],"])
+@pytest.mark.parametrize("line", [b",-,-", b"----,----,-----", b"(name),[px],", b"%,$,-"])
 def test_units_or_a_rule_under_the_header_are_refused(read, line):
     with pytest.raises(ValueError, match="line 2: this looks like units or a rule"):
         read(HEADER + line + b"\n" + BODY)

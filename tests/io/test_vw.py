@@ -58,7 +58,7 @@ def test_the_suffix_or_the_option_tells_what_the_content_does_not(read):
     assert read("id7|user u", format="vw") == expected
 
 
-@pytest.mark.parametrize("content", ["label|ad name\n1|a b\n", "label | ad name\n1 | a b\n"])
+@pytest.mark.parametrize("content", ["label|ad name\n1|a b\n", "label | ad name\n" + "1 | a\n" * 9])
 def test_a_table_with_bars_is_still_a_table(read, content):
     assert list(read(content)[0]) == ["label", "ad name"]
 

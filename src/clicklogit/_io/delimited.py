@@ -35,7 +35,7 @@ _PADDING = b' \t\r\n"\x1a'
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r*+\n|\r)?")
 _LINE_WITH_TEXT = re.compile(rb"(?<![^\r\n])[,;|\t ]*+[^\r\n]++")
 _BLANK = re.compile(rb"^\r*+\n", re.MULTILINE)
-_UNIT = re.compile(r"[-:=]*|\(.*\)|\[.*\]")
+_UNIT = re.compile(r"[-:=%$€£¥]*|\(.*\)|\[.*\]")
 
 
 class Record(NamedTuple):
@@ -186,7 +186,7 @@ def _check_header(source: Source, header: Record) -> None:
 
 
 def _has_only_units(record: Record) -> bool:
-    """Whether there are only dashes and bracketed words."""
+    """Whether there are only dashes, currency and percent signs, and bracketed words."""
     cells = record.cells
     is_unit = (_UNIT.fullmatch(cell.strip()) for cell in cells)
     return len(cells) > 1 and all(is_unit) and _count_filled(record) > 0

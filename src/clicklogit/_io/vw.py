@@ -66,8 +66,8 @@ _PROBLEMS = {
 def recognises(head: bytes) -> bool:
     lines = filter(bytes.strip, (match[0] for match in _LINE.finditer(head)))
     likely = [_LIKELY_ROW.match(line[:1000].rstrip()) is not None for line in islice(lines, 9)]
-    # One line is not enough: a table's title may be "2024 | Clicks by site".
-    return 2 * sum(likely) > len(likely)
+    # A table's rows may look alike, but not its header; its title may, but not what follows.
+    return any(likely[:1]) and 2 * sum(likely) > len(likely)
 
 
 def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
