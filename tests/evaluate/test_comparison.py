@@ -6,8 +6,17 @@ import pytest
 import scipy.sparse
 import scipy.stats
 
-from clicklogit import evaluate
-from tests.evaluate.logs import TODAY, expand_impressions, fit, in_batches, row_losses
+from clicklogit import evaluate, train
+from clicklogit.cli import main
+from tests.evaluate.logs import (
+    FEATURES,
+    TODAY,
+    expand_impressions,
+    fit,
+    in_batches,
+    make_log,
+    row_losses,
+)
 
 
 @pytest.mark.parametrize("group", [None, "request"])
@@ -44,3 +53,47 @@ def test_classes_in_another_order_are_matched():
     turned = fit("classes", classes=["view", "buy", "cart"])
     result = evaluate(fit("classes"), TODAY, against=turned)
     assert result["against"]["log_loss_difference"] == pytest.approx(0, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    """A folder with three days' files, and models whose names say how they were trained."""
+    folder = tmp_path_factory.mktemp("days")
+    frames = [make_log(4000, seed)[["click", *FEATURES]] for seed in (11, 12, 13)]
+    for number, frame in enumerate(frames, 1):
+        frame.to_csv(folder / f"day_{number}.csv", index=False)
+    frames[1].sample(frac=1, random_state=0).to_csv(folder / "shuffled_2.csv", index=False)
+    for name, rows, options in [
+        ("batch_1", frames[0], {"C": 1}),
+        ("weak_1", frames[0][["click", "ad"]], {"C": 1}),
+        ("batch_2", frames[1], {"C": 1}),
+        ("stream_2", frames[1], {"solver": "ftrl"}),
+    ]:
+        train(rows, label="click", **options).save(folder / name)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "data", "verdict", "trained_on", "status"),
+    [
+        ("batch_1", "weak_1", "day_3.csv", "better", [], 0),
+        ("weak_1", "batch_1", "day_3.csv", "worse", [], 3),
+        ("batch_1", "batch_1", "day_3.csv", "unclear", [], 0),
+        ("stream_2", "weak_1", "day_3.csv", "better", [], 0),
+        ("batch_2", "weak_1", "day_2.csv", "trained_on", ["model"], 3),
+        ("stream_2", "weak_1", "day_2.csv", "trained_on", ["model"], 3),
+        ("batch_2", "weak_1", "shuffled_2.csv", "trained_on", ["model"], 3),
+        ("batch_2", "weak_1", "day_1.csv", "trained_on", ["against"], 3),
+        ("batch_2", "stream_2", "shuffled_2.csv", "trained_on", ["model", "against"], 3),
+        ("batch_2", "weak_1", "day_[23].csv", "trained_on", ["model"], 3),
+    ],
+)
+def test_the_gate(days, new, old, data, verdict, trained_on, status, capsys):
+    against = evaluate(days / new, days / data, against=days / old)["against"]
+    assert (against["verdict"], against["trained_on"]) == (verdict, trained_on)
+    command = ["evaluate", str(days / new), str(days / data), "--against", str(days / old)]
+    assert main(command) == 0
+    printed = capsys.readouterr().out
+    assert ("trained on some of these rows" in printed) == bool(trained_on)
+    assert ("This model is" in printed) != bool(trained_on)
+    assert main([*command, "--gate"]) == status
