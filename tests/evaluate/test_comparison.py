@@ -97,3 +97,11 @@ def test_the_gate(days, new, old, data, verdict, trained_on, status, capsys):
     assert ("trained on some of these rows" in printed) == bool(trained_on)
     assert ("This model is" in printed) != bool(trained_on)
     assert main([*command, "--gate"]) == status
+
+
+@pytest.mark.parametrize("options", [{"C": 1}, {"solver": "ftrl"}])
+def test_new_rows_with_the_same_few_values_are_not_taken_for_training_rows(options):
+    past, today = (make_log(4000, seed)[["click", "site"]] for seed in (11, 12))
+    model = train(past, label="click", **options)
+    assert evaluate(model, today, against=model)["against"]["trained_on"] == []
+    assert evaluate(model, past, against=model)["against"]["trained_on"] == ["model", "against"]

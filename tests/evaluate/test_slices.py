@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from clicklogit import evaluate
+from clicklogit import evaluate, train
 from tests.evaluate.logs import FEATURES, TODAY, expand_impressions, fit, in_batches, mean_auc
 
 
@@ -125,3 +125,19 @@ def test_what_cannot_be_evaluated_is_refused():
             evaluate(model, data, **options)
     with pytest.raises(TypeError, match="the name of one column"):
         evaluate(model, TODAY, by=["site", "ad"])
+
+
+def test_a_line_of_totals_is_left_out_as_in_training(tmp_path):
+    report = TODAY.groupby("ad", as_index=False)[["clicks", "shown"]].sum()
+    model = train(report, label="clicks", impressions="shown", C=1)
+    path = tmp_path / "report.csv"
+    path.write_text(
+        f"{report.to_csv(index=False)}Total,{report.clicks.sum()},{report.shown.sum()}\n"
+    )
+    with pytest.warns(UserWarning, match="total"):
+        assert evaluate(model, path, by="ad") == evaluate(model, report, by="ad")
+
+
+def test_a_column_that_can_no_longer_be_read_is_an_error():
+    with pytest.raises(ValueError, match=r"column 'price' .* nearly all"):
+        evaluate(fit(), TODAY.assign(price="free"))

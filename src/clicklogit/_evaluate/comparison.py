@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._glm import Floats, Targets
-from .._glm.metrics import negative_log, weigh_class
+from .._glm import Floats, Targets, negative_log, weigh_class
 from .._io import format_names
 from .._model import ClickModel
 from .._targets import Classes
@@ -90,7 +89,7 @@ def subtract_losses(
 
 
 def summarize_comparison(difference: LossDifference, trained_on: list[str]) -> dict[str, Any]:
-    """`trained_on` names the models that were trained on some of the rows."""
+    """`trained_on` has "model" or "against" for each that was trained on some of the rows."""
     interval = difference.interval
     if trained_on:
         verdict = "trained_on"

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features import Column, Recipe, Term, parse_cells
-from .._features.names import FeatureBatch
+from .._features import Column, FeatureBatch, Recipe, Term, parse_cells
 from .._glm import Floats, Ints
 
 _SAMPLE_ROWS = 20_000

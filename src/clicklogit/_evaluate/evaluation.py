@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._features import Unparseable, UnparseableCells
-from .._glm import Floats, Metrics
+from .._glm import Floats, Keys, Metrics
 from .._io import Batch, ColumnRequest, Path, Reader, check_output, matches_any
-from .._model import ClickModel, as_model, request_columns, score_batch
+from .._model import ClickModel, TrainingOverlap, as_model, request_columns, score_batch
 from .._targets import Classes, LabelledBatch, LabelledReader, TargetOptions
 from .comparison import LossDifference, match_classes, subtract_losses, summarize_comparison
 from .groups import GroupCollector
@@ -92,20 +92,25 @@ def evaluate(
     targets = replace(model.targets, label=label) if label else model.targets
     if not weighted:
         targets = replace(targets, weight=None, impressions=None)
-    request = _request_columns(model, other, targets, [by, group])
+    overlaps = {}
+    if other is not None:
+        overlaps = {"model": TrainingOverlap(model), "against": TrainingOverlap(other)}
+    optional = [name for overlap in overlaps.values() for name in overlap.columns]
     if report is not None:
-        from .report import Report  # first, since it fails without matplotlib
+        from .report import Report  # before any work, since it fails without matplotlib
 
-        request = replace(request, optional=tuple(_list_time_columns(model)))
+        optional += _list_time_columns(model)
+    request = _request_columns(model, other, targets, [by, group], optional)
 
     with Reader(data, request, format, encoding, n_jobs, verbose) as reader:
+        labelled = LabelledReader(reader, targets, model.features.roles)
         inspector = None
         if report is not None:
             check_output(report, [*(reader.files or []), *filter(None, [model_path, other_path])])
             inspector = build_inspector(model, with_curves=True)
-        slicers = _build_slicers(model, reader, by, for_report=report is not None)
-        evaluator = _Evaluator(model, other, group, slicers, inspector)
-        for scored in LabelledReader(reader, targets, model.features.roles).map(evaluator.score):
+        slicers = _build_slicers(model, labelled, by, for_report=report is not None)
+        evaluator = _Evaluator(model, other, overlaps, group, slicers, inspector)
+        for scored in labelled.map(evaluator.score):
             evaluator.add(scored)
         if evaluator.metrics is None:
             raise reader.no_rows()
@@ -138,6 +143,7 @@ class _ScoredBatch:
     other_probabilities: Floats | None
     unparseable: list[Unparseable]
     unseen: dict[str, UnseenRows]
+    row_hashes: dict[str, Keys]
 
 
 class _Evaluator:
@@ -147,6 +153,7 @@ class _Evaluator:
         self,
         model: ClickModel,
         other: ClickModel | None,
+        overlaps: dict[str, TrainingOverlap],
         group: str | None,
         slicers: list[Slicer],
         inspector: Inspector | None,
@@ -158,6 +165,7 @@ class _Evaluator:
         self._other_order = [] if other is None else match_classes(model, other)
         self._other_metrics: Metrics | None = None
         self._difference = LossDifference()
+        self._overlaps = overlaps
         self._groups = None if group is None else GroupCollector(group)
         self._slicers = slicers
         self._inspector = inspector
@@ -175,7 +183,10 @@ class _Evaluator:
                 cells for cells in other_unparseable if cells.column.name not in counted
             ]
         unseen = self._unseen.find(labelled.batch)
-        return _ScoredBatch(labelled, probabilities, other_probabilities, unparseable, unseen)
+        hashes = {name: overlap.hash(labelled.batch) for name, overlap in self._overlaps.items()}
+        return _ScoredBatch(
+            labelled, probabilities, other_probabilities, unparseable, unseen, hashes
+        )
 
     def add(self, scored: _ScoredBatch) -> None:
         batch, targets = scored.labelled.batch, scored.labelled.targets(self._classes)
@@ -183,6 +194,8 @@ class _Evaluator:
             return
         self._unparseable.add(scored.unparseable)
         self._unseen.add(scored.unseen)
+        for name, overlap in self._overlaps.items():
+            overlap.add(scored.labelled, scored.row_hashes[name])
         self.metrics = _accumulate(self.metrics, Metrics.of(targets, scored.probabilities))
 
         rows = ScoredRows(targets, scored.probabilities)
@@ -211,7 +224,7 @@ class _Evaluator:
     def finish(self) -> dict[str, Any]:
         """All that `evaluate` returns but the slices."""
         assert self.metrics is not None
-        self._unparseable.warn()
+        self._unparseable.report(self.metrics.n_rows)
         result = self.metrics.result()
         other_in_groups: dict[str, Any] = {}
         group_difference = None
@@ -222,7 +235,8 @@ class _Evaluator:
         if note := self._unseen.describe_limits():
             result["unseen_note"] = note
         if self._other_metrics is not None:
-            comparison = summarize_comparison(group_difference or self._difference, [])
+            trained_on = [name for name, overlap in self._overlaps.items() if overlap.is_found()]
+            comparison = summarize_comparison(group_difference or self._difference, trained_on)
             result["against"] = comparison | self._other_metrics.result() | other_in_groups
         return result
 
@@ -236,12 +250,21 @@ def _get_path(model: ClickModel | Path | None) -> str | None:
 
 
 def _request_columns(
-    model: ClickModel, other: ClickModel | None, targets: TargetOptions, more: list[str | None]
+    model: ClickModel,
+    other: ClickModel | None,
+    targets: TargetOptions,
+    required: list[str | None],
+    optional: list[str],
 ) -> ColumnRequest:
-    names = [*targets.names, *more]
+    """The columns that both models and the targets need, and some more."""
+    names = [*targets.names, *required]
     if other is not None:
         names += [*other.encoder.names, other.offset]
-    request = request_columns(model, [name for name in names if name is not None])
+    if targets.impressions is not None and model.recipe is not None:
+        # A line of totals is known partly by its blank cells, so read those that training read.
+        columns = model.recipe.columns
+        optional = optional + [c.name for c in columns if c.role != "ignore" or c.reason]
+    request = request_columns(model, [name for name in names if name is not None], optional)
     return replace(request, label=targets.label)
 
 
@@ -252,12 +275,12 @@ def _list_time_columns(model: ClickModel) -> list[str]:
 
 
 def _build_slicers(
-    model: ClickModel, reader: Reader, by: str | None, for_report: bool
+    model: ClickModel, reader: LabelledReader, by: str | None, for_report: bool
 ) -> list[Slicer]:
     """One for `by`, first. A report also gets days, and some columns if `by` gives it none."""
     if by is None and not for_report:
         return []
-    sample = reader.sample(_SAMPLE_ROWS, one_file=False)
+    sample = [labelled.batch for labelled in reader.sample(_SAMPLE_ROWS, one_file=False)]
     slicers = []
     if by is not None:
         column, _ = infer_slicing(by, model.recipe, sample)

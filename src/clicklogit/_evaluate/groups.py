@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._features import Column, Transform, column_encoder, locate_errors
-from .._glm import Floats, Ints, KeyDictionary, Targets
-from .._glm.metrics import list_ranked_classes, sum_by_bin, weigh_sides
+from .._glm import (
+    Floats,
+    Ints,
+    KeyDictionary,
+    Targets,
+    list_ranked_classes,
+    sum_by_bin,
+    weigh_sides,
+)
 from .._io import Batch
 from .comparison import LossDifference
 from .slices import ScoredRows

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
 import numpy as np
 
 from .._display import Table, wrap_for_notebook
-from .._features import Term
-from .._features.names import Feature, FeatureBatch, FeatureCounter, name_index
+from .._features import Feature, FeatureBatch, FeatureCounter, Term, name_index
+from .._glm import Floats
 from .._io import Batch, Path, Reader, printable
 from .._model import ClickModel, as_model, request_columns
 from .effects import Curve, TermEffects
-from .interim import describe_fit, tabulate_terms
 
 _TOP = 20
 _MAX_EXPONENT = 700  # of what `math.exp` can return
@@ -77,7 +76,7 @@ class Inspection:
             paragraphs.append(f"{self.describe_terms()}\n{self.tabulate_terms().to_text()}")
         else:
             paragraphs.append(self.describe_terms())
-        paragraphs.append(describe_fit(self.model))
+        paragraphs.append(self.model.describe_fit())
         if self.strongest:
             paragraphs.append(self.tabulate_weights().to_text())
         elif self.rows is None and self.terms:
@@ -93,7 +92,7 @@ class Inspection:
             f"<p>{self.describe_terms()}</p>",
             self.tabulate_terms().to_html() if self.terms else "",
             self.tabulate_weights().to_html() if self.strongest else "",
-            f"<pre>{escape(describe_fit(self.model))}\n{self.describe_collisions()}</pre>",
+            f"<pre>{escape(self.model.describe_fit())}\n{self.describe_collisions()}</pre>",
         )
 
     def describe_terms(self) -> str:
@@ -109,7 +108,7 @@ class Inspection:
     def tabulate_terms(self) -> Table:
         assert self.model.recipe is not None
         importances = {ranked.term: ranked.importance for ranked in self.terms}
-        return tabulate_terms(self.model, [importances[term] for term in self.model.recipe.terms])
+        return self.model.tabulate_terms([importances[term] for term in self.model.recipe.terms])
 
     def tabulate_weights(self) -> Table:
         columns = {
@@ -236,11 +235,10 @@ class _IndexInspector:
             strengths[self._counts == 0] = 0
         indices = np.flatnonzero(strengths)
         best = indices[np.argsort(-strengths[indices], kind="stable")[: self._top]].tolist()
-        features = [
-            Feature(name_index(index), index, int(self._counts[index]) if has_data else None)
-            for index in best
-        ]
+        features = [Feature(name_index(index), index, int(self._counts[index])) for index in best]
         strongest = _rank_weights(self._model, features, self._top)
+        if not has_data:
+            strongest = [replace(weight, rows=None) for weight in strongest]
         return Inspection(self._model, [], strongest, self._n_rows)
 
 
@@ -259,13 +257,11 @@ def rank_terms(
     """By these importances, or else by those over the training rows."""
     terms = () if model.recipe is None else model.recipe.terms
     if importances is None:
-        # What a stream's terms hold is from the model that lent them.
-        is_stream = "progressive" in model.summary
-        importances = [None if is_stream else term.importance for term in terms]
+        importances = model.get_importances()
     return sorted(map(Importance, terms, importances), key=lambda ranked: -(ranked.importance or 0))
 
 
-def _measure_strengths(model: ClickModel) -> Any:
+def _measure_strengths(model: ClickModel) -> Floats:
     """For each matrix column, the size of its largest weight."""
     return np.abs(model.model.coef).max(axis=1)
 

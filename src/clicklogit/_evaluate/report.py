@@ -10,15 +10,13 @@ from string import Template
 import numpy as np
 
 from .._display import MAX_ROWS
-from .._features import Column
-from .._features.names import MISSING
+from .._features import MISSING, Column
 from .._glm import Metrics
 from .._io import STDIN, Path, printable, write_atomically
-from .._model import ClickModel
+from .._model import ClickModel, format_metric
 from . import plots, text
 from .effects import Curve
 from .inspection import Inspection
-from .interim import describe_fit, format_metric
 from .slices import Slice
 
 _MAX_CURVES = 48
@@ -212,7 +210,7 @@ class Report:
         return _paragraph(caption) + self.inspection.tabulate_weights().to_html()
 
     def _render_model(self) -> str:
-        about = describe_fit(self.model)
+        about = self.model.describe_fit()
         if self.model.recipe is not None:
             about = f"{self.model.recipe}\n\n{about}".strip()
         return f"<pre>{escape(about)}</pre>{_grid(plots.plot_choice_of_C(self.model))}"

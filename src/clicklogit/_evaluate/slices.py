@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._features import (
+    MISSING,
     Column,
     FitMode,
     Recipe,
@@ -24,7 +25,6 @@ from .._features import (
     parse_times,
     show_cell,
 )
-from .._features.names import MISSING
 from .._glm import Codes, Floats, Indptr, Ints, KeyDictionary, Keys, Metrics, Targets, drop_repeats
 from .._io import Batch, CellError, find_columns
 from .._kernels.cells import Kind
@@ -138,7 +138,7 @@ def infer_slicing(name: str, recipe: Recipe | None, sample: list[Batch]) -> tupl
             column = Column(name, "category")
 
     if column.role in ("time", "open"):
-        time = Column(name, "time", column.format)
+        time = replace(column, role="time")
         days = parse_times(time, vocabulary) / _MICROSECONDS_A_DAY
         days = days[~np.isnan(days)]
         span = float(np.ptp(days)) if len(days) else 0.0
@@ -146,13 +146,14 @@ def infer_slicing(name: str, recipe: Recipe | None, sample: list[Batch]) -> tupl
         may_be_ids = column.role == "open" and span > _MAX_DAYS_OF_NUMBERS
         if not is_time_of_day and not may_be_ids:
             return time, span
-    return Column(
+    category = Column(
         name,
         "category",
         decimals_are_text=column.decimals_are_text,
         letter_booleans=column.letter_booleans,
         na_is_text=column.na_is_text,
-    ), 0
+    )
+    return category, 0
 
 
 def _find_trained_column(name: str, recipe: Recipe | None) -> Column | None:

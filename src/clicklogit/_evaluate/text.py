@@ -4,7 +4,7 @@ from typing import Any
 
 from .._display import Table
 from .._io import printable
-from .interim import METRIC_TITLES, format_metric, format_metrics
+from .._model import METRIC_TITLES, format_metric, format_metrics
 
 Result = dict[str, Any]
 

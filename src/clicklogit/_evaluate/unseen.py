@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features import Encoder, Recipe, Term, Transform
-from .._features.names import FeatureBatch
+from .._features import Encoder, FeatureBatch, Recipe, Term, Transform
 from .._glm import Indptr, Ints, KeyDictionary, Keys
 from .._io import Batch, format_names
 from .._model import ClickModel

@@ -6,6 +6,7 @@ A model holds keys and no values, so a feature can be named only from a row that
 import calendar
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -88,11 +89,15 @@ class FeatureBatch:
             positions[other] = np.arange(len(self.cells[other]))[right]
         return [cells_at(self.cells[t], positions[t][entries]) for t in term.transforms]
 
+    @cached_property
+    def _linear_columns(self) -> dict[Term, int]:
+        return {term: column for column, term in enumerate(self.encoder.recipe.linear)}
+
     def score_term(self, term: Term, coef: Floats) -> Floats:
         """What a term adds to each score of each row."""
         if term.is_linear:
             (transform,) = term.transforms
-            weights = coef[self.encoder.recipe.linear.index(term)]
+            weights = coef[self._linear_columns[term]]
             return self.transform_keys[transform].keys[:, None] * weights
         matrix = assemble_csr([self.columns(term)], [0], self.n_rows, len(coef), repeats=True)
         return Model(coef, np.zeros(coef.shape[1])).scores(matrix)

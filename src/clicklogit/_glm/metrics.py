@@ -209,7 +209,3 @@ class Metrics:
             value = getattr(self, name)
             result[name] = value if math.isfinite(value) else None
         return result
-
-
-# Until `_glm/__init__.py` exports the new names.
-losses, observed, sums = negative_log, weigh_class, sum_by_bin

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._glm import Floats, Metrics, Ranking, Targets
-from .._glm.metrics import OddsBins, list_ranked_classes, weigh_sides
+from .._glm import Floats, Metrics, OddsBins, Ranking, Targets, list_ranked_classes, weigh_sides
 
 _MAX_ODDS_BITS = 11
 _SHARED_ODDS_BITS = 15  # many classes share the memory of a few, by keeping fewer bits
