@@ -9,15 +9,25 @@ if TYPE_CHECKING:
     from . import reference as reference
     from ._evaluate import evaluate as evaluate
     from ._evaluate import inspect as inspect
+    from ._evaluate.inspection import Importance as Importance
+    from ._evaluate.inspection import Inspection as Inspection
+    from ._evaluate.inspection import Weight as Weight
     from ._export.export import export as export
+    from ._features import Column as Column
+    from ._features import Recipe as Recipe
+    from ._features import Term as Term
+    from ._features import Transform as Transform
     from ._io import read_libsvm as read_libsvm
     from ._model import ClickModel as ClickModel
+    from ._model import TrainConfig as TrainConfig
     from ._model import load as load
     from ._model import predict as predict
     from ._model import write_predictions as write_predictions
+    from ._sklearn.click_classifier import ClickClassifier as ClickClassifier
     from ._sklearn.cross_validated import LogisticRegressionCV as LogisticRegressionCV
     from ._sklearn.encoder import FeatureEncoder as FeatureEncoder
     from ._sklearn.logistic import LogisticRegression as LogisticRegression
+    from ._sklearn.path import RegularizationPath as RegularizationPath
     from ._sklearn.path import regularization_path as regularization_path
     from ._train import train as train
 
@@ -36,6 +46,16 @@ _HOMES = {
     "inspect": "._evaluate",
     "export": "._export.export",
     "read_libsvm": "._io.libsvm",
+    "ClickClassifier": "._sklearn.click_classifier",
+    "Recipe": "._features",
+    "Term": "._features",
+    "Transform": "._features",
+    "Column": "._features",
+    "TrainConfig": "._model",
+    "Inspection": "._evaluate.inspection",
+    "Importance": "._evaluate.inspection",
+    "Weight": "._evaluate.inspection",
+    "RegularizationPath": "._sklearn.path",
 }
 _MODULES = ("datasets", "metrics", "reference")
 

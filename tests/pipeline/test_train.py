@@ -317,3 +317,21 @@ def test_the_other_real_files_are_learned(data_dir, name, label, n_rows, least_a
     model = clicklogit.train(data_dir / name, label=label, C=0.01 if "news" in name else 1)
     result = clicklogit.evaluate(model, data_dir / name)
     assert result["rows"] == n_rows and result["auc"] > least_auc
+
+
+@pytest.mark.parametrize("memory", [100, 10**6])
+def test_libsvm_rows_of_ones_and_of_values_are_stacked_and_leave_no_file(
+    monkeypatch, tmp_path, memory
+):
+    rng = np.random.default_rng(0)
+    X, y = np.zeros((90, 9)), rng.integers(0, 2, 90)
+    for k, (width, value) in enumerate([(4, 1), (9, 2.5), (6, 1)]):
+        rows = slice(30 * k, 30 * k + 30)
+        X[rows, :width] = value * (rng.random((30, width)) < 0.5)
+        dump_svmlight_file(X[rows], y[rows], str(tmp_path / f"{k}.svm"))
+    (tmp_path / "cache").mkdir()
+    monkeypatch.setattr(cache, "MEMORY_BYTES", memory)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "cache"))
+    model = clicklogit.train(tmp_path / "*.svm", C=1, tol=1e-10)
+    np.testing.assert_allclose(model.model.coef.T, peer(1).fit(X, y).coef_, atol=1e-3)
+    assert not list((tmp_path / "cache").iterdir())

@@ -78,7 +78,7 @@ class TrainPlan:
             ignored=tuple(n for n in self.config.features.ignore if not matches_any(n, times)),
             only=self.terms is not None,
             all_folders=self.config.is_online and self.terms is None,
-            usual_format=self.source.format if self.source and self.resumes else None,
+            usual_format=self.source.format if self.source else None,
         )
 
     def declare_columns(self, batch: Batch) -> dict[str, Column | None] | None:
