@@ -1,11 +1,12 @@
 """A daily job: from logs in a folder for each day to an ONNX model that is being served.
 
-    python examples/daily_job.py [FOLDER]        (needs pip install ".[onnx]" onnxruntime)
+    python examples/daily_job.py [FOLDER]        (needs pip install onnx onnxruntime)
 
 FOLDER/logs has folders such as day=2024-03-01, and is made up if it is absent. The job replaces
 FOLDER/model.onnx only with a model that has passed its checks.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -44,12 +45,18 @@ def make_up_logs(logs, n_days=8, n=2000):
         pyarrow.parquet.write_table(pa.table(rows), folder / "part-0.parquet")
 
 
-def served(path, rows):
+def score_with_onnx(path, rows):
     """What a server does, in any language. It needs no clicklogit."""
-    session, feed = onnxruntime.InferenceSession(path), {}
-    for each in session.get_inputs():
-        kind, missing = INPUTS[each.type]
-        feed[each.name] = rows[each.name].cast(kind).fill_null(missing).to_numpy()
+    session = onnxruntime.InferenceSession(path)
+    times = json.loads(session.get_modelmeta().custom_metadata_map["times"])
+    feed = {}
+    for column in session.get_inputs():
+        cells = rows[column.name]
+        if column.name in times:
+            zone = getattr(cells.type, "tz", None)
+            cells = cells.cast(pa.timestamp("us", zone), safe=False)
+        arrow_type, missing = INPUTS[column.type]
+        feed[column.name] = cells.cast(arrow_type).fill_null(missing).to_numpy()
     return session.run(["probability"], feed)[0]
 
 
@@ -60,8 +67,8 @@ def main(folder):
     *earlier, newest = sorted(logs.glob("day=*"))[-WINDOW - 1 :]
 
     # A model of the earlier days must predict the newest, or one of them is broken.
-    measures = clicklogit.evaluate(clicklogit.train(earlier, **OPTIONS), newest)
-    entropy, calibration = measures["normalized_entropy"], measures["calibration"]
+    metrics = clicklogit.evaluate(clicklogit.train(earlier, **OPTIONS), newest)
+    entropy, calibration = metrics["normalized_entropy"], metrics["calibration"]
     if not (entropy and entropy < 1 and 0.8 < calibration < 1.25):
         sys.exit(f"{newest.name} is unlike the days before it, so {live} stays as it was")
     print(f"{newest.name}: normalized entropy {entropy:.3f}, calibration {calibration:.3f}")
@@ -70,13 +77,14 @@ def main(folder):
     model = clicklogit.train(days, **OPTIONS)
     clicklogit.export(model, draft, data=days)
     rows = pyarrow.parquet.read_table(newest)
-    np.testing.assert_allclose(served(draft, rows), model.predict_proba(rows)[:, 1], 0, 1e-5)
+    expected = model.predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(score_with_onnx(draft, rows), expected, rtol=0, atol=1e-5)
     model.save(folder / "model.clk")
     draft.replace(live)
 
     request = pa.table({"site": ["site2.example", "new"], "slot": [1, 4], "price": [0.5, None]})
-    print(f"{live} gives", *served(live, request).round(3))
+    print(f"{live} gives", *score_with_onnx(live, request).round(3))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "out/daily"))
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "out/daily"))

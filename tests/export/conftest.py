@@ -1,9 +1,12 @@
 """Scorers that know nothing of clicklogit: two databases and onnxruntime."""
 
+import json
 import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,13 @@ import clicklogit
 
 SQL_TYPES = {"int": "bigint", "uint": "numeric", "double": "float8", "float": "real"}
 SQL_TYPES |= {"bool": "boolean", "date": "date", "timestamp": "timestamp"}
+SQL_TYPES |= {"binary": "bytea", "duration": "interval", "decimal128(10, 2)": "numeric(10, 2)"}
+ONNX_TYPES = {
+    "tensor(string)": (pa.string(), ""),
+    "tensor(int64)": (pa.int64(), -(2**63)),
+    "tensor(double)": (pa.float64(), np.nan),
+    "tensor(float)": (pa.float32(), np.nan),
+}
 
 
 @pytest.fixture(scope="session")
@@ -87,22 +97,42 @@ def in_postgres(connection, path, rows):
     return probabilities_of(connection.execute(Path(path).read_text("utf-8")), rows)
 
 
-def in_onnxruntime(path, rows):
+def score_in_onnxruntime(path, rows):
     pytest.importorskip("onnx").checker.check_model(str(path), full_check=True)
-    session, feed = pytest.importorskip("onnxruntime").InferenceSession(str(path)), {}
-    for each in session.get_inputs():
-        cells = rows[each.name]
-        if pa.types.is_temporal(cells.type):
-            cells = cells.cast(pa.timestamp("us", getattr(cells.type, "tz", None)))
-        kind, missing = {
-            "tensor(string)": (pa.string(), ""),
-            "tensor(int64)": (pa.int64(), -(2**63)),
-            "tensor(double)": (pa.float64(), np.nan),
-            "tensor(float)": (pa.float32(), np.nan),
-        }[each.type]
-        feed[each.name] = cells.cast(kind).fill_null(missing).to_numpy()
+    runtime = pytest.importorskip("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(str(path), options)
+    times = json.loads(session.get_modelmeta().custom_metadata_map["times"])
+    feed = {}
+    for column in session.get_inputs():
+        cells = rows[column.name]
+        if column.name in times:
+            cells = cells.cast(pa.timestamp("us", getattr(cells.type, "tz", None)), safe=False)
+        arrow_type, missing = ONNX_TYPES[column.type]
+        feed[column.name] = cells.cast(arrow_type).fill_null(missing).to_numpy()
     (found,) = session.run(["probability"], feed)
     return found.reshape(len(found), -1)
+
+
+@pytest.fixture(scope="session")
+def in_onnxruntime():
+    pytest.importorskip("onnx")
+    return score_in_onnxruntime
+
+
+@pytest.fixture(scope="session")
+def train_scrambled():
+    """Trains a model on random labels, and gives it weights that are large enough to be missed."""
+
+    def train(rows, n_classes=2, **options):
+        rng = np.random.default_rng(1)
+        labelled = rows.append_column("y", pa.array(rng.integers(n_classes, size=len(rows))))
+        model = clicklogit.train(labelled, label="y", C=1, n_jobs=1, **options)
+        coef = rng.normal(0, 0.3, model.model.coef.shape)
+        return replace(model, model=replace(model.model, coef=coef))
+
+    return train
 
 
 class Scorer:
@@ -120,14 +150,21 @@ class Scorer:
         np.testing.assert_allclose(np.broadcast_to(found, expected.shape), expected, 0, 1e-7)
 
 
-@pytest.fixture(params=["duckdb", "postgres", "onnx"])
-def scorer(request, tmp_path):
+def make_scorer(request, folder):
     if request.param == "onnx":
         pytest.importorskip("onnx")
-        return Scorer("onnx", tmp_path / "model.onnx", in_onnxruntime)
+        return Scorer("onnx", folder / "model.onnx", score_in_onnxruntime)
     if request.param == "duckdb":
-        return Scorer("duckdb", tmp_path / "model.sql", in_duckdb)
+        return Scorer("duckdb", folder / "model.sql", in_duckdb)
     connection = request.getfixturevalue("postgres")
-    return Scorer(
-        "postgres", tmp_path / "model.sql", lambda *given: in_postgres(connection, *given)
-    )
+    return Scorer("postgres", folder / "model.sql", partial(in_postgres, connection))
+
+
+@pytest.fixture(params=["duckdb", "postgres", "onnx"])
+def scorer(request, tmp_path):
+    return make_scorer(request, tmp_path)
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def sql_scorer(request, tmp_path):
+    return make_scorer(request, tmp_path)

@@ -60,7 +60,7 @@ def by_the_manual(lines, row):
         value, low, high = (line[f"{name}_{k}"] for name in ("value", "low", "high"))
         if cell is None or (value is None and low is None):
             return cell is None and value is None and low is None
-        if kind in ("coarse", "fine"):
+        if low is not None:
             return np.float32(low) <= np.float32(cell) < np.float32(high)
         if kind == "value":
             return value == str(cell).replace("007", "7")
@@ -259,7 +259,7 @@ def test_the_docstrings_example():
 
 
 def test_a_query_past_the_limits_of_databases_is_refused(monkeypatch):
-    monkeypatch.setattr("clicklogit._export.sql._MOST_JOINS", 2)
+    monkeypatch.setattr("clicklogit._export.sql.MAX_JOINS", 2)
     rows = {f"c{k}": ["a", "b"] for k in range(3)}
     model = clicklogit.train(rows | {"y": [0, 1]}, label="y", C=1)
     with pytest.raises(ValueError, match="3 joins"):
@@ -269,18 +269,37 @@ def test_a_query_past_the_limits_of_databases_is_refused(monkeypatch):
 def test_the_manual_runs_and_its_scorers_agree():
     for name in ("duckdb", "onnx", "onnxruntime"):
         pytest.importorskip(name)
-    rng = np.random.default_rng(0)
+    rng, n = np.random.default_rng(0), 2000
     for name in ("day_1.csv", "day_2.csv", "today.csv"):
-        site, price = rng.integers(5, size=200), rng.random(200).round(2)
-        rows = {"id": range(200), "site": [f"s{k}" for k in site], "price": price}
-        pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(200) < site * price / 4}), name)
+        site, price = rng.integers(5, size=n), rng.random(n).round(2)
+        hours, compact_hours = rng.integers(24, size=(2, n))
+        rate = site * price / 8 + (hours < 8) / 4 + (compact_hours < 8) / 4
+        rows = {"id": range(n), "site": [f"s{k}" for k in site], "price": price}
+        rows["at"] = [f"2024-03-01T{hour:02}:30:00" for hour in hours]
+        rows["hour"] = 14102100 + compact_hours
+        pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(n) < rate}), name)
     page, names = (EXAMPLES.parent / "docs" / "shipping.md").read_text("utf-8"), {}
     for line in re.findall(r"^clicklogit (.*)", page, re.MULTILINE):
         assert main(line.split()) == 0
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(code, names)
     expected = pyarrow.csv.read_csv("probabilities.csv")["probability"].to_pylist()
-    assert names["served"] == pytest.approx(expected)
+    assert set(names["feed"]) == {"site", "price", "at", "hour"}
+    assert names["served"] == pytest.approx(expected[:200])
     assert [x[-1] for x in sorted(names["scored"], key=lambda x: int(x[0]))] == pytest.approx(
         expected
     )
+
+
+def test_a_path_stands_for_its_model_and_is_never_replaced(model, log):
+    model.save("model.clk")
+    assert lines_of(Path("model.clk"), log) == lines_of(model, log)
+    with pytest.raises(ValueError, match="input"):
+        clicklogit.export("model.clk", "model.clk")
+
+
+def test_without_onnx_the_error_says_what_to_install(model, log, monkeypatch):
+    monkeypatch.delitem(sys.modules, "clicklogit._export.onnx", raising=False)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"pip install onnx$"):
+        clicklogit.export(model, "model.onnx", data=log)

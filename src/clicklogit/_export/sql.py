@@ -1,304 +1,516 @@
-"""The table of weights as one query, in what PostgreSQL and DuckDB have in common."""
+"""The table of weights as one query, in what PostgreSQL and DuckDB have in common.
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+Each cell is cast to text, and from there to a number or a time, so a column may have any type.
+`_Column` makes the expressions of one column, and `_Column.code` is the way from a transform to its
+SQL. `_Query` looks up each term's weights by those codes, and adds them up.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from .._features import Column
-from .._glm import Floats, Ints
+from .._features import COMPACT, Column, Transform
 from .._kernels.cells import Kind
 from .._model import class_columns
-from . import spelling
-from .program import Maybe, Program, Step
-from .table import Value, WeightTable
+from . import matching
+from .matching import DATE, MAX_EXACT, MAX_EXACT_SINGLE, TermLookup, ValueCodes
+from .table import BUCKET_KINDS, WHITE_SPACE, ColumnProfile, WeightTable
 
-_SIGNS = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "Less": "<", "GreaterOrEqual": ">="}
-_SIGNS |= {"Equal": "=", "And": "AND", "Or": "OR"}
-_FORMS = {name: f"({{}} {sign} {{}})" for name, sign in _SIGNS.items()} | {
-    "Where": "CASE WHEN {} THEN {} ELSE {} END",
-    "Min": "least({}, {})",
-    "Max": "greatest({}, {})",
-    "Abs": "abs({})",
-    "Log": "ln({})",
-    "Floor": "floor({})",
-    "Mod": "mod({}, {})",
-    "Quotient": "(({0} - mod({0}, {1})) / {1})::int8",  # DuckDB divides integers as doubles
-    "Integer": "({})::int8",
-    "Single": "({})::float4::float8",
-}
-_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,6})?)?"
-_LOCAL = f"{spelling.DATE}(?:[T ]{_CLOCK})?"
-_ZONED = f"{spelling.DATE}[T ]{_CLOCK}(?:Z| UTC|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)"
-_EXACT = 2**53
 # Both databases have limits of their own a little beyond these.
-_MOST_JOINS, _MOST_STEPS = 900, 1600
+MAX_JOINS = 900
+MAX_STEPS = 1600
+
+_MAX_SINGLE = float(np.finfo(np.float32).max)
+
+_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]+)?)?"
+_LOCAL_TIME = f"{DATE}(?:[T ]{_CLOCK})?"
+_ZONED_TIME = f"{DATE}[T ]{_CLOCK}(?:Z| UTC|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)"
+
+# Patterns of the names that either database gives its types.
+_SINGLE_TYPES = "float|real"
+_DOUBLE_TYPES = "double.*"
+_FLOAT_TYPES = f"{_SINGLE_TYPES}|{_DOUBLE_TYPES}"
+_TEXT_TYPES = "varchar|text|character.*|enum.*"
+_BYTES_TYPES = "blob|bytea"
+_UNREADABLE_TYPES = "interval|money|bit.*|record|struct.*|map.*|.*]"
+# Types that a database may guess for a text file, each with the texts that it then changes.
+_LOSSY_TYPES = {
+    "boolean": re.compile("(?i)yes|no|t|f"),
+    "bigint": re.compile("(?i)0[xb][0-9a-f]+"),
+    _FLOAT_TYPES: re.compile("(?i)[-+]?[0-9]*[.]?[0-9]+(e[-+]?[0-9]+)?"),
+    "date|time.*": re.compile("[0-9]+[-/.:][0-9].*"),
+}
+_READ_AS_TEXT = "read the column as text, in DuckDB with all_varchar = true"
 
 
-def query(table: WeightTable) -> str:
-    return _Query(table).text()
+def write_query(table: WeightTable, other_names: Iterable[str]) -> str:
+    """`other_names` are those of training's columns, whether or not the model reads them."""
+    outputs = class_columns("probability", table.classes)
+    inputs = [*table.columns, *([] if table.offset is None else [table.offset])]
+    _check_names(inputs, outputs, other_names)
+    for name, column in table.columns.items():
+        _check_durations(column, table.profiles[name])
+    return _Query(table).text(outputs)
 
 
-class _Query(Program):
-    """Each cell is cast to text and read from there, so a column may have any type.
+def _check_names(inputs: list[str], outputs: list[str], other_names: Iterable[str]) -> None:
+    """DuckDB ignores case even in quoted names, and takes the first column that matches."""
+    used = {name.lower(): name for name in [*outputs, *inputs]}
+    for name in inputs:
+        if name.lower() in map(str.lower, outputs):
+            raise ValueError(
+                f"the model reads column {name!r}, which is also the name of the query's result; "
+                "rename that column and train again"
+            )
+    for name in [*inputs, *outputs, *other_names]:
+        twin = used.get(name.lower(), name)
+        if twin != name and (twin in inputs or name in outputs):
+            raise ValueError(
+                f"the names {name!r} and {twin!r} differ only in case, so a database would take "
+                "one for the other; rename one of them and train again"
+            )
 
-    Named steps are the columns of a lateral subquery, which keeps them out of the result.
+
+def _check_durations(column: Column, profile: ColumnProfile) -> None:
+    """DuckDB reads a Parquet duration as a count of ticks, whose unit the query cannot see."""
+    has_durations = any(map(pa.types.is_duration, profile.types))
+    if has_durations or (column.format == "duration" and not profile.types):
+        raise ValueError(
+            f"column {column.name!r} holds durations, which SQL must get as numbers of seconds; "
+            "convert it, both in the table `impressions` and in the rows given with `data=`"
+        )
+
+
+class _Query:
+    """Collects the named steps and the joins that the probabilities need.
+
+    The steps are the columns of a lateral subquery, which keeps them out of the result.
     """
 
     def __init__(self, table: WeightTable) -> None:
-        super().__init__(table)
-        self._steps: list[tuple[str, Step]] = []
+        self.table = table
+        self._layers: list[list[str]] = []
+        self._n_steps = 0
         self._joins: list[str] = []
-        self._cell, self._number = cache(self._read), cache(self._read_number)
-        self._written = cache(self._read_instant)
+        self._columns = {name: _Column(self, column) for name, column in table.columns.items()}
+        self._codes: dict[Transform, str] = {}
 
-    def text(self) -> str:
-        table = self.table
-        parts = [[_constant(each)] for each in table.intercept.tolist()]
-        if table.offset is not None:
-            parts[0].append(self._offset(Column(table.offset, "number")).code)
-        for x, weights in self.linear_parts():
-            for own, weight in zip(parts, weights.tolist(), strict=True):
-                own.append((x * weight).code)
-        for keyed in self.keyed_parts():
-            for own, found in zip(parts, self._weights(*keyed), strict=True):
-                own.append(found)
-        if len(self._joins) > _MOST_JOINS or max(len(self._steps), len(parts)) > _MOST_STEPS:
-            raise ValueError(
-                f"the query would have {len(self._joins):,} joins and {len(self._steps):,} steps, "
-                f"and the limits are {_MOST_JOINS:,} and {_MOST_STEPS:,}; export to .onnx"
-            )
-        scores, sources = list(map(_sum, parts)), ["FROM impressions"]
-        if self._steps:
-            layers: list[list[str]] = [[] for _ in range(1 + max(s.depth for _, s in self._steps))]
-            for name, step in self._steps:
-                layers[step.depth].append(f"{step.code} AS {name}")
-            sources.append(_lateral("cells", layers))
+    def text(self, outputs: list[str]) -> str:
+        scores = self._scores()
+        sources = ["FROM impressions"]
+        if self._layers:
+            sources.append(_lateral("cells", self._layers))
         sources += self._joins
         # PostgreSQL's exp fails where it would give 0 or infinity.
         if len(scores) == 1:
             results = [f"1 / (1 + exp(least(700, greatest(-700, -{scores[0]}))))"]
         else:
-            each = range(len(scores))
-            top = f"greatest({', '.join(f'score_{k}' for k in each)})"
-            layers = [[f"{scores[k]} AS score_{k}" for k in each], [f"{top} AS top"]]
-            layers.append([f"exp(greatest(-700, score_{k} - top)) AS odds_{k}" for k in each])
-            layers.append([f"{_sum([f'odds_{k}' for k in each])} AS total"])
-            sources.append(_lateral("scores", layers))
-            results = [f"scores.odds_{k} / scores.total" for k in each]
-        names = map(_quoted, class_columns("probability", table.classes))
-        chosen = (f"{result} AS {name}" for result, name in zip(results, names, strict=True))
-        return "\n".join([",\n  ".join(["SELECT impressions.*", *chosen]), *sources, ""])
+            sources.append(_lateral("scores", _softmax_layers(scores)))
+            results = [f"scores.odds_{k} / scores.total" for k in range(len(scores))]
+        names = [_quote_name(name) for name in outputs]
+        selected = [f"{result} AS {name}" for result, name in zip(results, names, strict=True)]
+        lines = [
+            ",\n  ".join(["SELECT impressions.*", *selected]),
+            *sources,
+            "/* If a name here is ambiguous, impressions has that column already: rename it. */",
+            f"CROSS JOIN (SELECT {', '.join(f'0 AS {name}' for name in names)}) AS result",
+            f"WHERE {_sum(names)} = 0",
+        ]
+        return "\n".join(lines) + "\n"
 
-    def apply(self, name: str, *operands: Any) -> Step:
-        return self._step(_FORMS[name], *operands)
+    def add_step(self, expression: str, layer: int) -> str:
+        """Name an expression, so that it is worked out once. It may use the earlier layers."""
+        name = f"step_{self._n_steps}"
+        self._n_steps += 1
+        if layer == len(self._layers):
+            self._layers.append([])
+        self._layers[layer].append(f"{expression} AS {name}")
+        return f"cells.{name}"
 
-    def _step(self, form: str, *operands: Any) -> Step:
-        codes = (each.code if isinstance(each, Step) else _constant(each) for each in operands)
-        depth = max(each.depth for each in operands if isinstance(each, Step))
-        return Step(self, form.format(*codes), depth)
-
-    def named(self, step: Step) -> Step:
-        name = f"step_{len(self._steps)}"
-        self._steps.append((name, step))
-        return Step(self, f"cells.{name}", step.depth + 1)
-
-    def _matches(self, text: Step, pattern: str) -> Step:
-        return self._step("({} ~ {})", text, f"^(?:{pattern})$")
-
-    def _failure(self, column: Column, text: Step) -> Step:
-        """A cast that stops the query, and whose message shows the cell."""
-        return self._step("({} || {})::int8::text", f"cannot read column {column.name}: ", text)
-
-    def _has_instants(self, column: Column) -> bool:
-        own = (values for each, values in self.table.values.items() if each.column == column.name)
-        return any(value.kind == Kind.INSTANT for values in own for value in values)
-
-    def _read(self, column: Column) -> Step:
-        """The cell as trimmed text: "" if it is missing, and 1 or 0 if it is a truth."""
-        given = Step(self, f"impressions.{_quoted(column.name)}")
-        text = self._step("coalesce(trim({}::text, {}), '')", given, spelling.SPACES).named()
-        plain = text
-        if unclear := spelling.unclear_pattern(column, self._has_instants(column)):
-            known = self._matches(
-                text, f"{spelling.number_pattern(column)}|{_LOCAL}|{_ZONED}|{_CLOCK}"
-            )
-            refused = self._matches(text, unclear).choose(self._failure(column, text), text)
-            plain = known.choose(text, refused)
-        cases = "".join(f" WHEN '{word}' THEN '{n}'" for word, n in spelling.truths(column).items())
-        plain = self._step(f"CASE lower({{}}){cases} ELSE {{}} END", text, plain)
-        listed = ", ".join(["{}"] * len(spelling.MISSING))
-        return self._step(f"{{}} IN ({listed})", text, *spelling.MISSING).choose("", plain).named()
-
-    def _read_number(self, column: Column) -> Maybe:
-        text = self._cell(column)
-        is_number = self._matches(text, spelling.number_pattern(column))
-        number = self._step("CASE WHEN {} THEN {}::float8 END", is_number, text).named()
-        return Maybe(self._step("({} IS NOT NULL)", number), number)
-
-    def number(self, column: Column) -> Maybe:
-        return self._number(column)
-
-    def _offset(self, column: Column) -> Step:
-        there, number = self.number(column)
-        failure = self._step("{}::float8", self._failure(column, self._cell(column)))
-        return (there & (number.then("Abs") < np.inf)).choose(number, failure).named()
-
-    def whole(self, column: Column) -> Maybe:
-        text = self._cell(column)
-        there = self._matches(text, "[+]?0*(?:[0-9]{1,18}|[1-8][0-9]{18})(?:[.]0*)?").named()
-        return Maybe(
-            there, there.choose(self._step("split_part({}, '.', 1)::int8", text), 0).named()
-        )
-
-    def _read_instant(self, column: Column) -> Maybe:
-        text, cases = self._cell(column), {_LOCAL: "{}::timestamp", _ZONED: "{}::timestamptz"}
-        if column.rule()["times"]:
-            cases[_CLOCK] = "('1970-01-01 ' || {})::timestamp"
-        instant = Step(self, "NULL")
-        for pattern, cast in cases.items():
-            micros = self._step(f"round(extract(epoch FROM {cast}) * 1000000)::int8", text)
-            instant = self._matches(text, pattern).choose(micros, instant)
-        instant = instant.named()
-        return Maybe(self._step("({} IS NOT NULL)", instant), instant)
-
-    def written_instant(self, column: Column) -> Maybe:
-        return self._written(column)
-
-    def value_code(self, column: Column, values: list[Value], instant: Maybe | None) -> Step:
-        if not instant and self._has_instants(column):
-            instant = self.written_instant(column)
-        key = self._cell(column)
-        if any(Kind.TEXT != value.kind != Kind.INSTANT for value in values):
-            key = self._plainest(column, key)
-        if instant:  # no trimmed text begins with a space
-            key = instant.there.choose(self._step("' ' || {}::text", instant.value), key)
-        codes = {"": 0} | {text: k for k, value in enumerate(values, 1) for text in _keys(value)}
-        if any("\0" in text for text in codes):
-            raise ValueError(f"column {column.name!r} holds a zero byte, which SQL cannot express")
-        separator = _spare("".join(codes))
-        texts = f"unnest(string_to_array({_literal(separator.join([*codes, ' ']))}, '{separator}'))"
-        numbers = _unnested([*codes.values(), 0], "int8")
-        (found,) = self._join(key.named(), texts, [numbers])
-        return Step(self, f"coalesce({found}, {len(values) + 1})")
-
-    def _plainest(self, column: Column, text: Step) -> Step:
-        """One spelling for each number."""
-        x = self._step("{}::float8", text)
-        key = self._step("{}::text", x)
-        if column.zeros:
-            zeros = self._step("substr({0}, length(rtrim({0}, '0')) + 1)", text)
-            key = self._step("{} || {}", key, self._matches(text, ".*[eE].*").choose("", zeros))
-        small = x.then("Abs") < float(_EXACT)
-        key = (small & x.equals(x.then("Floor"))).choose(self._step("{}::int8::text", x), key)
-        if column.role == "category":
-            key = self._matches(text, spelling.LONG).choose(text, small.choose(key, text))
-        key = self._matches(text, spelling.number_pattern(column)).choose(key, text)
-        digits = self._step("ltrim(split_part({}, '.', 1), '+-0')", text)
-        signed = self._step("CASE left({}, 1) WHEN '-' THEN '-' ELSE '' END || {}", text, digits)
-        key = self._matches(text, spelling.INTEGER).choose(
-            digits.equals("").choose("0", signed), key
-        )
-        return self._matches(text, "[1-9][0-9]*").choose(text, key)
-
-    def rank(self, number: Step, edges: Sequence[float]) -> Step:
-        def search(first: int, last: int) -> Any:
-            middle = (first + last) // 2
-            if first == last:
-                return first
-            return (number < edges[middle]).choose(search(first, middle), search(middle + 1, last))
-
-        return search(0, len(edges)) if edges else Step(self, "0")
-
-    def _weights(self, key: Step, keys: Ints, weights: Floats) -> list[str]:
-        """A row's weight for each score: from an array if that is full enough, or by a join."""
-        if keys.max() < 4 * len(keys) + 256:
-            full = np.zeros((keys.max() + 1, weights.shape[1]))
-            full[keys] = weights
-            arrays = (
-                f"({_array(own)}::float8[])[({key.code} + 1)::int4]" for own in full.T.tolist()
-            )
-            return [f"coalesce({each}, 0)" for each in arrays]
-        columns = [_unnested(own, "float8") for own in weights.T.tolist()]
-        found = self._join(key, _unnested(keys.tolist(), "int8"), columns)
-        return [f"coalesce({each}, 0)" for each in found]
-
-    def _join(self, key: Step, keys: str, columns: list[str]) -> list[str]:
-        """Grouping shows the planner that a key comes once, or its estimates of rows explode."""
-        name, each = f"table_{len(self._joins)}", range(len(columns))
-        chosen = ", ".join(f"max(found_{k}) AS found_{k}" for k in each)
-        listed = "".join(f",\n    {columns[k]} AS found_{k}" for k in each)
+    def add_join(self, key: str, keys: str, columns: list[str]) -> list[str]:
+        """Look `key` up in the array `keys`, and give its item of each array, or else NULL."""
+        table = f"table_{len(self._joins)}"
+        names = [f"found_{k}" for k in range(len(columns))]
+        arrays = zip([keys, *columns], ["sought", *names], strict=True)
+        listed = ",\n    ".join(f"unnest({array}) AS {name}" for array, name in arrays)
+        # Grouping shows the planner that a key comes once, or its estimates of rows explode.
+        grouped = ", ".join(f"max({name}) AS {name}" for name in names)
         self._joins.append(
-            f"LEFT JOIN (SELECT sought, {chosen} FROM (SELECT\n    {keys} AS sought{listed}\n"
-            f"  ) AS listed GROUP BY sought) AS {name} ON {name}.sought = {key.code}"
+            f"LEFT JOIN (SELECT sought, {grouped} FROM (SELECT\n    {listed}\n"
+            f"  ) AS listed GROUP BY sought) AS {table} ON {table}.sought = {key}"
         )
-        return [f"{name}.found_{k}" for k in each]
+        return [f"{table}.{name}" for name in names]
+
+    def _scores(self) -> list[str]:
+        """The log odds, or with many classes each class's score."""
+        table = self.table
+        # Each addend has an expression for each score.
+        addends = [[_double(weight) for weight in table.intercept]]
+        if table.offset is not None:
+            addends.append([_Column(self, Column(table.offset, "number")).offset()])
+        for transform, weights in table.linear.items():
+            x = self._columns[transform.column].linear(transform)
+            addends.append([f"{x} * {_double(weight)}" for weight in weights])
+        for lookup in matching.term_lookups(table):
+            addends.append([f"coalesce({weight}, 0)" for weight in self._look_up(lookup)])
+        if len(self._joins) > MAX_JOINS or max(self._n_steps, len(table.intercept)) > MAX_STEPS:
+            raise ValueError(
+                f"the query would have {len(self._joins):,} joins and {self._n_steps:,} steps, "
+                f"and the limits are {MAX_JOINS:,} and {MAX_STEPS:,}; export to .onnx"
+            )
+        return [f"({_sum(parts)})" for parts in zip(*addends, strict=True)]
+
+    def _look_up(self, lookup: TermLookup) -> list[str]:
+        """A row's weight for each score: from an array if that is full enough, or by a join."""
+        key = self._code(lookup.transforms[0])
+        for transform, base in zip(lookup.transforms[1:], lookup.bases[1:], strict=True):
+            key = f"({key}::int8 * {base} + {self._code(transform)})"
+        if lookup.averaged and len(lookup.transforms) > 1:
+            is_missing = " OR ".join(f"{self._code(each)} = 0" for each in lookup.averaged)
+            key = _case({is_missing: "0"}, key)
+        if lookup.keys.max() < 4 * len(lookup.keys) + 256:
+            by_key = np.zeros((lookup.keys.max() + 1, lookup.weights.shape[1]))
+            by_key[lookup.keys] = lookup.weights
+            return [f"({_array(w, 'float8')})[({key} + 1)::int4]" for w in by_key.T.tolist()]
+        weights = [_array(column, "float8") for column in lookup.weights.T.tolist()]
+        return self.add_join(key, _array(lookup.keys.tolist(), "int8"), weights)
+
+    def _code(self, transform: Transform) -> str:
+        if transform not in self._codes:
+            self._codes[transform] = self._columns[transform.column].code(transform)
+        return self._codes[transform]
 
 
-def _keys(value: Value) -> Iterable[str]:
-    """The texts that the query may make of a value."""
-    if value.kind == Kind.INSTANT:
-        return [f" {value.number}"]
-    if value.kind not in (Kind.FRACTION, Kind.ROUNDED):
-        return sorted(spelling.spellings(value)) if value.kind == Kind.TEXT else [value.text]
-    zeros = value.text[len(value.text.rstrip("0")) :] if value.kind == Kind.FRACTION else ""
-    printed = {repr(value.number)}
-    if abs(value.number) >= 1e15:  # where the two databases print a double differently
-        printed.add(np.format_float_scientific(value.number, trim="-").replace("inf", "Infinity"))
-    return sorted(each + zeros for each in printed)
+class _Column:
+    """The expressions that read one column. Each is NULL where the cell is not of its kind."""
+
+    def __init__(self, query: _Query, column: Column) -> None:
+        self._query, self._column = query, column
+        self._source = f"impressions.{_quote_name(column.name)}"
+        self._n_steps = 0
+
+    def code(self, transform: Transform) -> str:
+        """The transform's code for the cell; see `TermWeights`."""
+        if transform.kind == "value":
+            return self._value_code(transform)
+        if transform.kind in BUCKET_KINDS:
+            code = self._bucket_code(transform)
+        elif transform.kind == "hour":
+            code = f"extract(hour FROM {self._time})::int4 + 1"
+        else:
+            code = f"extract(isodow FROM {self._time})::int4"
+        return self._add_step(f"coalesce({code}, 0)")
+
+    def linear(self, transform: Transform) -> str:
+        x = _clamp(self._single, transform.low, transform.high)
+        if transform.logarithm:
+            x = f"ln({x} + {_double(transform.shift)})"
+        x = f"({x} - {_double(transform.centre)}) / {_double(transform.scale)}"
+        return self._add_step(_case({f"{self._single} IS NULL": "0"}, x))
+
+    def offset(self) -> str:
+        is_finite = f"abs({self._number}) < {_double(math.inf)}"
+        refusal = self._refuse("an offset must be a finite number", "float8")
+        return self._add_step(_case({is_finite: self._number}, refusal))
+
+    def _add_step(self, expression: str) -> str:
+        """A step uses only this column's earlier steps, so its number can be its layer."""
+        self._n_steps += 1
+        return self._query.add_step(expression, layer=self._n_steps - 1)
+
+    def _refuse(self, advice: str, sql_type: str = "text") -> str:
+        """The databases have no `error` function in common, but a failed cast shows its text."""
+        start = _literal(f"clicklogit cannot read column {self._column.name}: ")
+        shown = f"coalesce({self._source}::text, 'NULL')"
+        return f"({start} || {shown} || {_literal(f' ({advice})')})::int8::{sql_type}"
+
+    def _has_type(self, pattern: str) -> str:
+        return _matches(f"pg_typeof({self._source})::text", pattern)
+
+    @cached_property
+    def _text(self) -> str:
+        """The cell as trimmed text, in which a boolean is 1 or 0."""
+        column = self._column
+        text = self._add_step(f"trim({self._source}::text, {_literal(WHITE_SPACE)})")
+        if column.unit:
+            unit = "".join(f"[{character}]" for character in column.unit)
+            stripped = _replace(text, f"^{unit} ?([0-9.]+)$|^(-?[0-9.]+) ?{unit}$", r"\1\2")
+            text = self._add_step(stripped)
+        missing = ", ".join(map(_literal, matching.missing_texts(column)))
+        is_escaped = f"{self._has_type(_BYTES_TYPES)} AND strpos({text}, chr(92)) > 0"
+        cases = {
+            f"{text} IS NULL OR {text} IN ({missing})": "NULL",
+            self._has_type(_UNREADABLE_TYPES): self._refuse("make it text, a number or a time"),
+            is_escaped: self._refuse("decode its bytes to text"),
+        }
+        if lossy_types := self._lossy_types():
+            cases[self._has_type(lossy_types)] = self._refuse(_READ_AS_TEXT)
+        if column.refuses_rounded:
+            cases[_matches(text, matching.ROUNDED_ID)] = self._refuse("this id has lost digits")
+        if column.format == "decimal-comma":
+            has_point = f"{self._has_type(_TEXT_TYPES)} AND strpos({text}, '.') > 0"
+            cases[has_point] = self._refuse("convert it to a number")
+        if formatted := matching.formatted_pattern(column):
+            plain = "|".join([matching.number_pattern(column), *self._time_patterns])
+            is_formatted = f"NOT {_matches(text, plain)} AND {_matches(text, formatted)}"
+            cases[is_formatted] = self._refuse("convert it to a number, or to ISO 8601 text")
+        for word, number in matching.boolean_words(column).items():
+            cases[f"lower({text}) = '{word}'"] = f"'{number}'"
+        return self._add_step(_case(cases, text))
+
+    def _lossy_types(self) -> str:
+        """The types that would change what the column's text means, if a database guessed them."""
+        table, column = self._query.table, self._column
+        if column.name not in table.profiles or not table.profiles[column.name].has_text:
+            return ""
+        if column.format in ("day-first", "month-first"):
+            return "date|time.*"
+        if column.decimals_are_text:
+            return _FLOAT_TYPES
+        texts = [v.text for v in table.values.get(column.name, []) if v.kind == Kind.TEXT]
+        lossy = [types for types, form in _LOSSY_TYPES.items() if any(map(form.fullmatch, texts))]
+        return "|".join(lossy)
+
+    @cached_property
+    def _number(self) -> str:
+        is_number = _matches(self._text, matching.number_pattern(self._column))
+        if self._column.role == "category":
+            is_long = _matches(self._text, matching.LONG_DECIMAL)
+            is_number += f" AND (NOT {is_long} OR {_matches(self._text, matching.INTEGER)})"
+        return self._add_step(_case({is_number: f"{self._text}::float8"}))
+
+    @cached_property
+    def _single(self) -> str:
+        """The number rounded to float32, which a cast refuses to do if it gives 0 or infinity."""
+        x = self._number
+        cases = {
+            f"abs({x}) <= {_double(2.0**-150)}": "0",
+            f"abs({x}) > {_double(_MAX_SINGLE)}": f"sign({x}) * {_double(math.inf)}",
+        }
+        return self._add_step(_case(cases, f"{x}::float4::float8"))
+
+    @cached_property
+    def _digits(self) -> str:
+        """The text, in which a whole number of any length has its plainest spelling."""
+        x = self._number
+        is_small = f"{x} = floor({x}) AND abs({x}) < {MAX_EXACT}"
+        stripped = _replace(self._text, "^[+]?(-?)0*([1-9][0-9]*)(?:[.]0*)?$", r"\1\2")
+        cases = {f"{x} IS NULL": self._text, is_small: f"{x}::int8::text"}
+        return self._add_step(_case(cases, stripped))
+
+    def _bucket_code(self, transform: Transform) -> str:
+        edges = matching.single_edges(transform)
+
+        def search(first: int, last: int) -> str:
+            if first == last:
+                return str(first + 1)
+            middle = (first + last) // 2
+            is_below = f"{self._single} < {_double(edges[middle])}"
+            return _case({is_below: search(first, middle)}, search(middle + 1, last))
+
+        return _case({f"{self._single} IS NOT NULL": search(0, len(edges))})
+
+    @property
+    def _time_patterns(self) -> list[str]:
+        """The texts that are cast to a time."""
+        return [_LOCAL_TIME, _ZONED_TIME, _CLOCK] if matching.reads_times(self._column) else []
+
+    @cached_property
+    def _time(self) -> str:
+        """The cell as a timestamp in UTC."""
+        column, text = self._column, self._text
+        if column.format in COMPACT:
+            text = self._compact_as_iso()
+        # PostgreSQL would round nanoseconds, perhaps into the next hour.
+        cut = _replace(text, "([.][0-9]{6})[0-9]+", r"\1")
+        last_day = f"(left({text}, 8) || '01')::date + interval '1 month' - interval '1 day'"
+        is_past_month = f"substr({text}, 9, 2)::int4 > extract(day FROM {last_day})"
+        cases = {
+            _case({_matches(text, f"{DATE}.*"): is_past_month}): "NULL",
+            _matches(text, _LOCAL_TIME): f"{cut}::timestamp",
+            _matches(text, _ZONED_TIME): f"({cut}::timestamptz AT TIME ZONE 'UTC')",
+        }
+        if matching.reads_times(column):
+            cases[_matches(text, _CLOCK)] = f"('1970-01-01 ' || {cut})::timestamp"
+            if column.format == "spreadsheet":
+                days = self._number
+                seconds = f"round(({days} - {matching.SPREADSHEET_1970}) * 86400)"
+                cases[f"{days} >= 0 AND {days} < {matching.MAX_SPREADSHEET_DAYS}"] = _utc(seconds)
+            elif column.format not in COMPACT:
+                cases[f"{self._number} IS NOT NULL"] = self._unix_time()
+        return self._add_step(_case(cases))
+
+    def _unix_time(self) -> str:
+        x = self._number
+        units = {
+            f"abs({x}) < {_double(matching.MAX_UNIX_SECONDS * ticks)}": _double(ticks)
+            for ticks in matching.UNIX_TICKS_A_SECOND
+        }
+        is_no_time = f"{x} > 0 AND {x} < {_double(matching.MIN_UNIX_SECONDS)}"
+        seconds = f"{x} / {_case({is_no_time: 'NULL'} | units)}"
+        # A whole number counts to the microsecond, and any other to the millisecond.
+        cases = {
+            _matches(self._text, "[0-9]{18,19}"): f"left({self._text}, -3)::float8 / 1000000",
+            f"{x} = floor({x}) AND {x} >= 0 AND {x} < {MAX_EXACT}": seconds,
+        }
+        return _utc(_case(cases, f"floor({seconds} * 1000) / 1000"))
+
+    def _compact_as_iso(self) -> str:
+        """The text, with a number such as 14102100 rewritten as 2014-10-21 00:00:00.000."""
+        digits, width = self._digits, len(self._column.format) + len("hhmmss")
+        length = f"length({digits})::int4"
+        # A number has lost its leading zero, and may stop after the day, the hour or the minute.
+        even = f"lpad({digits}, {length} + mod({length}, 2), '0')"
+        cases = {
+            f"{length} <= {width}": f"rpad({even}, {width + 3}, '0')",
+            f"{length} IN ({width + 2}, {width + 3})": f"lpad({digits}, {width + 3}, '0')",
+        }
+        full = _case(cases)
+        if self._column.format == "yymmdd":
+            full = self._add_step(full)
+            full = f"""({_case({f"left({full}, 2) < '69'": "'20'"}, "'19'")} || {full})"""
+        iso = _replace(full, "(....)(..)(..)(..)(..)(..)(...)", r"\1-\2-\3 \4:\5:\6.\7")
+        return self._add_step(_case({f"{self._number} IS NULL": self._text}, iso))
+
+    def _value_code(self, transform: Transform) -> str:
+        column, codes = self._column, ValueCodes.of(self._query.table, transform)
+        cases = {f"{self._text} IS NULL": "0"}
+        if transform.edges:
+            bucket = self._add_step(self._bucket_code(transform))
+            cases[f"{bucket} IS NOT NULL"] = bucket
+        elif inexact := self._is_inexact_float(codes):
+            cases[inexact] = self._refuse("a float may have lost digits; " + _READ_AS_TEXT, "int4")
+        if codes.times or column.role == "time":
+            times = {str(np.datetime64(time, "us")): code for time, code in codes.times.items()}
+            found = self._find(self._time, times, "timestamp")
+            cases[f"{self._time} IS NOT NULL"] = f"coalesce({found}, {codes.unseen})"
+
+        # A whole number is found by its digits, which saves a join in a column of mixed cells.
+        texts = codes.texts | {str(value): code for value, code in codes.integers.items()}
+        if any("\0" in text for text in texts):
+            raise ValueError(f"column {column.name!r} holds a zero byte, which SQL cannot express")
+        found = self._find(self._digits if codes.integers else self._text, texts, "text")
+        if codes.fractions:
+            x = self._number
+            is_fraction = f"{x} <> floor({x}) OR abs({x}) = {_double(math.inf)}"
+            key = _case({is_fraction: x if column.hash < 3 else self._single})
+            found += f", {self._find(key, codes.fractions, 'float8')}"
+        if codes.doubtful:
+            refusal = self._refuse("write text in NFC, and times in ISO 8601", "int4")
+            found += f", {_case({_matches(self._text, codes.doubtful): refusal})}"
+        return _case(cases, f"coalesce({found}, {codes.unseen})")
+
+    def _is_inexact_float(self, codes: ValueCodes) -> str | None:
+        """Whether the cell is a float whose text may not show the value that `predict` reads."""
+        largest = max(map(abs, codes.integers), default=0)
+        conditions = []
+        for types, limit in [(_SINGLE_TYPES, MAX_EXACT_SINGLE), (_DOUBLE_TYPES, MAX_EXACT)]:
+            if largest >= limit:
+                conditions.append(f"({self._has_type(types)} AND abs({self._number}) >= {limit})")
+        if codes.fractions and self._column.hash < 3:
+            # These are matched as doubles, and DuckDB prints some float32 with a digit too many.
+            has_eight_digits = _matches(self._text, "[-0.]*[1-9](?:[.]?[0-9]){6,}[.]?[1-9].*")
+            conditions.append(f"({self._has_type(_SINGLE_TYPES)} AND {has_eight_digits})")
+        return " OR ".join(conditions) or None
+
+    def _find(self, key: str, codes: Mapping[Any, int], sql_type: str) -> str:
+        if not codes:
+            return "NULL"
+        keys = _text_array(list(codes)) if sql_type == "text" else _array(codes, sql_type)
+        (code,) = self._query.add_join(key, keys, [_array(codes.values(), "int4")])
+        return code
+
+
+def _case(cases: Mapping[str, str], otherwise: str = "NULL") -> str:
+    branches = " ".join(f"WHEN {condition} THEN {value}" for condition, value in cases.items())
+    return f"CASE {branches} ELSE {otherwise} END"
+
+
+def _matches(text: str, pattern: str) -> str:
+    return f"({text} ~ {_literal(f'(?s)^(?:{pattern})$')})"
+
+
+def _replace(text: str, pattern: str, replacement: str) -> str:
+    return f"regexp_replace({text}, {_literal(pattern)}, {_literal(replacement)})"
+
+
+def _utc(seconds: str) -> str:
+    return f"(to_timestamp({seconds}) AT TIME ZONE 'UTC')"
+
+
+def _clamp(x: str, low: float, high: float) -> str:
+    return f"least(greatest({x}, {_double(low)}), {_double(high)})"
+
+
+def _sum(parts: Sequence[str]) -> str:
+    """In halves, since a database limits how deep an expression is."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return f"({_sum(parts[:half])}\n  + {_sum(parts[half:])})"
+
+
+def _softmax_layers(scores: list[str]) -> list[list[str]]:
+    classes = range(len(scores))
+    return [
+        [f"{scores[k]} AS score_{k}" for k in classes],
+        [f"greatest({', '.join(f'score_{k}' for k in classes)}) AS top"],
+        [f"exp(greatest(-700, score_{k} - top)) AS odds_{k}" for k in classes],
+        [f"{_sum([f'odds_{k}' for k in classes])} AS total"],
+    ]
 
 
 def _lateral(name: str, layers: list[list[str]]) -> str:
     """Layers of columns, each of which may use those before. `OFFSET 0` keeps them apart."""
-    inner = ""
-    for columns in layers:
-        chosen = ",\n    ".join(["*", *columns] if inner else columns)
-        source = inner and f"\n  FROM {inner}"
-        inner = f"(SELECT {chosen}{source} OFFSET 0) AS {name}"
-    return f"CROSS JOIN LATERAL {inner}"
+    first, *others = (",\n    ".join(columns) for columns in layers)
+    subquery = f"(SELECT {first} OFFSET 0) AS {name}"
+    for columns in others:
+        subquery = f"(SELECT *,\n    {columns}\n  FROM {subquery} OFFSET 0) AS {name}"
+    return f"CROSS JOIN LATERAL {subquery}"
 
 
-def _sum(parts: list[str]) -> str:
-    """In halves, since a database limits how deep an expression is."""
-    half = len(parts) // 2
-    return f"({_sum(parts[:half])}\n  + {_sum(parts[half:])})" if half else parts[0]
+def _double(number: float) -> str:
+    return f"'{float(number)!r}'::float8"
 
 
-def _array(numbers: list[Any]) -> str:
-    """As one text, which is parsed many times faster than a list of constants."""
-    return f"string_to_array('{' '.join(repr(each or 0) for each in numbers)}', ' ')"
+def _array(items: Iterable[Any], sql_type: str) -> str:
+    """Items without spaces, as one text, which is parsed many times faster than a list."""
+    return f"string_to_array('{' '.join(str(item or 0) for item in items)}', ' ')::{sql_type}[]"
 
 
-def _unnested(numbers: list[Any], kind: str) -> str:
-    return f"unnest({_array(numbers)}::{kind}[])"
-
-
-def _constant(constant: str | int | float) -> str:
-    if isinstance(constant, str):
-        return _literal(constant)
-    return f"'{constant!r}'::float8" if isinstance(constant, float) else f"{constant}::int8"
+def _text_array(texts: list[str]) -> str:
+    separator = _spare_character("".join(texts))
+    return f"string_to_array({_literal(separator.join(texts))}, '{separator}')"
 
 
 def _literal(text: str) -> str:
     """Backslashes and control characters are kept out: a setting or an editor would change them."""
-    risky = sorted(each for each in set(text) if each < " " or each == "\\")
-    calls = ""
-    for character in risky:
-        spare = _spare(text)
-        text, calls = text.replace(character, spare), f", '{spare}', chr({ord(character)})){calls}"
-    return "replace(" * len(risky) + "'" + text.replace("'", "''") + "'" + calls
+    replacements = []
+    for character in sorted(set(text)):
+        if character < " " or character == "\\":
+            spare = _spare_character(text)
+            text = text.replace(character, spare)
+            replacements.append((spare, ord(character)))
+    literal = "'" + text.replace("'", "''") + "'"
+    for spare, code_point in reversed(replacements):
+        literal = f"replace({literal}, '{spare}', chr({code_point}))"
+    return literal
 
 
-def _spare(text: str) -> str:
+def _spare_character(text: str) -> str:
     """A character that the text does not have."""
     used = set(text)
     choices = chain("|~^!@&=", map(chr, count(0xA1)))
-    return next(each for each in choices if each not in used and each.isprintable())
+    return next(choice for choice in choices if choice not in used and choice.isprintable())
 
 
-def _quoted(name: str) -> str:
+def _quote_name(name: str) -> str:
     if not name or "\0" in name:
         raise ValueError(f"SQL cannot name the column {name!r}")
     return '"' + name.replace('"', '""') + '"'

@@ -1,46 +1,104 @@
 """A model's weights under the values that they belong to. Every format is made from this table."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .._features import Column, Term, Transform
-from .._glm import Floats, Ints
+from .._features import (
+    Column,
+    Encoder,
+    RowKeys,
+    Term,
+    Transform,
+    cells_at,
+    column_encoder,
+    combine_keys,
+    from_numpy,
+    item_column,
+    normalize_nfc,
+    parse_cells,
+    show_cell,
+)
+from .._features.names import FeatureBatch, FeatureCounter
+from .._glm import Floats, Ints, KeyDictionary, Keys
+from .._io import Batch
 from .._kernels.cells import Kind
 from .._model import ClickModel, class_columns
 
+BUCKET_KINDS = ("coarse", "fine")
+PERIODIC_KINDS = ("hour", "weekday")
+TRANSFORM_KINDS = ("value", "linear", *BUCKET_KINDS, *PERIODIC_KINDS)
+WHOLE_KINDS = (Kind.INTEGER, Kind.NEGATIVE, Kind.LONG_INTEGER)
+WHITE_SPACE = " \t\n\v\f\r"
+
+# Times are microseconds since 1970.
+SECOND = 10**6
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+FIRST_MONDAY = 4 * DAY
+
+_MAX_COMBINATIONS = 1 << 22  # of one term's levels, that are tried beyond those in the rows
+
 
 class Value(NamedTuple):
-    """A value in its plainest `text`, and as the data `spelled` it.
+    """A value that has a weight: its plainest `text`, and the `cell` that the data had for it.
 
-    `number` is an int for an integer, and for an instant its microseconds since 1970.
+    `number` is exact for a whole number, and for a time it is the microseconds since 1970.
     """
 
     kind: Kind
     text: str
-    spelled: str
+    cell: str
     number: Any
 
 
 @dataclass
-class Held:
-    """What the data has in a column. Text files are not `typed`: all their cells are text."""
+class ColumnProfile:
+    """What the data has in a column. A text file declares no types, and its cells are all text."""
 
-    typed: bool = True
+    from_text_file: bool = False
     types: set[pa.DataType] = field(default_factory=set)
     kinds: set[int] = field(default_factory=set)
     largest_integer: float = 0.0
+    earliest_time: float = math.inf  # of those after the start of 1970
+
+    def add(self, column: Column, cells: pa.Array, from_text_file: bool) -> None:
+        self.from_text_file |= from_text_file
+        if cells.null_count < len(cells):
+            is_coded = pa.types.is_dictionary(cells.type)
+            self.types.add(cells.type.value_type if is_coded else cells.type)
+        parsed = parse_cells(column, cells)
+        kinds, numbers = parsed.kinds, parsed.numbers
+        times = parsed.words[kinds == Kind.INSTANT].view(np.int64)
+        if (times > 0).any():
+            self.earliest_time = min(self.earliest_time, times[times > 0].min())
+        if column.role == "time":  # a time that is written as a number counts as that number
+            written = parse_cells(Column(column.name, "number"), cells)
+            kinds, numbers = np.where(written.is_number, written.kinds, kinds), written.numbers
+        self.kinds.update(np.flatnonzero(np.bincount(kinds)).tolist())
+        integers = numbers[np.isin(kinds, WHOLE_KINDS)]
+        self.largest_integer = np.abs(integers).max(initial=self.largest_integer)
+
+    def has_only(self, *tests: Callable[[pa.DataType], bool]) -> bool:
+        """Whether there are cells, and each of their types passes one of the tests."""
+        passes = [any(test(arrow_type) for test in tests) for arrow_type in self.types]
+        return bool(passes) and all(passes)
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.types & {pa.string(), pa.large_string(), pa.string_view()})
 
 
 @dataclass(frozen=True)
-class Weights:
-    """A keyed term's weights, each with a code for each of its readings.
+class TermWeights:
+    """A term's weights, and for each a row of `codes`, with one for each of its transforms.
 
-    Code 0 is missing, and code k + 1 is the reading's value, bucket, hour or weekday k. A row in
-    which an averaged reading is missing gets the `average`.
+    Code 0 is missing. The transform's buckets, hours or weekdays follow from 1, and then its
+    values. A row in which an averaged transform is missing gets the `average`.
     """
 
     term: Term
@@ -51,86 +109,259 @@ class Weights:
 
 @dataclass(frozen=True)
 class WeightTable:
+    """All that scoring needs. `values` and `profiles` are by the name of their column."""
+
     classes: tuple[Any, ...]
     intercept: Floats
     offset: str | None
     columns: dict[str, Column]
     linear: dict[Transform, Floats]
-    keyed: list[Weights]
-    values: dict[Transform, list[Value]]
-    held: dict[str, Held]
+    terms: list[TermWeights]
+    values: dict[str, list[Value]]
+    profiles: dict[str, ColumnProfile]
 
-    def n_codes(self, reading: Transform) -> int:
-        """The last code of a value reading is that of any value that has no weight."""
-        if reading.kind == "value":
-            return len(self.values[reading]) + 2
-        return reading.n_levels + 1
+    def n_codes(self, transform: Transform) -> int:
+        """A `value` transform's last code is that of any value which has no weight."""
+        if transform.kind != "value":
+            return 1 + transform.n_levels
+        return 1 + count_buckets(transform) + len(self.values[transform.column]) + 1
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The table, with a line for each weight. See docs/shipping.md."""
-        size = max((len(each.term.transforms) for each in self.keyed), default=1)
-        lines = _Lines(self.classes, size, bool(self.linear))
-        yield lines.of("(intercept)", self.intercept[None])
-        if self.offset is not None:
-            yield lines.of("(offset)", np.ones((1, 1)), column_1=self.offset)
-        for reading, weights in self.linear.items():
-            yield lines.of(
-                reading.name,
-                weights[None],
-                **_named(reading, 1),
-                low_1=reading.low,
-                high_1=reading.high,
-                shift=reading.shift if reading.logarithm else None,
-                centre=reading.centre,
-                scale=reading.scale,
-            )
-        levels = {r: self._levels(r) for each in self.keyed for r in each.term.transforms}
-        for each in self.keyed:
-            cells: dict[str, Any] = {}
-            for k, reading in enumerate(each.term.transforms, 1):
-                if reading.averaged and each.average.any():
-                    yield lines.of(each.term.name, each.average[None], **_named(reading, k))
-                cells |= _named(reading, k)
-                for name, every in levels[reading].items():
-                    cells[f"{name}_{k}"] = every[each.codes[:, k - 1]]
-            yield lines.of(each.term.name, each.weights, **cells)
 
-    def _levels(self, reading: Transform) -> dict[str, Any]:
-        """What each code stands for."""
-        if reading.kind in ("coarse", "fine"):
-            low, high = [None, -np.inf, *reading.edges], [None, *reading.edges, np.inf]
-            return {"low": np.array(low), "high": np.array(high)}
-        if reading.kind == "value":
-            return {"value": np.array([None, *(each.text for each in self.values[reading])])}
-        return {"value": np.array([None, *map(str, range(self.n_codes(reading) - 1))])}
+def count_buckets(transform: Transform) -> int:
+    """A `value` transform with edges has a bucket for each number, and matches only text."""
+    return len(transform.edges) + 1 if transform.edges or transform.kind in BUCKET_KINDS else 0
+
+
+def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> WeightTable:
+    """Name a model's weights from batches, each with whether it is from a text file."""
+    encoder, coef = model.encoder, model.model.coef
+    assert isinstance(encoder, Encoder)
+    recipe = encoder.recipe
+    columns = {column.name: column for column in recipe.used}
+    average_key = np.zeros(1, np.uint64)
+    averages = {term: encoder.columns_of(term, average_key)[0] for term in recipe.keyed}
+    # By matrix column. The last is for column -1, that of a key which has no weight.
+    padded_coef = np.vstack([coef, np.zeros(coef.shape[1])])
+    unnamed = padded_coef.any(axis=1)
+    unnamed[: len(recipe.linear)] = False
+    unnamed[list(averages.values())] = False
+
+    counter = FeatureCounter(encoder, unnamed[:-1].astype(float))
+    profiles = {name: ColumnProfile() for name in columns}
+    for batch, from_text_file in batches:
+        features = FeatureBatch.from_batch(encoder, batch)
+        counter.add(features)
+        for name, column in columns.items():
+            cells = features.cells[recipe.by_column[name][0]]
+            profiles[name].add(item_column(column), cells, from_text_file)
+
+    levels = {
+        transform: _Levels(item_column(columns[transform.column]), transform)
+        for transform in recipe.transforms
+        if not transform.is_linear
+    }
+    # A line is a weight's matrix column, and then its codes.
+    lines = {term: [np.empty((0, 1 + len(term.transforms)), np.int64)] for term in recipe.keyed}
+    for examples in counter.examples:
+        pairs = zip(examples.term.transforms, examples.cells, strict=True)
+        codes = [levels[transform].encode(cells) for transform, cells in pairs]
+        lines[examples.term].append(np.column_stack([examples.columns, *codes]))
+        unnamed[examples.columns] = False
+    for term in recipe.keyed:
+        if unnamed.any():
+            lines[term].append(_try_combinations(encoder, term, levels, unnamed))
+            unnamed[lines[term][-1][:, 0]] = False
+    if unnamed.any():
+        raise ValueError(
+            f"{unnamed.sum():,} of the model's {coef.any(axis=1).sum():,} weights are for values "
+            "that were not found; a model holds no values, so give all the rows that it was "
+            "trained on with `data=`"
+        )
+
+    terms = []
+    for term, parts in lines.items():
+        found = np.concatenate(parts)
+        found = found[np.lexsort(np.flip(found[:, 1:], axis=1).T)]
+        terms.append(
+            TermWeights(term, found[:, 1:], coef[found[:, 0]], padded_coef[averages[term]])
+        )
+    return WeightTable(
+        classes=model.classes,
+        intercept=model.model.intercept,
+        offset=model.offset,
+        columns=columns,
+        linear={term.transforms[0]: coef[k] for k, term in enumerate(recipe.linear)},
+        terms=terms,
+        values={t.column: found.values for t, found in levels.items() if t.kind == "value"},
+        profiles=profiles,
+    )
+
+
+class _Levels:
+    """Gives each of a transform's keys its code. Only its `values` have to come from data."""
+
+    def __init__(self, column: Column, transform: Transform) -> None:
+        self.values: list[Value] = []
+        self._column, self._transform = column, transform
+        self._encoder = column_encoder(column, [transform])
+        self._dictionary = KeyDictionary()
+        self._dictionary.add(self._read_keys(pa.nulls(1)))
+        if transform.kind != "value" or transform.edges:
+            self._dictionary.add(self._read_keys(_cell_of_each_level(transform)))
+
+    @property
+    def keys(self) -> Keys:
+        """In the order of their codes."""
+        return self._dictionary.listed()[0]
+
+    def encode(self, cells: pa.Array) -> Ints:
+        keys = self._read_keys(cells)
+        codes, new = self._dictionary.add(keys)
+        if len(new):
+            values = _describe_values(self._column, cells_at(cells, new))
+            texts = pa.array([value.text for value in values], pa.large_string())
+            changed = np.flatnonzero(self._read_keys(texts) != keys[new])
+            if len(changed):
+                raise ValueError(
+                    f"column {self._column.name!r} holds {values[changed[0]].cell!r:.60}, which "
+                    "has a weight but cannot be written exactly as text; mend the column and "
+                    "train again, or export to .clk"
+                )
+            self.values += values
+        return codes
+
+    def _read_keys(self, cells: pa.Array) -> Keys:
+        rows = pa.record_batch([cells], [self._column.name])
+        return self._encoder.read(rows, [])[self._transform].keys
+
+
+def _cell_of_each_level(transform: Transform) -> pa.Array:
+    """A cell for each bucket, hour or weekday, in order."""
+    if transform.kind in PERIODIC_KINDS:
+        step = HOUR if transform.kind == "hour" else DAY
+        times = FIRST_MONDAY + step * np.arange(transform.n_levels)
+        return from_numpy(times).cast(pa.timestamp("us"))
+    below_all = -(2.0**128)
+    numbers = [below_all, *np.array(transform.edges, np.float32).tolist()]
+    # As text, since a column of ids refuses large floats.
+    return pa.array([f"{number:.60f}" for number in numbers], pa.string())
+
+
+def _describe_values(column: Column, cells: pa.Array) -> list[Value]:
+    parsed = parse_cells(column, cells)
+    parts = zip(parsed.kinds.tolist(), parsed.words.tolist(), parsed.numbers.tolist(), strict=True)
+    values = []
+    for row, (kind, word, number) in enumerate(parts):
+        text = cell = str(show_cell(cells, row)).strip(WHITE_SPACE)
+        if kind in (Kind.INTEGER, Kind.NEGATIVE):
+            number = word if kind == Kind.INTEGER else -word
+            text = str(number)
+        elif kind == Kind.LONG_INTEGER:
+            sign = "-" if number < 0 else ""
+            text = sign + cell.partition(".")[0].lstrip("+-0")
+        elif kind == Kind.INSTANT:
+            number = int(parsed.words[row].view(np.int64))
+            unit: Any = "us" if number % SECOND else "s" if number % DAY else "D"
+            text = str(np.datetime_as_string(np.datetime64(number, "us"), unit))
+        elif kind == Kind.FRACTION:
+            text = np.format_float_positional(number)
+            if column.decimals_are_text and "e" not in cell.lower():
+                text += cell.removeprefix(cell.rstrip("0"))
+        elif kind == Kind.ROUNDED:
+            text = np.format_float_scientific(number, trim="-")
+        values.append(Value(Kind(kind), normalize_nfc(text), cell, number))
+    return values
+
+
+def _try_combinations(
+    encoder: Encoder, term: Term, levels: dict[Transform, _Levels], unnamed: Any
+) -> Ints:
+    """The lines of the unnamed weights whose levels are known, though no row has them together."""
+    keys = {transform: levels[transform].keys for transform in term.transforms}
+    shape = [len(keys[transform]) for transform in term.transforms]
+    if math.prod(shape) > _MAX_COMBINATIONS:
+        return np.empty((0, 1 + len(shape)), np.int64)
+    codes = np.indices(shape).reshape(len(shape), -1)
+    by_transform = dict(zip(term.transforms, codes, strict=True))
+    members = [RowKeys(keys[member][by_transform[member]]) for member in term.members]
+    columns = encoder.columns_of(term, combine_keys(members, math.prod(shape)).keys)
+    return np.column_stack([columns, *codes])[unnamed[columns]]
+
+
+def table_batches(table: WeightTable) -> Iterator[pa.RecordBatch]:
+    """The table as docs/shipping.md describes it, with a line for each weight."""
+    n_transforms = max((len(weights.term.transforms) for weights in table.terms), default=1)
+    layout = _Layout(table.classes, n_transforms, has_linear=bool(table.linear))
+    yield layout.make_lines("(intercept)", table.intercept[None])
+    if table.offset is not None:
+        yield layout.make_lines("(offset)", np.ones((1, 1)), column_1=table.offset)
+    for transform, slopes in table.linear.items():
+        yield layout.make_lines(
+            transform.name,
+            slopes[None],
+            column_1=transform.column,
+            reading_1=transform.kind,
+            low_1=transform.low,
+            high_1=transform.high,
+            shift=transform.shift if transform.logarithm else None,
+            centre=transform.centre,
+            scale=transform.scale,
+        )
+    transforms = {transform for weights in table.terms for transform in weights.term.transforms}
+    levels = {transform: _describe_levels(table, transform) for transform in transforms}
+    for weights in table.terms:
+        cells: dict[str, Any] = {}
+        for k, transform in enumerate(weights.term.transforms, 1):
+            names = {f"column_{k}": transform.column, f"reading_{k}": transform.kind}
+            if transform.averaged and weights.average.any():
+                yield layout.make_lines(weights.term.name, weights.average[None], **names)
+            cells |= names
+            for name, by_code in levels[transform].items():
+                cells[f"{name}_{k}"] = by_code[weights.codes[:, k - 1]]
+        yield layout.make_lines(weights.term.name, weights.weights, **cells)
 
 
 def numbered_batches(model: ClickModel) -> Iterator[pa.RecordBatch]:
     """The table of a model of numbered features, whose terms are their indices."""
-    lines, used = _Lines(model.classes, 0, False), np.flatnonzero(model.model.coef.any(axis=1))
-    yield lines.of("(intercept)", model.model.intercept[None])
-    yield lines.of(used.astype(str), model.model.coef[used])
+    layout = _Layout(model.classes, n_transforms=0, has_linear=False)
+    indices = np.flatnonzero(model.model.coef.any(axis=1))
+    yield layout.make_lines("(intercept)", model.model.intercept[None])
+    yield layout.make_lines(indices.astype(str), model.model.coef[indices])
 
 
-def _named(reading: Transform, k: int) -> dict[str, str]:
-    return {f"column_{k}": reading.column, f"reading_{k}": reading.kind}
+def _describe_levels(table: WeightTable, transform: Transform) -> dict[str, Any]:
+    """The table's `value`, `low` and `high` for each of a transform's codes."""
+    levels = {name: np.full(table.n_codes(transform), None) for name in ("value", "low", "high")}
+    end = 1 + count_buckets(transform)
+    if count_buckets(transform):
+        levels["low"][1:end] = [-np.inf, *transform.edges]
+        levels["high"][1:end] = [*transform.edges, np.inf]
+    if transform.kind == "value":
+        levels["value"][end:-1] = [value.text for value in table.values[transform.column]]
+    elif transform.kind in PERIODIC_KINDS:
+        levels["value"][1:] = [str(level) for level in range(transform.n_levels)]
+    return levels
 
 
-class _Lines:
-    def __init__(self, classes: tuple[Any, ...], n_readings: int, linear: bool) -> None:
+class _Layout:
+    """The columns of the table."""
+
+    def __init__(self, classes: tuple[Any, ...], n_transforms: int, has_linear: bool) -> None:
         text, number = pa.large_string(), pa.float64()
-        member = {"column": text, "reading": text, "value": text, "low": number, "high": number}
-        self._weights = class_columns("weight", classes)
-        self._types = {"term": text} | dict.fromkeys(self._weights, number)
-        self._types |= {f"{n}_{k + 1}": t for k in range(n_readings) for n, t in member.items()}
-        self._types |= dict.fromkeys(("shift", "centre", "scale") if linear else (), number)
+        self._weight_names = class_columns("weight", classes)
+        self._types = {"term": text} | dict.fromkeys(self._weight_names, number)
+        for k in range(1, n_transforms + 1):
+            self._types |= {f"column_{k}": text, f"reading_{k}": text, f"value_{k}": text}
+            self._types |= {f"low_{k}": number, f"high_{k}": number}
+        if has_linear:
+            self._types |= {"shift": number, "centre": number, "scale": number}
 
-    def of(self, term: Any, weights: Floats, **cells: Any) -> pa.RecordBatch:
-        """Each of `cells` is an array, or one cell for all the lines."""
-        cells |= {"term": term} | dict(zip(self._weights, weights.T, strict=True))
-        columns = (
-            np.broadcast_to(np.asarray(cells.get(name), object), len(weights))
-            for name in self._types
-        )
-        arrays = map(pa.array, (each.tolist() for each in columns), self._types.values())
-        return pa.record_batch(list(arrays), list(self._types))
+    def make_lines(self, term: Any, weights: Floats, **cells: Any) -> pa.RecordBatch:
+        """Each of `cells` is an array, or one cell for all the lines. The others are empty."""
+        cells["term"] = term
+        cells |= zip(self._weight_names, weights.T, strict=True)
+        arrays = []
+        for name, arrow_type in self._types.items():
+            column = np.broadcast_to(np.asarray(cells.get(name), object), len(weights))
+            arrays.append(pa.array(column.tolist(), arrow_type))
+        return pa.record_batch(arrays, list(self._types))

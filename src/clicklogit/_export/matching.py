@@ -1,0 +1,184 @@
+"""What the SQL and the ONNX scorer share: how they find a cell's code, and a row's weight.
+
+Neither parses text. A pattern says which cells the host's own cast reads as `predict` does, and
+which ones only `predict` can read; those are refused. The patterns match a whole text, and mean
+the same to PostgreSQL and to RE2.
+"""
+
+import math
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from .._features import Column, Transform, missing_words, parse_cells
+from .._glm import Floats, Ints
+from .._kernels.cells import Kind
+from .table import WHOLE_KINDS, TermWeights, Value, WeightTable
+
+MAX_EXACT = 2**53  # below this, a double tells each integer from the next
+MAX_EXACT_SINGLE = 2**24
+
+# Unix time is in the first of these units that puts it before the year 5138.
+UNIX_TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
+MAX_UNIX_SECONDS = 1e11
+MIN_UNIX_SECONDS = 1e8  # a smaller positive number is no time
+# A spreadsheet counts days from 30 December 1899, up to the year 10000.
+SPREADSHEET_1970 = 25_569.0
+MAX_SPREADSHEET_DAYS = 2_958_466.0
+
+DATE = "[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
+INTEGER = "[-+]?(?:[0-9]+(?:[.]0*)?|[.]0+)"
+# What a spreadsheet leaves of a long id, such as `1.20201E+17`.
+ROUNDED_ID = "[-+]?[0-9](?:[.,][0-9]{1,9})?[eE][+](?:1[1-9]|[2-9][0-9])"
+# In a category, a decimal of 18 digits or more is text.
+LONG_DECIMAL = "[-+0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9].*"
+
+_ANY_DIGIT = ".*[0-9].*"
+_GROUPED_NUMBER = (
+    "[-+]?(?:[0-9]*,[0-9]+|[0-9]+,|[0-9]{1,3}(?:[.,'\u2019 \u00a0\u202f][0-9]{3})+(?:[.,][0-9]*)?)"
+    "(?:[eE][-+]?[0-9]+)?"
+)
+_UNUSUAL_FRACTION = "(?:[+][0-9]*|-?(?:0[0-9]+)?)[.]0*[1-9][0-9]*|[-+]?[0-9.]+[eE]-[0-9]+"
+_ACCENT, _ACCENTED_LETTER = "[\u0300-\u036f]", "[\u00c0-\u024f\u1e00-\u1eff]"
+
+
+def reads_numbers(column: Column) -> bool:
+    return bool(column.rule()["numbers"])
+
+
+def reads_times(column: Column) -> bool:
+    return bool(column.rule()["times"])
+
+
+def number_pattern(column: Column) -> str:
+    """The texts that are cast to a double."""
+    forms = [
+        "[0-9]+",
+        "(?:[0-9]+[.][0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]{1,3})?",
+        "[0-9][eE][-+][0-9]{1,3}",
+    ]
+    if reads_numbers(column) or reads_times(column):
+        forms.append("[0-9]{1,3}[eE][-+]?[0-9]{1,2}")  # in a category, a hexadecimal id
+    if reads_numbers(column):
+        forms.append("[iI][nN][fF](?:[iI][nN][iI][tT][yY])?")
+    return f"[-+]?(?:{'|'.join(forms)})"
+
+
+def formatted_pattern(column: Column) -> str | None:
+    """The texts that `predict` may read as a number or a time. A scorer casts or refuses each."""
+    if reads_times(column) or column.needs_rewriting:
+        return _ANY_DIGIT
+    return _GROUPED_NUMBER if reads_numbers(column) else None
+
+
+def boolean_words(column: Column) -> dict[str, int]:
+    """The words that stand for 1 and 0 in this column, in any case."""
+    words = ["true", "false", "t", "f", "yes", "no", "y", "n"]
+    parsed = parse_cells(column, pa.array(words))
+    return {word: int(parsed.words[k]) for k, word in enumerate(words) if parsed.is_number[k]}
+
+
+def missing_texts(column: Column) -> list[str]:
+    return sorted(missing_words(column))
+
+
+def single_edges(transform: Transform) -> list[float]:
+    """A number is compared with the edges after both are rounded to float32."""
+    return list(np.array(transform.edges, np.float32).tolist())
+
+
+@dataclass(frozen=True)
+class ValueCodes:
+    """The codes of a column's values, by what each is looked up with.
+
+    `integers` has all whole numbers; those that a double does not hold are in `texts` too.
+    `fractions` are rounded to float32 unless the hash is 2, and include the infinities.
+    `unseen` is the code of any other value. A text that is not listed and matches `doubtful` may
+    be another spelling of one that is, and must be refused.
+    """
+
+    texts: dict[str, int]
+    integers: dict[int, int]
+    fractions: dict[float, int]
+    times: dict[int, int]
+    unseen: int
+    doubtful: str | None
+
+    @classmethod
+    def of(cls, table: WeightTable, transform: Transform) -> "ValueCodes":
+        column, values = table.columns[transform.column], table.values[transform.column]
+        texts, integers, fractions, times = {}, {}, {}, {}
+        first_code = table.n_codes(transform) - len(values) - 1
+        for code, value in enumerate(values, first_code):
+            if value.kind == Kind.TEXT or (
+                value.kind == Kind.FRACTION and column.decimals_are_text
+            ):
+                texts |= dict.fromkeys(_spellings(value), code)
+            elif value.kind == Kind.INSTANT:
+                times[value.number] = code
+            elif value.kind in WHOLE_KINDS:
+                integers[int(value.text)] = code
+                if abs(value.number) >= MAX_EXACT:
+                    texts[value.text] = code
+            elif value.kind == Kind.FRACTION or math.isinf(value.number):
+                number = value.number if column.hash < 3 else float(np.float32(value.number))
+                fractions[number] = code
+            else:
+                raise ValueError(
+                    f"column {column.name!r} has a weight for {value.cell!r:.60} as that number "
+                    "was written, which SQL and ONNX cannot match; train the model again, or "
+                    "export to .parquet, .csv or .clk"
+                )
+        doubtful = [f"{DATE}[T ].*"] if times else []
+        if column.decimals_are_text:
+            doubtful.append(_UNUSUAL_FRACTION)
+        if any(" " in text for text in texts):
+            doubtful.append(".*[\u00a0\u202f].*")
+        if any(not text.isascii() for text in texts):
+            doubtful.append(f".*(?:{_ACCENT}.*{_ACCENTED_LETTER}|{_ACCENTED_LETTER}.*{_ACCENT}).*")
+        unseen = table.n_codes(transform) - 1
+        return cls(texts, integers, fractions, times, unseen, "|".join(doubtful) or None)
+
+
+def _spellings(value: Value) -> list[str]:
+    """Neither SQL nor ONNX has a portable way to compose characters, so both forms are listed."""
+    return sorted({value.text, value.cell, unicodedata.normalize("NFD", value.text)})
+
+
+@dataclass(frozen=True)
+class TermLookup:
+    """A term's weights by key: a row's codes for the `transforms`, as digits in the `bases`.
+
+    A row in which one of the `averaged` transforms is missing has the key 0.
+    """
+
+    transforms: tuple[Transform, ...]
+    bases: list[int]
+    averaged: list[Transform]
+    keys: Ints
+    weights: Floats
+
+
+def term_lookups(table: WeightTable) -> list[TermLookup]:
+    """One for each term that has a weight."""
+    return [
+        _term_lookup(table, weights)
+        for weights in table.terms
+        if len(weights.weights) or weights.average.any()
+    ]
+
+
+def _term_lookup(table: WeightTable, weights: TermWeights) -> TermLookup:
+    transforms = weights.term.transforms
+    bases = [table.n_codes(transform) for transform in transforms]
+    if math.prod(bases) >= 2**63:
+        raise ValueError(f"the term {weights.term.name} has too many values to number in 64 bits")
+    keys = np.ravel_multi_index(tuple(weights.codes.T), bases)
+    averaged = [transform for transform in transforms if transform.averaged]
+    if not averaged or not weights.average.any():
+        return TermLookup(transforms, bases, [], keys, weights.weights)
+    # No weight has the key 0, in which every transform is missing, since one of them never was.
+    with_average = np.vstack([weights.average, weights.weights])
+    return TermLookup(transforms, bases, averaged, np.append(0, keys), with_average)
