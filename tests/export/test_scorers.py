@@ -215,6 +215,10 @@ def test_a_file_of_version_2_gives_the_probabilities_that_it_gave(scorer, name):
     amounts = [cell and cell.replace(".", "").replace(",", ".") for cell in rows[5].to_pylist()]
     rows = rows.set_column(5, "amount", pa.array(amounts).cast(pa.float64()))
     rows = rows.set_column(7, "at", rows["at"].cast(pa.timestamp("s")))
+    if "rate" in {term.name for term in model.recipe.terms}:  # of 16 digits or more
+        with pytest.raises(ValueError, match=r"'rate' .* train the model again"):
+            scorer(model, draw_rows(pools, 5000), rows)
+        return
     found = scorer(model, draw_rows(pools, 5000), rows)
     expected = np.array(saved["probabilities"][name])[:, -found.shape[1] :]
     np.testing.assert_allclose(found, expected, 0, 1e-6)

@@ -122,14 +122,14 @@ class ValueCodes:
                 integers[int(value.text)] = code
                 if abs(value.number) >= MAX_EXACT:
                     texts[value.text] = code
-            elif value.kind == Kind.FRACTION or math.isinf(value.number):
+            elif _is_exact_fraction(column, value):
                 number = value.number if column.hash < 3 else float(np.float32(value.number))
                 fractions[number] = code
             else:
                 raise ValueError(
-                    f"column {column.name!r} has a weight for {value.cell!r:.60} as that number "
-                    "was written, which SQL and ONNX cannot match; train the model again, or "
-                    "export to .parquet, .csv or .clk"
+                    f"column {column.name!r} has a weight for the exact bits of {value.cell:.60}, "
+                    "which SQL and ONNX cannot match; train the model again, or export to "
+                    ".parquet, .csv or .clk"
                 )
         doubtful = [f"{DATE}[T ].*"] if times else []
         if column.decimals_are_text:
@@ -140,6 +140,14 @@ class ValueCodes:
             doubtful.append(f".*(?:{_ACCENT}.*{_ACCENTED_LETTER}|{_ACCENTED_LETTER}.*{_ACCENT}).*")
         unseen = table.n_codes(transform) - 1
         return cls(texts, integers, fractions, times, unseen, "|".join(doubtful) or None)
+
+
+def _is_exact_fraction(column: Column, value: Value) -> bool:
+    """Hash 2 matches a double's bits, and may read the last one of 16 digits unlike a cast."""
+    if value.kind != Kind.FRACTION:
+        return math.isinf(value.number)
+    n_digits = len(value.text.replace(".", "").lstrip("-0"))
+    return column.hash >= 3 or n_digits < 16 or not reads_numbers(column)
 
 
 def _spellings(value: Value) -> list[str]:

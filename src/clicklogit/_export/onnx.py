@@ -93,12 +93,11 @@ def _choose_input(table: WeightTable, column: Column) -> _Input:
 
     values = table.values.get(column.name, [])
     has_others = bool(profile.kinds & {Kind.TEXT, Kind.INSTANT})
+    is_typed_as_text = profile.has_text and not profile.from_text_file
     if column.needs_rewriting or column.format.endswith("comma"):
         if any(value.kind in (Kind.TEXT, Kind.INSTANT) for value in values):
             raise _mixed_column(column)
-    elif column.role == "category" or column.decimals_are_text or has_others:
-        return _Input.TEXT
-    elif profile.has_text and not profile.from_text_file and not column.format:
+    elif column.role == "category" or column.decimals_are_text or has_others or is_typed_as_text:
         return _Input.TEXT
     # Casting a DECIMAL may miss the last bit of the double by which hash 2 matches a fraction.
     if column.hash < 3 and values and profile.has_only(types.is_decimal):
