@@ -195,7 +195,7 @@ IDS = ["007", "1e5", "=A1", "-x", " padded ", "NA", "", 'a,"b"', "18446744073709
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
-def test_kept_columns_are_unchanged(model, output):
+def test_kept_cells_are_unchanged_but_for_formulas_in_csv(model, output):
     with open("rows.csv", "w", newline="") as file:
         lines = ([each, "news", f"0{k}", "2024-03-01"] for k, each in enumerate(IDS))
         csv.writer(file).writerows([["id", "site", "price", "at"], *lines])
@@ -207,7 +207,9 @@ def test_kept_columns_are_unchanged(model, output):
     else:
         found = pyarrow.parquet.read_table(output).to_pylist()
     assert list(found[0]) == ["id", "price", "probability"]
-    assert [(x["id"], x["price"]) for x in found] == [(x, f"0{k}") for k, x in enumerate(IDS)]
+    escaped = {"=A1": "'=A1", "-x": "'-x"} if output == "out.csv" else {}
+    assert [x["id"] for x in found] == [escaped.get(cell, cell) for cell in IDS]
+    assert [x["price"] for x in found] == [f"0{k}" for k in range(len(IDS))]
     expected = [
         model.predict_one({"site": "news", "price": k, "at": "2024-03-01"}) for k in range(10)
     ]

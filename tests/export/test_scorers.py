@@ -177,7 +177,14 @@ def test_text_that_only_the_model_can_read_is_never_scored_wrongly(scorer, train
 def test_an_offset(scorer, train_scrambled):
     rows = draw_rows({"site": ["a", "b"], "base": [-2.5, 0.0, 1.0]})
     new = {"site": ["a", "b", "a"], "base": [0.3, -900.0, 900.0]}
-    scorer.check(train_scrambled(rows, offset="base"), rows.drop_columns("base"), new)
+    model = train_scrambled(rows, offset="base")
+    scorer.check(model, rows.drop_columns("base"), new)
+    without = {"site": ["a", "b"], "base": [None, 1.0]}
+    if scorer.name == "onnx":
+        assert np.isnan(scorer(model, rows, without)[:, 0]).tolist() == [True, False]
+    else:
+        with pytest.raises(Exception, match="column base: NULL"):
+            scorer(model, rows, without)
 
 
 def test_three_classes(scorer, train_scrambled):

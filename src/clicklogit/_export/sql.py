@@ -159,9 +159,10 @@ class _Query:
             addends.append([f"{x} * {_double(weight)}" for weight in weights])
         for lookup in matching.term_lookups(table):
             addends.append([f"coalesce({weight}, 0)" for weight in self._look_up(lookup)])
-        if len(self._joins) > MAX_JOINS or max(self._n_steps, len(table.intercept)) > MAX_STEPS:
+        n_steps = max(self._n_steps, 2 * len(table.intercept))  # those of `cells`, or of `scores`
+        if len(self._joins) > MAX_JOINS or n_steps > MAX_STEPS:
             raise ValueError(
-                f"the query would have {len(self._joins):,} joins and {self._n_steps:,} steps, "
+                f"the query would have {len(self._joins):,} joins and {n_steps:,} steps, "
                 f"and the limits are {MAX_JOINS:,} and {MAX_STEPS:,}; export to .onnx"
             )
         return [f"({_sum(parts)})" for parts in zip(*addends, strict=True)]
@@ -215,54 +216,66 @@ class _Column:
         return self._add_step(_case({f"{self._single} IS NULL": "0"}, x))
 
     def offset(self) -> str:
-        is_finite = f"abs({self._number}) < {_double(math.inf)}"
-        refusal = self._refuse("an offset must be a finite number", "float8")
-        return self._add_step(_case({is_finite: self._number}, refusal))
+        x = self._number
+        is_wrong = f"{x} IS NULL OR abs({x}) = {_double(math.inf)}"
+        refusal = self._refuse({is_wrong: "an offset must be a finite number"}, "float8")
+        return self._add_step(f"coalesce({refusal}, {x})")
 
     def _add_step(self, expression: str) -> str:
         """A step uses only this column's earlier steps, so its number can be its layer."""
         self._n_steps += 1
         return self._query.add_step(expression, layer=self._n_steps - 1)
 
-    def _refuse(self, advice: str, sql_type: str = "text") -> str:
-        """The databases have no `error` function in common, but a failed cast shows its text."""
+    def _refuse(self, advice: dict[str, str], sql_type: str) -> str:
+        """NULL, unless one of the conditions holds. Then it stops the query with that advice.
+
+        The databases have no `error` function in common, but a failed cast shows its text.
+        """
         start = _literal(f"clicklogit cannot read column {self._column.name}: ")
-        shown = f"coalesce({self._source}::text, 'NULL')"
-        return f"({start} || {shown} || {_literal(f' ({advice})')})::int8::{sql_type}"
+        cell = f"coalesce({self._source}::text, 'NULL')"
+        end = _case({condition: _literal(f" ({text})") for condition, text in advice.items()})
+        return f"({start} || {cell} || {end})::int8::{sql_type}"
 
     def _has_type(self, pattern: str) -> str:
         return _matches(f"pg_typeof({self._source})::text", pattern)
 
     @cached_property
     def _text(self) -> str:
-        """The cell as trimmed text, in which a boolean is 1 or 0."""
+        """The cell as trimmed text without its unit, in which a boolean is 1 or 0."""
         column = self._column
-        text = self._add_step(f"trim({self._source}::text, {_literal(WHITE_SPACE)})")
+        text = f"trim({self._source}::text, {_literal(WHITE_SPACE)})"
         if column.unit:
             unit = "".join(f"[{character}]" for character in column.unit)
-            stripped = _replace(text, f"^{unit} ?([0-9.]+)$|^(-?[0-9.]+) ?{unit}$", r"\1\2")
-            text = self._add_step(stripped)
+            text = _replace(text, f"^{unit} ?([0-9.]+)$|^(-?[0-9.]+) ?{unit}$", r"\1\2")
+        text = self._add_step(text)
         missing = ", ".join(map(_literal, matching.missing_texts(column)))
+        booleans = matching.boolean_words(column).items()
+        branches = " ".join(f"WHEN '{word}' THEN '{number}'" for word, number in booleans)
+        plain = f"CASE lower({text}) {branches} ELSE {text} END"
+        checked = f"coalesce({self._refuse(self._find_problems(text), 'text')}, {plain})"
+        return self._add_step(_case({f"{text} NOT IN ({missing})": checked}))
+
+    def _find_problems(self, text: str) -> dict[str, str]:
+        """Each condition under which a cast would misread the text, with advice."""
+        column = self._column
         is_escaped = f"{self._has_type(_BYTES_TYPES)} AND strpos({text}, chr(92)) > 0"
-        cases = {
-            f"{text} IS NULL OR {text} IN ({missing})": "NULL",
-            self._has_type(_UNREADABLE_TYPES): self._refuse("make it text, a number or a time"),
-            is_escaped: self._refuse("decode its bytes to text"),
+        problems = {
+            self._has_type(_UNREADABLE_TYPES): "make it text, a number or a time",
+            is_escaped: "decode its bytes to text",
         }
         if lossy_types := self._lossy_types():
-            cases[self._has_type(lossy_types)] = self._refuse(_READ_AS_TEXT)
+            problems[self._has_type(lossy_types)] = _READ_AS_TEXT
         if column.refuses_rounded:
-            cases[_matches(text, matching.ROUNDED_ID)] = self._refuse("this id has lost digits")
+            problems[_matches(text, matching.ROUNDED_ID)] = "this id has lost digits"
         if column.format == "decimal-comma":
             has_point = f"{self._has_type(_TEXT_TYPES)} AND strpos({text}, '.') > 0"
-            cases[has_point] = self._refuse("convert it to a number")
+            problems[has_point] = "convert it to a number"
         if formatted := matching.formatted_pattern(column):
-            plain = "|".join([matching.number_pattern(column), *self._time_patterns])
-            is_formatted = f"NOT {_matches(text, plain)} AND {_matches(text, formatted)}"
-            cases[is_formatted] = self._refuse("convert it to a number, or to ISO 8601 text")
-        for word, number in matching.boolean_words(column).items():
-            cases[f"lower({text}) = '{word}'"] = f"'{number}'"
-        return self._add_step(_case(cases, text))
+            times = [_LOCAL_TIME, _ZONED_TIME, _CLOCK] if matching.reads_times(column) else []
+            plain = "|".join([matching.number_pattern(column), *times])
+            is_formatted = f"{_matches(text, formatted)} AND NOT {_matches(text, plain)}"
+            problems[is_formatted] = f"convert it to {'ISO 8601 text' if times else 'a number'}"
+        return problems
 
     def _lossy_types(self) -> str:
         """The types that would change what the column's text means, if a database guessed them."""
@@ -315,11 +328,6 @@ class _Column:
             return _case({is_below: search(first, middle)}, search(middle + 1, last))
 
         return _case({f"{self._single} IS NOT NULL": search(0, len(edges))})
-
-    @property
-    def _time_patterns(self) -> list[str]:
-        """The texts that are cast to a time."""
-        return [_LOCAL_TIME, _ZONED_TIME, _CLOCK] if matching.reads_times(self._column) else []
 
     @cached_property
     def _time(self) -> str:
@@ -379,32 +387,33 @@ class _Column:
         return self._add_step(_case({f"{self._number} IS NULL": self._text}, iso))
 
     def _value_code(self, transform: Transform) -> str:
+        """The first of several ways to find the code that does not give NULL."""
         column, codes = self._column, ValueCodes.of(self._query.table, transform)
-        cases = {f"{self._text} IS NULL": "0"}
+        ways = [_case({f"{self._text} IS NULL": "0"})]
         if transform.edges:
-            bucket = self._add_step(self._bucket_code(transform))
-            cases[f"{bucket} IS NOT NULL"] = bucket
-        elif inexact := self._is_inexact_float(codes):
-            cases[inexact] = self._refuse("a float may have lost digits; " + _READ_AS_TEXT, "int4")
-        if codes.times or column.role == "time":
+            ways.append(self._add_step(self._bucket_code(transform)))
+        elif is_inexact := self._is_inexact_float(codes):
+            ways.append(self._refuse({is_inexact: _READ_AS_TEXT}, "int4"))
+        if codes.times:
             times = {str(np.datetime64(time, "us")): code for time, code in codes.times.items()}
-            found = self._find(self._time, times, "timestamp")
-            cases[f"{self._time} IS NOT NULL"] = f"coalesce({found}, {codes.unseen})"
-
+            found = f"coalesce({self._find(self._time, times, 'timestamp')}, {codes.unseen})"
+            ways.append(_case({f"{self._time} IS NOT NULL": found}))
         # A whole number is found by its digits, which saves a join in a column of mixed cells.
-        texts = codes.texts | {str(value): code for value, code in codes.integers.items()}
-        if any("\0" in text for text in texts):
-            raise ValueError(f"column {column.name!r} holds a zero byte, which SQL cannot express")
-        found = self._find(self._digits if codes.integers else self._text, texts, "text")
+        if texts := codes.texts | {str(value): code for value, code in codes.integers.items()}:
+            if any("\0" in text for text in texts):
+                raise ValueError(
+                    f"column {column.name!r} holds a zero byte, which SQL does not allow"
+                )
+            ways.append(self._find(self._digits if codes.integers else self._text, texts, "text"))
         if codes.fractions:
             x = self._number
             is_fraction = f"{x} <> floor({x}) OR abs({x}) = {_double(math.inf)}"
             key = _case({is_fraction: x if column.hash < 3 else self._single})
-            found += f", {self._find(key, codes.fractions, 'float8')}"
+            ways.append(self._find(key, codes.fractions, "float8"))
         if codes.doubtful:
-            refusal = self._refuse("write text in NFC, and times in ISO 8601", "int4")
-            found += f", {_case({_matches(self._text, codes.doubtful): refusal})}"
-        return _case(cases, f"coalesce({found}, {codes.unseen})")
+            advice = "write it as training's data did; text in NFC, and times in ISO 8601"
+            ways.append(self._refuse({_matches(self._text, codes.doubtful): advice}, "int4"))
+        return f"coalesce({', '.join(ways)}, {codes.unseen})"
 
     def _is_inexact_float(self, codes: ValueCodes) -> str | None:
         """Whether the cell is a float whose text may not show the value that `predict` reads."""
@@ -420,8 +429,6 @@ class _Column:
         return " OR ".join(conditions) or None
 
     def _find(self, key: str, codes: Mapping[Any, int], sql_type: str) -> str:
-        if not codes:
-            return "NULL"
         keys = _text_array(list(codes)) if sql_type == "text" else _array(codes, sql_type)
         (code,) = self._query.add_join(key, keys, [_array(codes.values(), "int4")])
         return code
