@@ -96,7 +96,7 @@ class _Query:
     def __init__(self, table: WeightTable) -> None:
         self.table = table
         self._layers: list[list[str]] = []
-        self._n_steps = 0
+        self._layer_of: dict[str, int] = {}
         self._joins: list[str] = []
         self._columns = {name: _Column(self, column) for name, column in table.columns.items()}
         self._codes: dict[Transform, str] = {}
@@ -124,10 +124,12 @@ class _Query:
         ]
         return "\n".join(lines) + "\n"
 
-    def add_step(self, expression: str, layer: int) -> str:
-        """Name an expression, so that it is worked out once. It may use the earlier layers."""
-        name = f"step_{self._n_steps}"
-        self._n_steps += 1
+    def add_step(self, expression: str) -> str:
+        """Name an expression, so that it is worked out once, a layer after the steps it uses."""
+        name = f"step_{len(self._layer_of)}"
+        used = re.findall(r"step_[0-9]+", expression)
+        layer = 1 + max((self._layer_of.get(step, -1) for step in used), default=-1)
+        self._layer_of[name] = layer
         if layer == len(self._layers):
             self._layers.append([])
         self._layers[layer].append(f"{expression} AS {name}")
@@ -159,7 +161,7 @@ class _Query:
             addends.append([f"{x} * {_double(weight)}" for weight in weights])
         for lookup in matching.term_lookups(table):
             addends.append([f"coalesce({weight}, 0)" for weight in self._look_up(lookup)])
-        n_steps = max(self._n_steps, 2 * len(table.intercept))  # those of `cells`, or of `scores`
+        n_steps = max(len(self._layer_of), 2 * len(table.intercept))  # in `cells` or `scores`
         if len(self._joins) > MAX_JOINS or n_steps > MAX_STEPS:
             raise ValueError(
                 f"the query would have {len(self._joins):,} joins and {n_steps:,} steps, "
@@ -194,7 +196,6 @@ class _Column:
     def __init__(self, query: _Query, column: Column) -> None:
         self._query, self._column = query, column
         self._source = f"impressions.{_quote_name(column.name)}"
-        self._n_steps = 0
 
     def code(self, transform: Transform) -> str:
         """The transform's code for the cell; see `TermWeights`."""
@@ -206,25 +207,20 @@ class _Column:
             code = f"extract(hour FROM {self._time})::int4 + 1"
         else:
             code = f"extract(isodow FROM {self._time})::int4"
-        return self._add_step(f"coalesce({code}, 0)")
+        return self._query.add_step(f"coalesce({code}, 0)")
 
     def linear(self, transform: Transform) -> str:
         x = _clamp(self._single, transform.low, transform.high)
         if transform.logarithm:
             x = f"ln({x} + {_double(transform.shift)})"
         x = f"({x} - {_double(transform.centre)}) / {_double(transform.scale)}"
-        return self._add_step(_case({f"{self._single} IS NULL": "0"}, x))
+        return self._query.add_step(_case({f"{self._single} IS NULL": "0"}, x))
 
     def offset(self) -> str:
         x = self._number
         is_wrong = f"{x} IS NULL OR abs({x}) = {_double(math.inf)}"
         refusal = self._refuse({is_wrong: "an offset must be a finite number"}, "float8")
-        return self._add_step(f"coalesce({refusal}, {x})")
-
-    def _add_step(self, expression: str) -> str:
-        """A step uses only this column's earlier steps, so its number can be its layer."""
-        self._n_steps += 1
-        return self._query.add_step(expression, layer=self._n_steps - 1)
+        return self._query.add_step(f"coalesce({refusal}, {x})")
 
     def _refuse(self, advice: dict[str, str], sql_type: str) -> str:
         """NULL, unless one of the conditions holds. Then it stops the query with that advice.
@@ -233,8 +229,11 @@ class _Column:
         """
         start = _literal(f"clicklogit cannot read column {self._column.name}: ")
         cell = f"coalesce({self._source}::text, 'NULL')"
-        end = _case({condition: _literal(f" ({text})") for condition, text in advice.items()})
-        return f"({start} || {cell} || {end})::int8::{sql_type}"
+        messages = {
+            condition: f"{start} || {cell} || {_literal(f' ({text})')}"
+            for condition, text in advice.items()
+        }
+        return f"({_case(messages)})::int8::{sql_type}"
 
     def _has_type(self, pattern: str) -> str:
         return _matches(f"pg_typeof({self._source})::text", pattern)
@@ -247,13 +246,13 @@ class _Column:
         if column.unit:
             unit = "".join(f"[{character}]" for character in column.unit)
             text = _replace(text, f"^{unit} ?([0-9.]+)$|^(-?[0-9.]+) ?{unit}$", r"\1\2")
-        text = self._add_step(text)
+        text = self._query.add_step(text)
         missing = ", ".join(map(_literal, matching.missing_texts(column)))
         booleans = matching.boolean_words(column).items()
         branches = " ".join(f"WHEN '{word}' THEN '{number}'" for word, number in booleans)
         plain = f"CASE lower({text}) {branches} ELSE {text} END"
         checked = f"coalesce({self._refuse(self._find_problems(text), 'text')}, {plain})"
-        return self._add_step(_case({f"{text} NOT IN ({missing})": checked}))
+        return self._query.add_step(_case({f"{text} NOT IN ({missing})": checked}))
 
     def _find_problems(self, text: str) -> dict[str, str]:
         """Each condition under which a cast would misread the text, with advice."""
@@ -296,7 +295,7 @@ class _Column:
         if self._column.role == "category":
             is_long = _matches(self._text, matching.LONG_DECIMAL)
             is_number += f" AND (NOT {is_long} OR {_matches(self._text, matching.INTEGER)})"
-        return self._add_step(_case({is_number: f"{self._text}::float8"}))
+        return self._query.add_step(_case({is_number: f"{self._text}::float8"}))
 
     @cached_property
     def _single(self) -> str:
@@ -306,7 +305,7 @@ class _Column:
             f"abs({x}) <= {_double(2.0**-150)}": "0",
             f"abs({x}) > {_double(_MAX_SINGLE)}": f"sign({x}) * {_double(math.inf)}",
         }
-        return self._add_step(_case(cases, f"{x}::float4::float8"))
+        return self._query.add_step(_case(cases, f"{x}::float4::float8"))
 
     @cached_property
     def _digits(self) -> str:
@@ -315,7 +314,7 @@ class _Column:
         is_small = f"{x} = floor({x}) AND abs({x}) < {MAX_EXACT}"
         stripped = _replace(self._text, "^[+]?(-?)0*([1-9][0-9]*)(?:[.]0*)?$", r"\1\2")
         cases = {f"{x} IS NULL": self._text, is_small: f"{x}::int8::text"}
-        return self._add_step(_case(cases, stripped))
+        return self._query.add_step(_case(cases, stripped))
 
     def _bucket_code(self, transform: Transform) -> str:
         edges = matching.single_edges(transform)
@@ -352,7 +351,7 @@ class _Column:
                 cases[f"{days} >= 0 AND {days} < {matching.MAX_SPREADSHEET_DAYS}"] = _utc(seconds)
             elif column.format not in COMPACT:
                 cases[f"{self._number} IS NOT NULL"] = self._unix_time()
-        return self._add_step(_case(cases))
+        return self._query.add_step(_case(cases))
 
     def _unix_time(self) -> str:
         x = self._number
@@ -381,17 +380,17 @@ class _Column:
         }
         full = _case(cases)
         if self._column.format == "yymmdd":
-            full = self._add_step(full)
+            full = self._query.add_step(full)
             full = f"""({_case({f"left({full}, 2) < '69'": "'20'"}, "'19'")} || {full})"""
         iso = _replace(full, "(....)(..)(..)(..)(..)(..)(...)", r"\1-\2-\3 \4:\5:\6.\7")
-        return self._add_step(_case({f"{self._number} IS NULL": self._text}, iso))
+        return self._query.add_step(_case({f"{self._number} IS NULL": self._text}, iso))
 
     def _value_code(self, transform: Transform) -> str:
         """The first of several ways to find the code that does not give NULL."""
         column, codes = self._column, ValueCodes.of(self._query.table, transform)
         ways = [_case({f"{self._text} IS NULL": "0"})]
         if transform.edges:
-            ways.append(self._add_step(self._bucket_code(transform)))
+            ways.append(self._query.add_step(self._bucket_code(transform)))
         elif is_inexact := self._is_inexact_float(codes):
             ways.append(self._refuse({is_inexact: _READ_AS_TEXT}, "int4"))
         if codes.times:
