@@ -1,9 +1,12 @@
 """Columns of any type get the same probabilities on every path from a table to a model."""
 
+import random
 import re
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import clicklogit
@@ -20,22 +23,32 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 duckdb = pytest.importorskip("duckdb")
 pandas = pytest.importorskip("pandas")
 
-TIMES = st.datetimes(datetime(1975, 1, 1), datetime(2060, 1, 1))
-RECENT = st.datetimes(datetime(2002, 1, 1), datetime(2035, 1, 1))
-CENTS = st.integers(-9999, 999_999).map(lambda cents: cents / 100)
-WORDS = st.text("abzAZ éß'\"\\,;|~%{}-_", min_size=1, max_size=8)
+LETTERS = "abzAZ éß'\"\\,;|~%{}-_"
 AWKWARD = ["yes", "no", "T", "true", "NA", "null", "007", "7", "7.0", "+7", "1e5", "1e+05", "4.1"]
 AWKWARD += ["4.10", ".5", "0,5", "1 234", "1,234.5", "V57", "0x1F", "1_0", "inf", "1.0e999", "-0"]
 AWKWARD += ["13:05", "2020-02-29", "2020-02-29 00:00", "29/02/2020", "e\u0301", "é", "a\u00a0b"]
 AWKWARD += ["a b", "\ta", "9007199254740993", "09007199254740993", "$5", "5%", "(5)", "\u22125"]
 
 
-def written(strategy, form):
-    return strategy.map(lambda value: format(value, form))
+def integers(low, high):
+    return lambda rng: rng.randint(low, high)
 
 
-def seconds(time):
-    return int((time - datetime(1970, 1, 1)).total_seconds())
+def one_of(values):
+    return lambda rng: rng.choice(values)
+
+
+def word(rng):
+    return "w" + "".join(rng.choices(LETTERS, k=rng.randrange(6)))
+
+
+def price(rng):
+    return rng.randint(-9999, 999_999) / 100
+
+
+def time(rng):
+    """From 2002 to 2033, which a number must be in to be taken for a time."""
+    return datetime(2002, 1, 1) + timedelta(microseconds=rng.randrange(10**15))
 
 
 @dataclass(frozen=True)
@@ -43,56 +56,52 @@ class ColumnKind:
     """An export may refuse a kind that is not `plain`, but must never score it differently."""
 
     arrow_type: pa.DataType
-    values: st.SearchStrategy
+    draw: Callable
     roles: tuple = (None, "category")
     plain: bool = True
 
 
-NUMERIC = (None, "category", "number")
-TIMED = (None, "time")
+NUMERIC, TIMED, INFERRED = (None, "category", "number"), (None, "time"), (None,)
+TEXT, INT64, DOUBLE = pa.string(), pa.int64(), pa.float64()
 KINDS = {
-    "words": ColumnKind(pa.string(), WORDS),
-    "boolean": ColumnKind(pa.bool_(), st.booleans()),
-    "int8": ColumnKind(pa.int8(), st.integers(-128, 127), NUMERIC),
-    "int64": ColumnKind(pa.int64(), st.integers(-(2**63) + 1, 2**63 - 1), NUMERIC),
-    "uint64": ColumnKind(pa.uint64(), st.integers(2**62, 2**64 - 1)),
-    "whole floats": ColumnKind(pa.float64(), st.integers(-50, 5000).map(float), NUMERIC),
-    "prices": ColumnKind(pa.float64(), CENTS, NUMERIC),
-    "ratios": ColumnKind(pa.float64(), st.floats(-1e6, 1e6, allow_subnormal=False), NUMERIC),
-    "float32": ColumnKind(pa.float32(), CENTS, NUMERIC),
-    "large float32": ColumnKind(pa.float32(), st.floats(1e5, 1e9).map(np.float32), (None,), False),
-    "decimal": ColumnKind(pa.decimal128(10, 2), st.decimals(-99, 9999, places=2), NUMERIC),
-    "prices as text": ColumnKind(pa.string(), written(CENTS, ".2f"), NUMERIC),
-    "date": ColumnKind(pa.date32(), st.dates(date(1900, 1, 1), date(2100, 1, 1))),
-    "microseconds": ColumnKind(pa.timestamp("us"), TIMES, TIMED),
-    "zoned": ColumnKind(pa.timestamp("ms", "Europe/Berlin"), TIMES, TIMED),
-    "nanoseconds": ColumnKind(pa.timestamp("ns"), st.integers(10**18, 2 * 10**18), TIMED),
-    "iso text": ColumnKind(pa.string(), written(TIMES, "%Y-%m-%dT%H:%M:%S"), TIMED),
-    "unix seconds": ColumnKind(pa.int64(), RECENT.map(seconds), TIMED),
-    "unix nanoseconds": ColumnKind(pa.int64(), st.integers(10**18, 2 * 10**18), TIMED),
-    "compact hours": ColumnKind(pa.int64(), written(RECENT, "%y%m%d%H").map(int), TIMED),
-    "compact days": ColumnKind(pa.int64(), written(RECENT, "%Y%m%d").map(int), TIMED),
-    "month first": ColumnKind(pa.string(), written(RECENT, "%m/%d/%Y"), (None,), False),
-    "decimal commas": ColumnKind(
-        pa.string(), written(CENTS, ".2f").map(lambda x: x.replace(".", ",")), (None,), False
-    ),
-    "awkward text": ColumnKind(pa.string(), st.sampled_from(AWKWARD), ("category",), False),
+    "words": ColumnKind(TEXT, word),
+    "boolean": ColumnKind(pa.bool_(), one_of([True, False])),
+    "int8": ColumnKind(pa.int8(), integers(-128, 127), NUMERIC),
+    "int64": ColumnKind(INT64, integers(-(2**63) + 1, 2**63 - 1), NUMERIC),
+    "uint64": ColumnKind(pa.uint64(), integers(2**62, 2**64 - 1)),
+    "whole floats": ColumnKind(DOUBLE, integers(-50, 5000), NUMERIC),
+    "prices": ColumnKind(DOUBLE, price, NUMERIC),
+    "ratios": ColumnKind(DOUBLE, lambda rng: rng.random() * 10 ** rng.randint(-9, 6), NUMERIC),
+    "float32": ColumnKind(pa.float32(), price, NUMERIC),
+    "large float32": ColumnKind(pa.float32(), lambda rng: 10 ** rng.uniform(5, 9), INFERRED),
+    "decimal": ColumnKind(pa.decimal128(10, 2), lambda rng: Decimal(f"{price(rng):.2f}"), NUMERIC),
+    "prices as text": ColumnKind(TEXT, lambda rng: f"{price(rng):.2f}", NUMERIC),
+    "round amounts": ColumnKind(TEXT, lambda rng: f"{rng.randint(1, 9)}e+11", INFERRED),
+    "date": ColumnKind(pa.date32(), integers(-20_000, 40_000)),
+    "microseconds": ColumnKind(pa.timestamp("us"), time, (None, "time", "category")),
+    "zoned": ColumnKind(pa.timestamp("ms", "Europe/Berlin"), time, TIMED),
+    "nanoseconds": ColumnKind(pa.timestamp("ns"), integers(10**18, 2 * 10**18), TIMED),
+    "iso text": ColumnKind(TEXT, lambda rng: f"{time(rng):%Y-%m-%dT%H:%M:%S}"),
+    "unix seconds": ColumnKind(INT64, integers(10**9, 2 * 10**9), TIMED),
+    "unix nanoseconds": ColumnKind(INT64, integers(10**18, 2 * 10**18), TIMED),
+    "compact hours": ColumnKind(INT64, lambda rng: int(f"{time(rng):%y%m%d%H}"), TIMED),
+    "compact days": ColumnKind(INT64, lambda rng: int(f"{time(rng):%Y%m%d}"), TIMED),
+    "spreadsheet days": ColumnKind(DOUBLE, lambda rng: rng.uniform(4e4, 5e4), ("time",)),
+    "month first": ColumnKind(TEXT, lambda rng: f"{time(rng):%m/%d/%Y}", INFERRED, False),
+    "commas": ColumnKind(TEXT, lambda rng: f"{price(rng):.2f}".replace(".", ","), INFERRED, False),
+    "dollars": ColumnKind(TEXT, lambda rng: f"${abs(price(rng)):.2f}", INFERRED, False),
+    "awkward text": ColumnKind(TEXT, one_of(AWKWARD), ("category",), False),
     "numbers and text": ColumnKind(
-        pa.string(), st.sampled_from([*map(str, range(60)), *AWKWARD]), (None,), False
+        TEXT, one_of([*map(str, range(200)), *AWKWARD]), INFERRED, False
     ),
 }
 
 
-@st.composite
-def columns(draw):
-    """A kind of column, its role, the values of training, and those of the rows to score."""
-    kind = KINDS[draw(st.sampled_from(sorted(KINDS)))]
-    n_values = draw(st.sampled_from([3, 12, 40]))
-    known = draw(st.lists(kind.values, min_size=n_values, max_size=n_values))
-    new = draw(st.lists(kind.values, min_size=4, max_size=4))
-    known += [None] * draw(st.integers(0, 1))
-    arrays = [pa.array(values, kind.arrow_type) for values in (known, [*known, *new, None])]
-    return kind, draw(st.sampled_from(kind.roles)), *arrays
+def draw_pools(kind, rng):
+    """The values of training, and those of the rows to score, which have new and missing ones."""
+    known = [kind.draw(rng) for _ in range(rng.choice([8, 20, 44]))] + rng.choice([[], [None]])
+    new = [kind.draw(rng) for _ in range(4)]
+    return pa.array(known, kind.arrow_type), pa.array([*known, *new, None], kind.arrow_type)
 
 
 def take_rows(pools, n_rows):
@@ -122,22 +131,20 @@ def score_in_duckdb(query, source):
         return database.execute(ordered).fetchnumpy()["probability"]
 
 
-@settings(
-    max_examples=40,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-@given(first=columns(), second=columns(), from_csv=st.booleans())
-def test_every_path_agrees_or_refuses(train_scrambled, in_onnxruntime, first, second, from_csv):
-    drawn = {"first": first, "second": second}
-    training = take_rows({name: column[2] for name, column in drawn.items()}, 240)
-    rows = take_rows({name: column[3] for name, column in drawn.items()}, 50)
+@pytest.mark.parametrize("first", KINDS)
+@settings(max_examples=2, phases=[Phase.generate])
+@given(second=st.sampled_from(list(KINDS)), seed=st.integers(0, 2**32), from_csv=st.booleans())
+def test_every_path_agrees_or_refuses(
+    train_scrambled, in_onnxruntime, first, second, seed, from_csv
+):
+    rng = random.Random(seed)
+    kinds = {"first": KINDS[first], "second": KINDS[second]}
+    pools = {name: draw_pools(kind, rng) for name, kind in kinds.items()}
+    training = take_rows({name: known for name, (known, _) in pools.items()}, 240)
+    rows = take_rows({name: scored for name, (_, scored) in pools.items()}, 50)
     rows = rows.append_column("row", pa.array(range(len(rows))))
-    roles = {name: column[1] for name, column in drawn.items() if column[1]}
-    is_plain = first[0].plain and second[0].plain
+    roles = {name: role for name, kind in kinds.items() if (role := rng.choice(kind.roles))}
+    is_plain = all(kind.plain for kind in kinds.values())
 
     try:
         model = train_scrambled(training, roles=roles, crosses="first:second")

@@ -10,12 +10,11 @@ import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from .._features import Column, Transform, missing_words, parse_cells
+from .._features import Column, Transform
 from .._glm import Floats, Ints
 from .._kernels.cells import Kind
-from .table import WHOLE_KINDS, TermWeights, Value, WeightTable
+from .table import NO_BREAK_SPACES, TermWeights, Value, WeightTable
 
 MAX_EXACT = 2**53  # below this, a double tells each integer from the next
 MAX_EXACT_SINGLE = 2**24
@@ -35,21 +34,11 @@ ROUNDED_ID = "[-+]?[0-9](?:[.,][0-9]{1,9})?[eE][+](?:1[1-9]|[2-9][0-9])"
 # In a category, a decimal of 18 digits or more is text.
 LONG_DECIMAL = "[-+0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9].*"
 
-_ANY_DIGIT = ".*[0-9].*"
-_GROUPED_NUMBER = (
-    "[-+]?(?:[0-9]*,[0-9]+|[0-9]+,|[0-9]{1,3}(?:[.,'\u2019 \u00a0\u202f][0-9]{3})+(?:[.,][0-9]*)?)"
-    "(?:[eE][-+]?[0-9]+)?"
-)
+_ANY_DIGIT = ".*[0-9\uff10-\uff19].*"
+_THOUSANDS = f"[0-9]{{1,3}}(?:[.,' {NO_BREAK_SPACES}][0-9]{{3}})+(?:[.,][0-9]*)?"
+_GROUPED_NUMBER = f"[-+]?(?:[0-9]*,[0-9]+|[0-9]+,|{_THOUSANDS})(?:[eE][-+]?[0-9]+)?"
 _UNUSUAL_FRACTION = "(?:[+][0-9]*|-?(?:0[0-9]+)?)[.]0*[1-9][0-9]*|[-+]?[0-9.]+[eE]-[0-9]+"
 _ACCENT, _ACCENTED_LETTER = "[\u0300-\u036f]", "[\u00c0-\u024f\u1e00-\u1eff]"
-
-
-def reads_numbers(column: Column) -> bool:
-    return bool(column.rule()["numbers"])
-
-
-def reads_times(column: Column) -> bool:
-    return bool(column.rule()["times"])
 
 
 def number_pattern(column: Column) -> str:
@@ -59,29 +48,23 @@ def number_pattern(column: Column) -> str:
         "(?:[0-9]+[.][0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]{1,3})?",
         "[0-9][eE][-+][0-9]{1,3}",
     ]
-    if reads_numbers(column) or reads_times(column):
+    if column.reads_numbers or column.reads_times:
         forms.append("[0-9]{1,3}[eE][-+]?[0-9]{1,2}")  # in a category, a hexadecimal id
-    if reads_numbers(column):
+    if column.reads_numbers:
         forms.append("[iI][nN][fF](?:[iI][nN][iI][tT][yY])?")
     return f"[-+]?(?:{'|'.join(forms)})"
 
 
 def formatted_pattern(column: Column) -> str | None:
     """The texts that `predict` may read as a number or a time. A scorer casts or refuses each."""
-    if reads_times(column) or column.needs_rewriting:
+    if column.reads_times or column.needs_rewriting:
         return _ANY_DIGIT
-    return _GROUPED_NUMBER if reads_numbers(column) else None
+    return _GROUPED_NUMBER if column.reads_numbers else None
 
 
 def boolean_words(column: Column) -> dict[str, int]:
     """The words that stand for 1 and 0 in this column, in any case."""
-    words = ["true", "false", "t", "f", "yes", "no", "y", "n"]
-    parsed = parse_cells(column, pa.array(words))
-    return {word: int(parsed.words[k]) for k, word in enumerate(words) if parsed.is_number[k]}
-
-
-def missing_texts(column: Column) -> list[str]:
-    return sorted(missing_words(column))
+    return {"true": 1, "false": 0} | ({"t": 1, "f": 0} if column.letter_booleans else {})
 
 
 def single_edges(transform: Transform) -> list[float]:
@@ -93,15 +76,15 @@ def single_edges(transform: Transform) -> list[float]:
 class ValueCodes:
     """The codes of a column's values, by what each is looked up with.
 
-    `integers` has all whole numbers; those that a double does not hold are in `texts` too.
-    `fractions` are rounded to float32 unless the hash is 2, and include the infinities.
+    Whole numbers are in `integers`, and by their digits in `texts` too. Other numbers are in
+    `floats`, where a fraction is rounded to float32 unless the column `hashes_digits`.
     `unseen` is the code of any other value. A text that is not listed and matches `doubtful` may
     be another spelling of one that is, and must be refused.
     """
 
     texts: dict[str, int]
     integers: dict[int, int]
-    fractions: dict[float, int]
+    floats: dict[float, int]
     times: dict[int, int]
     unseen: int
     doubtful: str | None
@@ -109,7 +92,7 @@ class ValueCodes:
     @classmethod
     def of(cls, table: WeightTable, transform: Transform) -> "ValueCodes":
         column, values = table.columns[transform.column], table.values[transform.column]
-        texts, integers, fractions, times = {}, {}, {}, {}
+        texts, integers, floats, times = {}, {}, {}, {}
         first_code = table.n_codes(transform) - len(values) - 1
         for code, value in enumerate(values, first_code):
             if value.kind == Kind.TEXT or (
@@ -118,13 +101,11 @@ class ValueCodes:
                 texts |= dict.fromkeys(_spellings(value), code)
             elif value.kind == Kind.INSTANT:
                 times[value.number] = code
-            elif value.kind in WHOLE_KINDS:
-                integers[int(value.text)] = code
-                if abs(value.number) >= MAX_EXACT:
-                    texts[value.text] = code
-            elif _is_exact_fraction(column, value):
-                number = value.number if column.hash < 3 else float(np.float32(value.number))
-                fractions[number] = code
+            elif value.kind == Kind.INTEGER:
+                texts[value.text] = code
+                integers[value.number] = code
+            elif _can_match_float(column, value):
+                floats[value.number] = code
             else:
                 raise ValueError(
                     f"column {column.name!r} has a weight for the exact bits of {value.cell:.60}, "
@@ -134,20 +115,24 @@ class ValueCodes:
         doubtful = [f"{DATE}[T ].*"] if times else []
         if column.decimals_are_text:
             doubtful.append(_UNUSUAL_FRACTION)
-        if any(" " in text for text in texts):
-            doubtful.append(".*[\u00a0\u202f].*")
+        if column.hash >= 3 and any(" " in text for text in texts):
+            doubtful.append(f".*[{NO_BREAK_SPACES}].*")
         if any(not text.isascii() for text in texts):
             doubtful.append(f".*(?:{_ACCENT}.*{_ACCENTED_LETTER}|{_ACCENTED_LETTER}.*{_ACCENT}).*")
         unseen = table.n_codes(transform) - 1
-        return cls(texts, integers, fractions, times, unseen, "|".join(doubtful) or None)
+        return cls(texts, integers, floats, times, unseen, "|".join(doubtful) or None)
+
+    @property
+    def has_long_integers(self) -> bool:
+        return any(abs(integer) >= MAX_EXACT for integer in self.integers)
 
 
-def _is_exact_fraction(column: Column, value: Value) -> bool:
-    """Hash 2 matches a double's bits, and may read the last one of 16 digits unlike a cast."""
-    if value.kind != Kind.FRACTION:
-        return math.isinf(value.number)
+def _can_match_float(column: Column, value: Value) -> bool:
+    """Hash 2 tells `2e+11` from its integer, and may read 16 digits one bit unlike a cast."""
+    if value.kind == Kind.ROUNDED:
+        return bool(abs(value.number) >= 2**64)
     n_digits = len(value.text.replace(".", "").lstrip("-0"))
-    return column.hash >= 3 or n_digits < 16 or not reads_numbers(column)
+    return column.hash >= 3 or n_digits < 16 or not column.reads_numbers
 
 
 def _spellings(value: Value) -> list[str]:

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 from onnx import TensorProto, helper, numpy_helper
 
-from .._features import COMPACT, Column, Transform
+from .._features import COMPACT, Column, Transform, missing_words
 from .._kernels.cells import Kind
 from . import matching
 from .matching import MAX_EXACT, TermLookup, ValueCodes
@@ -30,10 +30,10 @@ from .table import (
     FIRST_MONDAY,
     HOUR,
     SECOND,
-    WHITE_SPACE,
     WHOLE_KINDS,
     ColumnProfile,
     WeightTable,
+    white_space,
 )
 
 OUTPUT = "probability"
@@ -311,7 +311,7 @@ class _Column:
         padded = self._graph.add_node("Concat", np.array(["-"], object), self._input, axis=0)
         pieces = padded.apply("StringSplit", maxsplit=0, n_outputs=2)
         text = pieces.apply("Reshape", [-1]).apply("Slice", [1], [2**62])
-        refused = [f"[{WHITE_SPACE}].*", f".*[{WHITE_SPACE}]"]
+        refused = [f"[{white_space(column)}].*", f".*[{white_space(column)}]"]
         if column.refuses_rounded:
             refused.append(matching.ROUNDED_ID)
         self._refuse(text.matches("|".join(refused)))
@@ -434,7 +434,7 @@ class _Column:
             return self._text_code(transform, codes)
         is_time = self._kind is _Input.TIME
         has_words = any(value.kind == Kind.TEXT for value in self._table.values[transform.column])
-        if has_words or (is_time and (codes.integers or codes.fractions)):
+        if has_words or (is_time and (codes.integers or codes.floats)):
             raise _mixed_column(self._column)
         code = self._is_number.where(self._number_code(transform, codes), 0)
         if is_time or self._column.role == "time":
@@ -447,28 +447,30 @@ class _Column:
         if transform.edges:
             return self._bucket_code(transform)
         if self._kind is _Input.INTEGER:
-            return self._input.look_up({MISSING_INTEGER: 0} | codes.integers, codes.unseen)
-        x = self._number + 0.0  # which turns -0.0 into 0.0
-        if self._kind is not _Input.TEXT:
+            integers = {n: code for n, code in codes.integers.items() if abs(n) < 2**63}
+            return self._input.look_up({MISSING_INTEGER: 0} | integers, codes.unseen)
+        column, x = self._column, self._number
+        if self._kind is not _Input.TEXT and column.refuses_rounded:
             limit = matching.MAX_EXACT_SINGLE if self._kind is _Input.SINGLE else MAX_EXACT
-            if self._column.refuses_rounded or any(abs(n) >= MAX_EXACT for n in codes.integers):
-                self._refuse(x.apply("Abs") >= float(limit))
-        code = self._graph.as_tensor(codes.unseen)
-        if integers := {float(n): k for n, k in codes.integers.items() if abs(n) < MAX_EXACT}:
-            code = x.look_up(integers, codes.unseen)
-        if fractions := codes.fractions:
-            key = x
-            if self._column.hash >= 3 or self._kind is _Input.SINGLE:
-                key = self._single
-                fractions = {float(np.float32(number)): k for number, k in fractions.items()}
-            is_whole = x.equals(x.apply("Floor")) & ~x.apply("IsInf")
-            code = is_whole.where(code, key.look_up(fractions, codes.unseen))
-        return code
+            self._refuse(x.apply("Abs") >= float(limit))
+        # A text's double may stand for several integers, and a float for only the one that it is.
+        limit = MAX_EXACT if self._kind is _Input.TEXT or column.hashes_digits else 2**64
+        numbers = {
+            float(n): k for n, k in codes.integers.items() if abs(n) < limit and n == float(n)
+        }
+        if column.hashes_digits and self._kind is _Input.SINGLE:
+            numbers |= {float(np.float32(n)): k for n, k in codes.floats.items()}
+        else:
+            numbers |= codes.floats
+        if not column.hashes_digits:
+            x = x.equals(x.apply("Floor")).where(x, self._single)
+        # Adding 0 turns -0.0 into 0.0.
+        return (x + 0.0).look_up(numbers or {0.0: codes.unseen}, codes.unseen)
 
     def _text_code(self, transform: Transform, codes: ValueCodes) -> _Tensor:
         """By the text as it is spelled or, failing that, by the number that it spells."""
         text, values = self._text, self._table.values[transform.column]
-        texts = dict.fromkeys(matching.missing_texts(self._column), 0) | codes.texts
+        texts = dict.fromkeys(sorted(missing_words(self._column)), 0) | codes.texts
         for code, value in enumerate(values, codes.unseen - len(values)):
             texts[value.cell] = code
             if value.kind == Kind.INSTANT:
@@ -480,9 +482,10 @@ class _Column:
         if codes.doubtful:
             is_listed_form = text.matches(f"{matching.DATE}[T ][0-9:]{{8}}Z?")
             self._refuse(is_unlisted & text.matches(codes.doubtful) & ~is_listed_form)
-        if large := [float(n) for n in codes.integers if MAX_EXACT <= abs(n) < 10**300]:
-            is_near = self._number.look_up(dict.fromkeys(large, 1), default=0).equals(1)
-            self._refuse(is_unlisted & is_near & ~text.matches("-?[1-9][0-9]*"))
-        if transform.edges or codes.integers or codes.fractions:
+        if codes.has_long_integers:
+            size = self._number.apply("Abs")
+            is_long = (size >= float(MAX_EXACT)) & (size < math.inf)
+            self._refuse(is_unlisted & is_long & ~text.matches("-?[1-9][0-9]*"))
+        if transform.edges or codes.integers or codes.floats:
             code = (is_unlisted & self._is_number).where(self._number_code(transform, codes), code)
         return code

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._features import COMPACT, Column, Transform
+from .._features import COMPACT, Column, Transform, missing_words
 from .._kernels.cells import Kind
 from .._model import class_columns
 from . import matching
 from .matching import DATE, MAX_EXACT, MAX_EXACT_SINGLE, TermLookup, ValueCodes
-from .table import BUCKET_KINDS, WHITE_SPACE, ColumnProfile, WeightTable
+from .table import BUCKET_KINDS, ColumnProfile, WeightTable, white_space
 
 # Both databases have limits of their own a little beyond these.
 MAX_JOINS = 900
@@ -34,8 +34,7 @@ _ZONED_TIME = f"{DATE}[T ]{_CLOCK}(?:Z| UTC|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)"
 
 # Patterns of the names that either database gives its types.
 _SINGLE_TYPES = "float|real"
-_DOUBLE_TYPES = "double.*"
-_FLOAT_TYPES = f"{_SINGLE_TYPES}|{_DOUBLE_TYPES}"
+_FLOAT_TYPES = f"{_SINGLE_TYPES}|double.*"
 _TEXT_TYPES = "varchar|text|character.*|enum.*"
 _BYTES_TYPES = "blob|bytea"
 _UNREADABLE_TYPES = "interval|money|bit.*|record|struct.*|map.*|.*]"
@@ -242,12 +241,13 @@ class _Column:
     def _text(self) -> str:
         """The cell as trimmed text without its unit, in which a boolean is 1 or 0."""
         column = self._column
-        text = f"trim({self._source}::text, {_literal(WHITE_SPACE)})"
+        text = f"trim({self._source}::text, {_literal(white_space(column))})"
         if column.unit:
-            unit = "".join(f"[{character}]" for character in column.unit)
-            text = _replace(text, f"^{unit} ?([0-9.]+)$|^(-?[0-9.]+) ?{unit}$", r"\1\2")
+            unit = re.escape(column.unit)
+            amount = "(-?[0-9][0-9.]*)"
+            text = _replace(text, f"^{unit} ?{amount}$|^{amount} ?{unit}$", r"\1\2")
         text = self._query.add_step(text)
-        missing = ", ".join(map(_literal, matching.missing_texts(column)))
+        missing = ", ".join(map(_literal, sorted(missing_words(column))))
         booleans = matching.boolean_words(column).items()
         branches = " ".join(f"WHEN '{word}' THEN '{number}'" for word, number in booleans)
         plain = f"CASE lower({text}) {branches} ELSE {text} END"
@@ -270,7 +270,7 @@ class _Column:
             has_point = f"{self._has_type(_TEXT_TYPES)} AND strpos({text}, '.') > 0"
             problems[has_point] = "convert it to a number"
         if formatted := matching.formatted_pattern(column):
-            times = [_LOCAL_TIME, _ZONED_TIME, _CLOCK] if matching.reads_times(column) else []
+            times = [_LOCAL_TIME, _ZONED_TIME, _CLOCK] if column.reads_times else []
             plain = "|".join([matching.number_pattern(column), *times])
             is_formatted = f"{_matches(text, formatted)} AND NOT {_matches(text, plain)}"
             problems[is_formatted] = f"convert it to {'ISO 8601 text' if times else 'a number'}"
@@ -299,18 +299,19 @@ class _Column:
 
     @cached_property
     def _single(self) -> str:
-        """The number rounded to float32, which a cast refuses to do if it gives 0 or infinity."""
-        x = self._number
-        cases = {
-            f"abs({x}) <= {_double(2.0**-150)}": "0",
-            f"abs({x}) > {_double(_MAX_SINGLE)}": f"sign({x}) * {_double(math.inf)}",
-        }
-        return self._query.add_step(_case(cases, f"{x}::float4::float8"))
+        return self._query.add_step(_round_to_single(self._number))
 
     @cached_property
-    def _digits(self) -> str:
-        """The text, in which a whole number of any length has its plainest spelling."""
+    def _value_number(self) -> str:
+        """The number as it is matched with values; see `ValueCodes`."""
         x = self._number
+        if self._column.hashes_digits:
+            return x
+        is_exact = f"{x} = floor({x}) AND NOT {self._has_type(_SINGLE_TYPES)}"
+        return self._query.add_step(_case({is_exact: x}, _round_to_single(x)))
+
+    def _plain_digits(self, x: str) -> str:
+        """The text, but if its number `x` is whole, in the plainest spelling."""
         is_small = f"{x} = floor({x}) AND abs({x}) < {MAX_EXACT}"
         stripped = _replace(self._text, "^[+]?(-?)0*([1-9][0-9]*)(?:[.]0*)?$", r"\1\2")
         cases = {f"{x} IS NULL": self._text, is_small: f"{x}::int8::text"}
@@ -343,7 +344,7 @@ class _Column:
             _matches(text, _LOCAL_TIME): f"{cut}::timestamp",
             _matches(text, _ZONED_TIME): f"({cut}::timestamptz AT TIME ZONE 'UTC')",
         }
-        if matching.reads_times(column):
+        if column.reads_times:
             cases[_matches(text, _CLOCK)] = f"('1970-01-01 ' || {cut})::timestamp"
             if column.format == "spreadsheet":
                 days = self._number
@@ -370,7 +371,8 @@ class _Column:
 
     def _compact_as_iso(self) -> str:
         """The text, with a number such as 14102100 rewritten as 2014-10-21 00:00:00.000."""
-        digits, width = self._digits, len(self._column.format) + len("hhmmss")
+        digits = self._plain_digits(self._number)
+        width = len(self._column.format) + len("hhmmss")
         length = f"length({digits})::int4"
         # A number has lost its leading zero, and may stop after the day, the hour or the minute.
         even = f"lpad({digits}, {length} + mod({length}, 2), '0')"
@@ -397,18 +399,13 @@ class _Column:
             times = {str(np.datetime64(time, "us")): code for time, code in codes.times.items()}
             found = f"coalesce({self._find(self._time, times, 'timestamp')}, {codes.unseen})"
             ways.append(_case({f"{self._time} IS NOT NULL": found}))
-        # A whole number is found by its digits, which saves a join in a column of mixed cells.
-        if texts := codes.texts | {str(value): code for value, code in codes.integers.items()}:
-            if any("\0" in text for text in texts):
-                raise ValueError(
-                    f"column {column.name!r} holds a zero byte, which SQL does not allow"
-                )
-            ways.append(self._find(self._digits if codes.integers else self._text, texts, "text"))
-        if codes.fractions:
-            x = self._number
-            is_fraction = f"{x} <> floor({x}) OR abs({x}) = {_double(math.inf)}"
-            key = _case({is_fraction: x if column.hash < 3 else self._single})
-            ways.append(self._find(key, codes.fractions, "float8"))
+        if codes.texts:
+            if any("\0" in text for text in codes.texts):
+                raise ValueError(f"column {column.name!r} holds a zero byte, which SQL forbids")
+            key = self._plain_digits(self._value_number) if codes.integers else self._text
+            ways.append(self._find(key, codes.texts, "text"))
+        if codes.floats:
+            ways.append(self._find(self._value_number, codes.floats, "float8"))
         if codes.doubtful:
             advice = "write it as training's data did; text in NFC, and times in ISO 8601"
             ways.append(self._refuse({_matches(self._text, codes.doubtful): advice}, "int4"))
@@ -416,15 +413,20 @@ class _Column:
 
     def _is_inexact_float(self, codes: ValueCodes) -> str | None:
         """Whether the cell is a float whose text may not show the value that `predict` reads."""
-        largest = max(map(abs, codes.integers), default=0)
+        if not (codes.integers or codes.floats):
+            return None
+        column, size = self._column, f"abs({self._number})"
+        is_single = self._has_type(_SINGLE_TYPES)
         conditions = []
-        for types, limit in [(_SINGLE_TYPES, MAX_EXACT_SINGLE), (_DOUBLE_TYPES, MAX_EXACT)]:
-            if largest >= limit:
-                conditions.append(f"({self._has_type(types)} AND abs({self._number}) >= {limit})")
-        if codes.fractions and self._column.hash < 3:
-            # These are matched as doubles, and DuckDB prints some float32 with a digit too many.
+        if column.refuses_rounded or codes.has_long_integers:
+            is_integer = _matches(self._text, matching.INTEGER)
+            is_float = f"({self._has_type(_FLOAT_TYPES)} OR NOT {is_integer})"
+            conditions.append(f"{size} BETWEEN {MAX_EXACT} AND {_double(1e308)} AND {is_float}")
+        if column.refuses_rounded or column.hashes_digits:
+            conditions.append(f"{is_single} AND {size} >= {MAX_EXACT_SINGLE}")
+        if column.hashes_digits and codes.floats:  # DuckDB prints some with a digit too many
             has_eight_digits = _matches(self._text, "[-0.]*[1-9](?:[.]?[0-9]){6,}[.]?[1-9].*")
-            conditions.append(f"({self._has_type(_SINGLE_TYPES)} AND {has_eight_digits})")
+            conditions.append(f"{is_single} AND {has_eight_digits}")
         return " OR ".join(conditions) or None
 
     def _find(self, key: str, codes: Mapping[Any, int], sql_type: str) -> str:
@@ -444,6 +446,15 @@ def _matches(text: str, pattern: str) -> str:
 
 def _replace(text: str, pattern: str, replacement: str) -> str:
     return f"regexp_replace({text}, {_literal(pattern)}, {_literal(replacement)})"
+
+
+def _round_to_single(x: str) -> str:
+    """A cast to float32 fails where it would give 0 or infinity."""
+    cases = {
+        f"abs({x}) <= {_double(2.0**-150)}": "0",
+        f"abs({x}) > {_double(_MAX_SINGLE)}": f"sign({x}) * {_double(math.inf)}",
+    }
+    return _case(cases, f"{x}::float4::float8")
 
 
 def _utc(seconds: str) -> str:

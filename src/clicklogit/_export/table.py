@@ -11,6 +11,8 @@ import pyarrow as pa
 from .._features import (
     Column,
     Encoder,
+    FeatureBatch,
+    FeatureCounter,
     RowKeys,
     Term,
     Transform,
@@ -19,11 +21,10 @@ from .._features import (
     combine_keys,
     from_numpy,
     item_column,
-    normalize_nfc,
+    normalize_text,
     parse_cells,
     show_cell,
 )
-from .._features.names import FeatureBatch, FeatureCounter
 from .._glm import Floats, Ints, KeyDictionary, Keys
 from .._io import Batch
 from .._kernels.cells import Kind
@@ -33,7 +34,7 @@ BUCKET_KINDS = ("coarse", "fine")
 PERIODIC_KINDS = ("hour", "weekday")
 TRANSFORM_KINDS = ("value", "linear", *BUCKET_KINDS, *PERIODIC_KINDS)
 WHOLE_KINDS = (Kind.INTEGER, Kind.NEGATIVE, Kind.LONG_INTEGER)
-WHITE_SPACE = " \t\n\v\f\r"
+NO_BREAK_SPACES = "\u00a0\u2007\u2009\u202f"
 
 # Times are microseconds since 1970.
 SECOND = 10**6
@@ -47,7 +48,8 @@ _MAX_COMBINATIONS = 1 << 22  # of one term's levels, that are tried beyond those
 class Value(NamedTuple):
     """A value that has a weight: its plainest `text`, and the `cell` that the data had for it.
 
-    `number` is exact for a whole number, and for a time it is the microseconds since 1970.
+    Every whole number has the kind INTEGER, and below 2^64 an exact `number`. That of a time is
+    the microseconds since 1970.
     """
 
     kind: Kind
@@ -125,6 +127,11 @@ class WeightTable:
         if transform.kind != "value":
             return 1 + transform.n_levels
         return 1 + count_buckets(transform) + len(self.values[transform.column]) + 1
+
+
+def white_space(column: Column) -> str:
+    """The characters that are trimmed from a cell."""
+    return " \t\n\v\f\r" + (NO_BREAK_SPACES if column.hash >= 3 else "")
 
 
 def count_buckets(transform: Transform) -> int:
@@ -208,6 +215,8 @@ class _Levels:
         self._dictionary.add(self._read_keys(pa.nulls(1)))
         if transform.kind != "value" or transform.edges:
             self._dictionary.add(self._read_keys(_cell_of_each_level(transform)))
+            if self._dictionary.size != 1 + transform.n_levels:
+                raise ValueError(f"float32 cannot tell the edges of {transform.name} apart")
 
     @property
     def keys(self) -> Keys:
@@ -220,13 +229,13 @@ class _Levels:
         if len(new):
             values = _describe_values(self._column, cells_at(cells, new))
             texts = pa.array([value.text for value in values], pa.large_string())
-            changed = np.flatnonzero(self._read_keys(texts) != keys[new])
-            if len(changed):
-                raise ValueError(
-                    f"column {self._column.name!r} holds {values[changed[0]].cell!r:.60}, which "
-                    "has a weight but cannot be written exactly as text; mend the column and "
-                    "train again, or export to .clk"
-                )
+            for k in np.flatnonzero(self._read_keys(texts) != keys[new]):
+                if values[k].kind != Kind.FRACTION:  # whose point a decimal comma would misread
+                    raise ValueError(
+                        f"column {self._column.name!r} holds {values[k].cell!r:.60}, which has a "
+                        "weight but cannot be written exactly as text; mend the column and train "
+                        "again, or export to .clk"
+                    )
             self.values += values
         return codes
 
@@ -252,25 +261,38 @@ def _describe_values(column: Column, cells: pa.Array) -> list[Value]:
     parts = zip(parsed.kinds.tolist(), parsed.words.tolist(), parsed.numbers.tolist(), strict=True)
     values = []
     for row, (kind, word, number) in enumerate(parts):
-        text = cell = str(show_cell(cells, row)).strip(WHITE_SPACE)
+        cell = str(show_cell(cells, row)).strip(white_space(column))
         if kind in (Kind.INTEGER, Kind.NEGATIVE):
             number = word if kind == Kind.INTEGER else -word
-            text = str(number)
+            value = Value(Kind.INTEGER, str(number), cell, number)
         elif kind == Kind.LONG_INTEGER:
             sign = "-" if number < 0 else ""
-            text = sign + cell.partition(".")[0].lstrip("+-0")
+            value = Value(Kind.INTEGER, sign + cell.partition(".")[0].lstrip("+-0"), cell, number)
+        elif kind in (Kind.FRACTION, Kind.ROUNDED):
+            value = _describe_float(column, Kind(kind), cell, number)
         elif kind == Kind.INSTANT:
-            number = int(parsed.words[row].view(np.int64))
-            unit: Any = "us" if number % SECOND else "s" if number % DAY else "D"
-            text = str(np.datetime_as_string(np.datetime64(number, "us"), unit))
-        elif kind == Kind.FRACTION:
-            text = np.format_float_positional(number)
-            if column.decimals_are_text and "e" not in cell.lower():
-                text += cell.removeprefix(cell.rstrip("0"))
-        elif kind == Kind.ROUNDED:
-            text = np.format_float_scientific(number, trim="-")
-        values.append(Value(Kind(kind), normalize_nfc(text), cell, number))
+            time = int(parsed.words[row].view(np.int64))
+            unit: Any = "us" if time % SECOND else "s" if time % DAY else "D"
+            text = str(np.datetime_as_string(np.datetime64(time, "us"), unit))
+            value = Value(Kind.INSTANT, text, cell, time)
+        else:
+            value = Value(Kind.TEXT, normalize_text(cell, column.hash), cell, None)
+        values.append(value)
     return values
+
+
+def _describe_float(column: Column, kind: Kind, cell: str, number: Any) -> Value:
+    """Unless the column hashes digits, a fraction is a float32, and a whole float an integer."""
+    if not column.hashes_digits:
+        number = np.float32(number) if kind == Kind.FRACTION else number
+        if number.is_integer() and abs(number) < 2.0**64:
+            return Value(Kind.INTEGER, str(int(number)), cell, int(number))
+    if kind == Kind.ROUNDED:
+        return Value(kind, np.format_float_scientific(number, trim="-"), cell, number)
+    text = np.format_float_positional(number)
+    if column.decimals_are_text and "e" not in cell.lower():
+        text += cell.removeprefix(cell.rstrip("0"))
+    return Value(kind, text, cell, float(number))
 
 
 def _try_combinations(
