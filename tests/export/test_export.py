@@ -232,7 +232,7 @@ def test_keeping_what_cannot_be_kept_and_keeping_no_rows(model, log):
         with pytest.raises(ValueError, match=problem):
             clicklogit.write_predictions(model, log, "out.csv", keep=keep)
     assert not Path("out.csv").exists()
-    clicklogit.write_predictions(replace(model, label=None), log[:0], "out.csv", keep="click")
+    clicklogit.write_predictions(model, log[:0], "out.csv", keep="click")
     assert Path("out.csv").read_text() == "click,probability\n"
 
 

@@ -2,20 +2,16 @@
 
 import random
 import re
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 import clicklogit
 
@@ -116,74 +112,59 @@ def as_dicts(rows):
     return rows.to_pandas(types_mapper=pandas.ArrowDtype).to_dict("records")
 
 
-def score_here(model, rows, folder):
-    yield "csv", clicklogit.predict(model, folder / "rows.csv")[:, 1]
-    yield "parquet", clicklogit.predict(model, folder / "rows.parquet")[:, 1]
-    yield "frame", model.predict_proba(rows.to_pandas(integer_object_nulls=True))[:, 1]
-    yield "dicts", model.predict_proba(as_dicts(rows))[:, 1]
-    yield "predict_one", [model.predict_one(row) for row in as_dicts(rows)]
+def score_with_clicklogit(model, rows):
+    return {
+        "csv": clicklogit.predict(model, "rows.csv")[:, 1],
+        "parquet": clicklogit.predict(model, "rows.parquet")[:, 1],
+        "frame": model.predict_proba(rows.to_pandas(integer_object_nulls=True))[:, 1],
+        "dicts": model.predict_proba(as_dicts(rows))[:, 1],
+        "predict_one": [model.predict_one(row) for row in as_dicts(rows)],
+    }
 
 
-def score_in_duckdb(query, source):
-    with duckdb.connect(config={"threads": 1}) as database:
+def score_in_duckdb(model, data, source):
+    clicklogit.export(model, "model.sql", data=data)
+    with duckdb.connect(config={"threads": 1}) as database, open("model.sql", "rb") as query:
         database.execute(f"CREATE VIEW impressions AS FROM {source}")
-        ordered = f"SELECT probability FROM ({query.read_text('utf-8')}) ORDER BY row::int"
+        ordered = f"SELECT probability FROM ({query.read().decode()}) ORDER BY row::int"
         return database.execute(ordered).fetchnumpy()["probability"]
 
 
-@pytest.mark.parametrize("first", KINDS)
-@settings(max_examples=2, phases=[Phase.generate])
-@given(second=st.sampled_from(list(KINDS)), seed=st.integers(0, 2**32), from_csv=st.booleans())
-def test_every_path_agrees_or_refuses(
-    train_scrambled, in_onnxruntime, first, second, seed, from_csv
-):
-    rng = random.Random(seed)
-    kinds = {"first": KINDS[first], "second": KINDS[second]}
+@pytest.mark.parametrize("seed", range(len(KINDS)))
+def test_every_path_agrees_or_refuses(train_scrambled, in_onnxruntime, tmp_path, monkeypatch, seed):
+    """Each seed crosses the next kind of column with a drawn one. Any seed must pass."""
+    monkeypatch.chdir(tmp_path)
+    rng, every_kind = random.Random(seed), list(KINDS.values())
+    kinds = {"first": every_kind[seed % len(KINDS)], "second": rng.choice(every_kind)}
+    roles = {name: role for name, kind in kinds.items() if (role := rng.choice(kind.roles))}
+    is_plain = all(kind.plain for kind in kinds.values())
     pools = {name: draw_pools(kind, rng) for name, kind in kinds.items()}
     training = take_rows({name: known for name, (known, _) in pools.items()}, 240)
     rows = take_rows({name: scored for name, (_, scored) in pools.items()}, 50)
     rows = rows.append_column("row", pa.array(range(len(rows))))
-    roles = {name: role for name, kind in kinds.items() if (role := rng.choice(kind.roles))}
-    is_plain = all(kind.plain for kind in kinds.values())
+    pyarrow.csv.write_csv(training, "training.csv")
+    pyarrow.csv.write_csv(rows, "rows.csv")
+    pyarrow.parquet.write_table(rows, "rows.parquet")
+
+    model = train_scrambled(training, roles=roles, crosses="first:second")
+    expected = model.predict_proba(rows)[:, 1]
+    for path, found in score_with_clicklogit(model, rows).items():
+        np.testing.assert_allclose(found, expected, 0, 1e-9, err_msg=path)
+
+    data = rng.choice([training, "training.csv"])
+    for source in ["'rows.parquet'", "'rows.csv'", "read_csv('rows.csv', all_varchar = true)"]:
+        try:
+            found = score_in_duckdb(model, data, source)
+        except duckdb.ConversionException as error:
+            assert not is_plain and re.search("cannot read column (first|second)", str(error))
+        else:
+            np.testing.assert_allclose(found, expected, 0, 1e-6, err_msg=source)
 
     try:
-        model = train_scrambled(training, roles=roles, crosses="first:second")
-        expected = model.predict_proba(rows)[:, 1]
-    except ValueError as error:
-        assert not is_plain and re.search("first|second", str(error))
-        return
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        pyarrow.csv.write_csv(rows, folder / "rows.csv")
-        pyarrow.parquet.write_table(rows, folder / "rows.parquet")
-        for path, found in score_here(model, rows, folder):
-            np.testing.assert_allclose(found, expected, 0, 1e-9, err_msg=path)
-
-        data = training
-        if from_csv:
-            data = folder / "training.csv"
-            pyarrow.csv.write_csv(training, data)
-        query, graph = folder / "model.sql", folder / "model.onnx"
-        sources = [
-            f"'{folder}/rows.parquet'",
-            f"read_csv('{folder}/rows.csv', all_varchar = true)",
-            f"read_csv('{folder}/rows.csv')",
-        ]
-        for source in [*sources, "onnx"]:
-            try:
-                if source == "onnx":
-                    clicklogit.export(model, graph, data=data)
-                    found = in_onnxruntime(graph, rows)[:, 0]
-                else:
-                    clicklogit.export(model, query, data=data)
-                    found = score_in_duckdb(query, source)
-            except pa.ArrowInvalid:  # the server could not convert a cell to its input's type
-                assert not is_plain
-                continue
-            except (ValueError, duckdb.ConversionException) as error:
-                assert not is_plain, error
-                assert re.search("column '?(first|second)", str(error))
-                continue
-            scored = np.full(len(rows), True) if is_plain else ~np.isnan(found)
-            np.testing.assert_allclose(found[scored], expected[scored], 0, 1e-6, err_msg=source)
+        clicklogit.export(model, "model.onnx", data=data)
+        found = in_onnxruntime("model.onnx", rows)[:, 0]
+    except ValueError:  # from the export, or from casting a cell such as `0,5` to a double
+        assert not is_plain
+    else:
+        is_scored = is_plain | ~np.isnan(found)
+        np.testing.assert_allclose(found[is_scored], expected[is_scored], 0, 1e-6, err_msg="onnx")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from .._features import Recipe
@@ -62,7 +61,7 @@ def export(
     check_output(output, [os.fspath(model)] if isinstance(model, str | os.PathLike) else [])
     model = as_model(model)
     if suffix == ".clk":
-        return replace(model, stream=None).save(output)
+        return model.without_stream_state().save(output)
     recipe = model.encoder.recipe
     _check_recipe(recipe, suffix)
     if recipe.is_identity:
