@@ -71,8 +71,9 @@ def export(
     if data is None:
         table = build_table(model, [])
     else:
-        names = tuple(recipe.names)
-        request = ColumnRequest(model.label, names, only=bool(names), usual_format=model.format)
+        names = recipe.names
+        label = model.targets.label
+        request = ColumnRequest(label, names, only=bool(names), usual_format=model.format)
         with Reader(data, request, format, encoding, n_jobs, verbose) as reader:
             check_output(output, reader.files or [])
             table = build_table(model, _read_batches(reader))
