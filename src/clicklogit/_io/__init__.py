@@ -18,14 +18,11 @@ from .reader import Reader, on_terminal, partition_reader
 from .tables import LISTS, as_table, collect_table, list_items, named_columns, plain_cell
 from .writer import check_output, write_atomically, write_batches
 
-TICKS_A_SECOND, simpler, standard = TICKS_PER_SECOND, simplify_type, normalize_array
-
 __all__ = [
     "LABEL",
     "LISTS",
     "MAX_COLUMNS",
     "STDIN",
-    "TICKS_A_SECOND",
     "TICKS_PER_SECOND",
     "Batch",
     "CellError",
@@ -53,9 +50,7 @@ __all__ = [
     "printable",
     "quoted_text",
     "read_libsvm",
-    "simpler",
     "simplify_type",
-    "standard",
     "write_atomically",
     "write_batches",
 ]

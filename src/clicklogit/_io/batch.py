@@ -168,9 +168,6 @@ class Batch:
     def cell_error(self, row: int, column: str, problem: str) -> ValueError:
         return ValueError(f"{self.cell_location(row, column)}: {problem}")
 
-    cell_place = cell_location
-    fault = cell_error
-
 
 # The costly part of reading a batch, which any thread may run.
 ParseTask = Callable[[], Batch]
@@ -208,10 +205,6 @@ class JoinedLocator:
 
     starts: Sequence[int]
     locators: Sequence[Locator]
-
-    @property
-    def places(self) -> Sequence[Locator]:
-        return self.locators
 
     def __call__(self, row: int) -> str:
         k = bisect_right(self.starts, row) - 1

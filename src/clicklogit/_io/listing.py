@@ -40,7 +40,7 @@ def list_files(paths: Paths) -> list[str]:
     given = [os.fspath(path) for path in paths]
     if not given:
         raise ValueError("no files were given")
-    files = []
+    files: list[str] = []
     for path in given:
         files += [path] if _is_one_file(path) else _expand(path)
     if files == given[:1]:
@@ -57,7 +57,7 @@ def _is_one_file(path: str) -> bool:
 def _expand(path: str) -> list[str]:
     """The files with rows that a folder or a pattern holds, in counting order."""
     matches = [path] if os.path.isdir(path) else _match_pattern(path)
-    files = []
+    files: list[str] = []
     for match in matches:
         files += _walk(match) if os.path.isdir(match) else [match]
     # Spark leaves an empty file for an empty partition.
@@ -134,7 +134,7 @@ def _drop_repeats(files: list[str], given: list[str]) -> list[str]:
 
 
 def _count_links(path: str) -> int:
-    return sum(map(os.path.islink, [path, *PurePath(path).parents]))
+    return sum(map(os.path.islink, [PurePath(path), *PurePath(path).parents]))
 
 
 def file_identity(path: str) -> object:

@@ -100,14 +100,6 @@ class Reader:
             self._open_generators.pop().close()
 
     @property
-    def options(self) -> Any:
-        from types import SimpleNamespace
-
-        return SimpleNamespace(
-            format=self.requested_format, encoding=self.encoding, label=self.columns.label
-        )
-
-    @property
     def files(self) -> list[str] | None:
         """None unless the data are files."""
         return None if self._ranges is None else [file.path for file in self._ranges]

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from .._kernels.records import scan_records
 from .._kernels.split import count_byte
 from .batch import ConsecutiveLocator, Locator, SpacedLocator
-from .names import quoted_text as quoted_text
 from .source import Boundary, Source
 
 BLOCK_BYTES = 1 << 21
