@@ -1,4 +1,4 @@
-"""docs/features.md in plain Python, sharing no code with the kernels."""
+"""docs/recipe-format.md in plain Python, sharing no code with the kernels."""
 
 import datetime
 import itertools
@@ -51,13 +51,15 @@ def cross(*hashes):
 def meaning(cell):
     """The kind and word of a category's cell."""
     if isinstance(cell, str):
-        cell = _parsed(cell.strip(" \t\n\v\f\r"))
+        cell = _parsed(re.sub("[\u00a0\u2007\u2009\u202f]", " ", cell).strip(" \t\n\v\f\r"))
     if cell is None or cell != cell:
         return MISSING, 0
     if isinstance(cell, str):
         return TEXT, digest(unicodedata.normalize("NFC", cell).encode())
     if isinstance(cell, datetime.date):
         return INSTANT, (_in_utc(cell) - EPOCH) // datetime.timedelta(microseconds=1)
+    if cell != int(cell):
+        cell = float(np.float32(cell))
     if cell != int(cell):
         return FRACTION, struct.unpack("<Q", struct.pack("<d", cell))[0]
     if abs(cell) > MASK:
@@ -91,28 +93,28 @@ def _in_utc(moment):
     return moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
 
 
-def key(reading, cell):
-    """The key of a Python value by one of a recipe's readings."""
+def key(transform, cell):
+    """The key of a Python value by one of a recipe's transforms."""
     kind, word = meaning(cell)
-    if reading.kind == "value":
-        return feature(reading.column, kind, word)
-    seed = f"{reading.column}\0{reading.kind}"
-    if reading.kind in ("hour", "weekday") and kind == INSTANT:
+    if transform.kind == "value":
+        return feature(transform.column, kind, word)
+    seed = f"{transform.column}\0{transform.kind}"
+    if transform.kind in ("hour", "weekday") and kind == INSTANT:
         moment = EPOCH + datetime.timedelta(microseconds=word)
-        part = (HOUR, moment.hour) if reading.kind == "hour" else (WEEKDAY, moment.weekday())
+        part = (HOUR, moment.hour) if transform.kind == "hour" else (WEEKDAY, moment.weekday())
         return feature(seed, *part)
-    if reading.kind in ("coarse", "fine") and INTEGER <= kind <= FRACTION:
+    if transform.kind in ("coarse", "fine") and INTEGER <= kind <= FRACTION:
         x = np.float32(float(cell))
-        return feature(seed, BUCKET, sum(int(np.float32(edge) <= x) for edge in reading.edges))
+        return feature(seed, BUCKET, sum(int(np.float32(edge) <= x) for edge in transform.edges))
     return feature(seed, MISSING, 0)
 
 
 def keys(term, row):
     """A term's keys for a dict: one for each way to pick an item from each list."""
-    readings = sorted(term.transforms, key=lambda reading: (reading.column, reading.kind))
-    cells = [row[reading.column] for reading in readings]
+    transforms = sorted(term.transforms, key=lambda transform: (transform.column, transform.kind))
+    cells = [row[transform.column] for transform in transforms]
     picks = itertools.product(*(cell if isinstance(cell, list) else [cell] for cell in cells))
-    return [cross(*map(key, readings, pick)) for pick in picks]
+    return [cross(*map(key, transforms, pick)) for pick in picks]
 
 
 def columns(recipe, row):

@@ -23,8 +23,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from clicklogit import FeatureEncoder
-from clicklogit._features.encoder import Encoder
-from clicklogit._features.names import Census
+from clicklogit._features import Encoder, FeatureBatch, FeatureCounter
 
 
 @pytest.fixture(scope="module")
@@ -252,11 +251,12 @@ def test_collisions_are_counted_across_batches():
     table = pa.table({"site": [f"s{i % 300}" for i in range(900)]})
     encoder = FeatureEncoder(8).fit(table)
     X = encoder.transform(table)
-    census = Census(Encoder(encoder.recipe_), np.ones(256), 300)
+    compiled = Encoder(encoder.recipe_)
+    counter = FeatureCounter(compiled, np.ones(256), 300)
     for batch in table.to_batches(70):
-        census.add(batch)
-    assert (census.n_features, census.n_collisions) == (300, 300 - len(set(X.indices)))
-    named = {each.name: (each.column, each.rows) for each in census.features()}
+        counter.add(FeatureBatch.from_table(compiled, batch))
+    assert (counter.n_features, counter.n_collisions) == (300, 300 - len(set(X.indices)))
+    named = {each.name: (each.column, each.n_rows) for each in counter.rank_features()}
     assert named == {f"site=s{i}": (X.indices[i], 3) for i in range(300)}
 
 

@@ -15,15 +15,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from clicklogit._features.columns import Column
-from clicklogit._features.encoder import Encoder
-from clicklogit._features.one_row import RowScorer
-from clicklogit._features.recipe import Recipe
-from clicklogit._features.terms import Term, Transform
-from clicklogit._glm.model import Model
-from clicklogit._io.cells import CellError
+from clicklogit._features import (
+    Column,
+    Encoder,
+    Recipe,
+    RowScorer,
+    Term,
+    Transform,
+    compact_weights,
+)
+from clicklogit._glm import Model
+from clicklogit._io import CellError
 
-CATEGORY = Column("x", "category", ids=True)
+CATEGORY = Column("x", "category", refuses_rounded=True)
 COUNT, NUMBER, TIME = (Column("x", role) for role in ("count", "number", "time"))
 KINDS = {"count": ["coarse"], "number": ["fine"], "time": ["hour", "weekday"]}
 EDGES = {"coarse": (1, 2, 5), "fine": (-1e9, -3, 0, 0.1, 0.5, 0.7, 1.234, 3, 123, 1e3, 1234, 1e6)}
@@ -31,14 +35,14 @@ TEXT_TYPES = [pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.
 WEIGHTS = np.random.default_rng(0).normal(size=(2**16, 1))
 
 
-def readings_of(column):
+def transforms_of(column):
     kinds = KINDS.get(column.role, ["value"])
     return [Transform(column.name, kind, EDGES.get(kind, ())) for kind in kinds]
 
 
 def recipe_of(columns, bits=28, crosses=()):
-    terms = [Term((reading,)) for column in columns for reading in readings_of(column)]
-    first = {column.name: readings_of(column)[0] for column in columns}
+    terms = [Term((transform,)) for column in columns for transform in transforms_of(column)]
+    first = {column.name: transforms_of(column)[0] for column in columns}
     terms += [Term(tuple(first[name] for name in names)) for names in crosses]
     return Recipe(tuple(columns), tuple(terms), bits)
 
@@ -64,15 +68,20 @@ def assert_scored_alike(column, cells, meanings=None):
 
 
 def test_the_documented_vectors():
-    page = (Path(__file__).parents[2] / "docs" / "features.md").read_text(encoding="utf-8")
-    vectors = re.findall(r"^\| `(\w+)` \| (\w+) \| `(.*)` \| `([0-9a-f]{16})` \|", page, re.M)
+    page = (Path(__file__).parents[2] / "docs" / "recipe-format.md").read_text(encoding="utf-8")
+    vectors = re.findall(r"^\| `(\w+)` \| (\w+) \| `(.*)` \| `(\w{16})` \| `(\w{16})`", page, re.M)
     assert len(vectors) >= 10
-    for name, kind, cell, wanted in vectors:
+    for name, kind, cell, wanted, digest in vectors:
         role = {"value": "category", "fine": "number"}.get(kind, "time")
-        reading = Transform(name, kind, (1, 10) if kind == "fine" else ())
-        encoder = Encoder(Recipe((Column(name, role),), (Term((reading,)),), 28))
-        assert f"{encoder.read(pa.table({name: [cell]}), [])[reading].keys[0]:016x}" == wanted
-        assert reference.key(reading, cell) == int(wanted, 16)
+        transform = Transform(name, kind, (1, 10) if kind == "fine" else ())
+        encoder = Encoder(Recipe((Column(name, role),), (Term((transform,)),), 28))
+        assert f"{encoder.read(pa.table({name: [cell]}), [])[transform].keys[0]:016x}" == wanted
+        assert reference.key(transform, cell) == int(wanted, 16)
+        # The documented digests are those of CPython's own SipHash-1-3.
+        exact = Recipe(encoder.recipe.columns, encoder.recipe.terms)
+        keys = np.array([int(wanted, 16)], np.uint64)
+        stored, _ = compact_weights(exact, Model(np.ones((1, 1)), np.zeros(1)), keys=keys)
+        assert stored.keys.tolist() == [int(digest, 16)]
 
 
 texts = st.one_of(
@@ -212,7 +221,10 @@ def test_ids_stay_exact():
         (CATEGORY, pa.array([1.0, 1.0000169349117864e19])),
         (CATEGORY, pa.array([1.0, np.inf])),
         (CATEGORY, pa.array([1.0, 2.0**24 + 2], pa.float32())),
-        (Column("x", "category", ids=True, id_length=8), pa.array([12345678.0, 623049e6])),
+        (
+            Column("x", "category", refuses_rounded=True, id_length=8),
+            pa.array([12345678.0, 623049e6]),
+        ),
         (CATEGORY, pa.array(["120201234567890000", "1.20201E+17"])),
     ],
 )
@@ -222,7 +234,7 @@ def test_an_id_that_a_float_has_rounded_is_refused(column, cells):
 
 
 @pytest.mark.parametrize(
-    ("spelling", "cell", "number"),
+    ("format", "cell", "number"),
     [
         ("", "1e3", 1000),
         ("", "0,5", 0.5),
@@ -232,17 +244,21 @@ def test_an_id_that_a_float_has_rounded_is_refused(column, cells):
         ("", "1.234567890123456789e+02", 123.4567890123456789),
         ("", "-Infinity", -np.inf),
         ("decimal-comma", "1,234", 1.234),
-        ("decimal-comma", "1.234", 1.234),
+        ("decimal-comma", "1.234", 1234),
+        ("decimal-comma", "0.5", 0.5),
+        ("", "1\u00a0234,5", 1234.5),
+        ("", "-1 234.5", -1234.5),
+        ("", "1'234.5", 1234.5),
         ("thousands-comma", "1,234", 1234),
     ],
 )
-def test_spellings_of_numbers(spelling, cell, number):
-    column = Column("x", "number", spelling)
+def test_formats_of_numbers(format, cell, number):
+    column = Column("x", "number", format)
     assert encoded(column, [cell]) == encoded(column, [number])
 
 
 @pytest.mark.parametrize(
-    ("spelling", "cell"),
+    ("format", "cell"),
     [
         ("", "2019/11/24 13:05"),
         ("", "24.11.2019 13:05:00"),
@@ -259,14 +275,15 @@ def test_spellings_of_numbers(spelling, cell, number):
         ("", "Sun Nov 24 13:05:00 2019"),
         ("", "20191124T130500Z"),
         ("yymmdd", "19112413"),
+        ("spreadsheet", "43793.5416666"),
         ("yyyymmdd", "201911241305"),
         ("day-first", "03/11/2019 13:05"),
         ("month-first", "11/03/2019 13:05"),
     ],
 )
-def test_spellings_of_a_sunday_at_one(spelling, cell):
+def test_formats_of_a_sunday_at_one(format, cell):
     sunday = dt.datetime(2019, 11, 24, 13, 5)
-    assert encoded(Column("x", "time", spelling), [cell]) == expected(TIME, [sunday])
+    assert encoded(Column("x", "time", format), [cell]) == expected(TIME, [sunday])
 
 
 @pytest.mark.parametrize(
@@ -294,11 +311,11 @@ def test_an_ambiguous_cell_is_refused(column, cell, message):
         (Column("x", "time", "day-first"), "11/24/2019"),
     ],
 )
-def test_an_odd_cell_has_no_numeric_reading_and_is_counted(column, cell):
+def test_an_unparseable_cell_has_no_numeric_transform_and_is_counted(column, cell):
     table = pa.table({"x": pa.array([None, cell] * 2)})
-    matrix, (odd,) = Encoder(recipe_of([column])).encode(table, 4)
+    matrix, (found,) = Encoder(recipe_of([column])).encode(table, 4)
     assert rows_of(matrix) == expected(column, [None] * 4)
-    assert (odd.count, odd.row, odd.cell) == (2, 1, cell)
+    assert (found.count, found.row, found.cell) == (2, 1, cell)
     assert_scored_alike(column, [cell], [None])
 
 

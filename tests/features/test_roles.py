@@ -1,36 +1,41 @@
-"""A column's role and readings, from its cells alone."""
+"""A column's role and transforms, from its cells alone."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from clicklogit._features.infer import infer_recipe
-from clicklogit._features.options import FeatureOptions, wanted_names
-from clicklogit._features.roles import InferenceMode
-from clicklogit._features.vocabulary import build_vocabulary, merge_vocabularies
-from clicklogit._io.tables import as_table
+from clicklogit._features import (
+    FeatureOptions,
+    FitMode,
+    build_vocabulary,
+    infer_recipe,
+    merge_vocabularies,
+    wanted_names,
+)
+from clicklogit._io import as_table
 
 N = 10_000
 rng = np.random.default_rng(0)
 VISITS = np.exp(rng.normal(2, 1.5, N)).astype(int)
 HOURS = pd.date_range("2020-01-01", periods=N, freq="h")
-BATCH, STREAM = InferenceMode(rich=True), InferenceMode(partial=True)
+BATCH, STREAM = FitMode.BATCH, FitMode.STREAM
 EVERY, NUMERIC, CLOCK = "value coarse fine linear", "coarse fine linear", "hour weekday"
 
 
-def recipe_of(table, purpose=BATCH, **options):
+def recipe_of(table, mode=BATCH, **options):
     options = FeatureOptions.of(**options)
     declared = options.declared(list(table), {})
     table = as_table(table, wanted_names(declared))
     found = {n: build_vocabulary(n, declared[n], table[n].chunks) for n in table.column_names}
-    return infer_recipe(found, declared, options, purpose)
+    return infer_recipe(found, declared, options, mode)
 
 
-def read_as(cells, purpose=BATCH, name="x", **options):
-    recipe = recipe_of({name: cells, "other": ["a"] * len(cells)}, purpose, **options)
-    role = ":".join(filter(None, [recipe.columns[0].role, recipe.columns[0].spelling]))
-    return role, " ".join(each.kind for each in recipe.transforms if each.column == name)
+def read_as(cells, mode=BATCH, name="x", **options):
+    recipe = recipe_of({name: cells, "other": ["a"] * len(cells)}, mode, **options)
+    return recipe.columns[0].full_role, " ".join(
+        each.kind for each in recipe.transforms if each.column == name
+    )
 
 
 CASES = {
@@ -48,6 +53,18 @@ CASES = {
     "a stray": ([*VISITS.astype(str), "#DIV/0!"], "number", EVERY),
     "commas": ([f"{n:,}" for n in VISITS * 9], "number:thousands-comma", EVERY),
     "decimal commas": (["0,5", "1,234", "7"], "number:decimal-comma", "fine linear"),
+    "names that end in numbers": ([f"v{n}.5" for n in VISITS], "category", "value"),
+    "codes that end in numbers": ([f"SKU {n}" for n in VISITS], "category", "value"),
+    "seats": ([f"{n % 30}{'ABCDEF'[n % 7 % 6]}" for n in VISITS], "category", "value"),
+    "sizes": ([f"{n}x250" for n in VISITS], "category", "value"),
+    "keywords in brackets": ([f"[red shoes {n}]" for n in VISITS], "category", "value"),
+    "releases": (rng.choice(["4.1", "4.2", "4.9", "4.10", "5.0"], N), "category", "value"),
+    "times of day": ([f"{n % 24:02}:{n % 59:02}:00" for n in range(N)], "time", f"value {CLOCK}"),
+    "the first minutes of a day": (
+        [f"00:{n // 60:02}:{n % 60:02}" for n in range(900)],
+        "time",
+        CLOCK,
+    ),
     "infinity": (np.array([0, np.inf] * 9), "number", "value"),
     "floats": (rng.random(N), "number", NUMERIC),
     "floats that start late": (
@@ -69,7 +86,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_text_and_typed_cells_get_the_same_readings_whatever_the_name(case):
+def test_text_and_typed_cells_get_the_same_transforms_whatever_the_name(case):
     cells, *wanted = CASES[case]
     assert list(read_as(pd.Series(cells), name="user_id")) == wanted
     assert list(read_as([str(cell) for cell in cells], name="price")) == wanted
@@ -87,8 +104,8 @@ def test_what_is_declared_is_taken():
 
 
 def test_a_role_that_most_cells_do_not_suit_is_an_error():
-    with pytest.raises(ValueError, match=r"row 1: column 'x' holds '\$5', and most of its cells"):
-        read_as(["7", *["$5"] * 200], roles={"x": "number"})
+    with pytest.raises(ValueError, match=r"row 1: column 'x' holds 'ask', and most of its cells"):
+        read_as(["7", *["ask"] * 200], roles={"x": "number"})
 
 
 def test_a_stream_keeps_open_what_it_has_seen_too_little_of():
@@ -101,7 +118,7 @@ def test_a_stream_keeps_open_what_it_has_seen_too_little_of():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([f"${n / 7:.2f}" for n in VISITS], "row 0: .* which is not a plain number"),
+        ([f"{'$€'[n % 2]}{n / 7:.2f}" for n in VISITS], "amounts in both '.' and '.'"),
         ([*map(str, range(500)), "2.444", "13.050"], "row 500: .* a point between its thousands"),
     ],
 )
@@ -115,10 +132,10 @@ def test_amounts_that_would_be_misread_need_a_role(cells, message):
     "cells",
     [rng.normal(37.7, 0.01, N), rng.lognormal(-9, 1.5, N), rng.normal(size=N), rng.random(N) * 1e9],
 )
-def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
+def test_buckets_and_the_linear_transform_follow_the_scale_of_the_numbers(cells):
     coarse, fine, linear = recipe_of({"x": cells}).transforms
-    for reading, n in [(coarse, 6), (fine, 24)]:
-        counts = np.bincount(np.searchsorted(reading.edges, cells, "right"))
+    for transform, n in [(coarse, 6), (fine, 24)]:
+        counts = np.bincount(np.searchsorted(transform.edges, cells, "right"))
         assert len(counts) == n and 0.5 < counts.min() * n / N < counts.max() * n / N < 1.5
     assert all(edge == float(f"{edge:.6g}") for edge in fine.edges)
     read = build_vocabulary("x", None, [pa.array(cells)]).read(
@@ -130,10 +147,10 @@ def test_buckets_and_the_linear_reading_follow_the_scale_of_the_numbers(cells):
 
 def test_counts_are_bucketed_as_documented():
     counts = np.arange(-40, 3000).clip(-30, 2900)
-    (reading,) = recipe_of({"x": counts}, roles={"x": "count"}).transforms
+    (transform,) = recipe_of({"x": counts}, roles={"x": "count"}).transforms
     sizes = np.abs(counts)
     wanted = np.sign(counts) * np.where(sizes < 3, sizes, np.log(sizes.clip(1)) ** 2 // 1 + 2)
-    found = np.searchsorted(reading.edges, counts, "right")
+    found = np.searchsorted(transform.edges, counts, "right")
     assert np.array_equal(found, np.unique(wanted, return_inverse=True)[1])
 
 

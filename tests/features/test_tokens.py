@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clicklogit._features.tokens import tokens
-from clicklogit._features.words import words_of
+from clicklogit._features import Column, flatten_lists
+from clicklogit._features.text import split_words
 
 PIECES = [
     "NaN",
@@ -28,8 +28,9 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=4).map(
 
 
 def lists_of(cells):
-    words, indptr = tokens(cells)
+    words, indptr = flatten_lists(Column("x", "tokens"), cells)
     words.validate(full=True)
+    words = words.cast(pa.large_string()).fill_null("")
     return [words[start:stop].to_pylist() for start, stop in pairwise(indptr.tolist())]
 
 
@@ -37,7 +38,7 @@ def lists_of(cells):
 @given(cells=st.lists(st.none() | TEXTS, min_size=2, max_size=6))
 def test_each_cell_has_the_words_that_it_has_alone(kind, cells):
     array = pa.array(cells, kind or pa.string())
-    alone = [[""] if (words := words_of(cell)) is None else words for cell in cells]
+    alone = [[""] if (words := split_words(cell)) is None else words for cell in cells]
     assert lists_of((array if kind else array.dictionary_encode())[1:]) == alone[1:]
 
 

@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from .._glm import Ints
 from .._io import CellError
 from .._kernels.cells import Kind
 from .cells import Values
@@ -25,7 +28,11 @@ _STRAY_SHARE = 0.001
 _RECENT = (1.0e15, 2.2e15)
 _ANY_TIME = (-3e15, 4e15)
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
-_CURRENCY_WORDS = ("kr", "kr.", "Rs", "Rs.", "Rp", "Fr.", "RM", "zł", "S/")
+# Currencies without a sign. Any other code counts only before a number that is not whole.
+_CURRENCY_WORDS = (
+    *("kr", "kr.", "Rs", "Rs.", "Rp", "Fr.", "RM", "zł", "USD", "EUR", "GBP", "JPY", "CNY", "INR"),
+    *("CHF", "CAD", "AUD", "BRL", "MXN", "KRW", "IDR", "VND", "RUB", "SEK", "NOK", "DKK", "HUF"),
+)
 
 
 def infer_format(column: Column, vocabulary: Vocabulary) -> Column:
@@ -64,7 +71,7 @@ def count_parsed(column: Column, vocabulary: Vocabulary) -> int:
     return int(n_parsed) + values.count(Kind.AMBIGUOUS)
 
 
-def _sample_texts(vocabulary: Vocabulary, wanted: np.ndarray) -> list[str]:
+def _sample_texts(vocabulary: Vocabulary, wanted: NDArray[np.bool_]) -> list[str]:
     """Some of the wanted cells, evenly spread, as text."""
     numbers = np.flatnonzero(wanted)
     sample = vocabulary.take(numbers[:: len(numbers) // _N_TEXTS + 1])
@@ -86,7 +93,7 @@ def _infer_unit(column: Column, vocabulary: Vocabulary) -> Column:
     values = vocabulary.values(column)
     is_text = values.kinds == Kind.TEXT
     texts = _sample_texts(vocabulary, is_text)
-    # Beside bare numbers, `1.2K` or `63%` is on another scale. Zero is the same on any.
+    # Beside bare numbers, `2 kg` or `63%` may be on another scale. Zero is the same on any.
     n_bare = np.count_nonzero(values.is_number & (values.numbers != 0))
     units = Counter(unit for unit in map(_find_unit, texts) if unit is not None)
     n_durations = sum(parse_duration(text) is not None for text in texts)
@@ -143,14 +150,18 @@ def _infer_commas(column: Column, vocabulary: Vocabulary) -> Column:
 
 
 def _infer_time_format(column: Column, vocabulary: Vocabulary) -> Column:
+    plain = vocabulary.values(Column(column.name, "category"))
     if not column.format:
-        column = replace(column, format=find_numeric_time(vocabulary, is_declared=True) or "")
+        time_format = find_numeric_time(vocabulary, plain, is_declared=True)
+        column = replace(column, format=time_format or "")
+    if not plain.count(Kind.TEXT):
+        return column
     values = vocabulary.values(column)
     if values.count(Kind.TEXT):
         texts = vocabulary.take(np.flatnonzero(values.kinds == Kind.TEXT)).sample(_N_TEXTS)
         zoned = replace(column, zone_names=True)
         column = zoned if count_parsed(zoned, texts) else column
-    if column.format or not (values.count(Kind.TEXT) or count_parsed(column, vocabulary)):
+    if column.format:
         return column
     # The order of day and month is settled if some cells show one, and none the other.
     orders = [replace(column, format=order) for order in DATE_ORDERS]
@@ -161,9 +172,10 @@ def _infer_time_format(column: Column, vocabulary: Vocabulary) -> Column:
     return orders[0] if shows_day_first.any() else orders[1]
 
 
-def find_numeric_time(vocabulary: Vocabulary, is_declared: bool = False) -> str | None:
+def find_numeric_time(
+    vocabulary: Vocabulary, plain: Values, is_declared: bool = False
+) -> str | None:
     """The format in which a column's numbers are all times ("" for Unix time), or None."""
-    plain = vocabulary.values(Column(vocabulary.name, "category"))
     is_number = plain.is_number
     if not is_number.any():
         return None
@@ -219,7 +231,7 @@ def infer_category_flags(column: Column, vocabulary: Vocabulary, probe: Vocabula
     )
 
 
-def _count_merged_rows(numbers: np.ndarray, counts: np.ndarray) -> int:
+def _count_merged_rows(numbers: NDArray[Any], counts: Ints) -> int:
     """The rows of the cells that share their number with a commoner cell."""
     levels, codes = np.unique(numbers, return_inverse=True)
     commonest = np.zeros(len(levels), np.int64)
@@ -267,15 +279,13 @@ def refuse_mixed_currencies(vocabulary: Vocabulary, values: Values) -> None:
         return
     texts = _sample_texts(vocabulary, is_text)
     units = [_find_unit(text) or "" for text in texts]
-    is_money = [_is_currency(unit) or re.fullmatch("[A-Z]{3}", unit) for unit in units]
-    has_cents = [re.search(r"[.,]\d\d\b", text) for text in texts]
-    if sum(map(bool, is_money)) >= _MOST * len(texts) and any(has_cents):
-        first, *others = dict.fromkeys(filter(None, units))
-        if others:
-            raise CellError(
-                f"column {vocabulary.name!r} holds amounts in both {first!r} and {others[0]!r}; "
-                "convert them to one currency, or give it the role category or ignore"
-            )
+    currencies = Counter(filter(_is_currency, units))
+    if len(currencies) > 1 and 2 * currencies.total() > len(texts):
+        (first, _), (second, _) = currencies.most_common(2)
+        raise CellError(
+            f"column {vocabulary.name!r} holds amounts in both {first!r} and {second!r}; convert "
+            "them to one currency, or give it the role category or ignore"
+        )
 
 
 def refuse_thousands_points(vocabulary: Vocabulary, values: Values) -> None:

@@ -300,7 +300,7 @@ def _guess_role(probe: Vocabulary, mode: FitMode) -> Column:
 def _guess_role_of_numbers(probe: Vocabulary, plain: Values, mode: FitMode) -> Column:
     """Numbers may stand for times, flags or ids."""
     name = probe.name
-    time_format = formats.find_numeric_time(probe)
+    time_format = formats.find_numeric_time(probe, plain)
     if time_format is not None:
         # Ids could be valid times by chance, but not many long ones, or in a log's order.
         numbers = plain.numbers[plain.is_number]

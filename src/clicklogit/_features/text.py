@@ -15,16 +15,18 @@ from typing import Any
 from .._kernels.cells import Kind, list_missing_words, read_text
 from .schema import HASH_VERSION, Column
 
+_TEXT_TYPES = (str, bytes)
 _ASCII_SPACES = " \t\n\v\f\r"
 _NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u2009\u202f]")
 _MAX_FORMATTED_LENGTH = 100  # which bounds the patterns' backtracking
 
-# `$11.92`, `11,92 zł`, `-€3`, `(3.5%)`, `Rs. 1,23,456`
+# `$11.92`, `11,92 zł`, `-€3`, `(3.5%)`, `1.2K`, `Rs. 1,23,456`
 _AMOUNT = re.compile(
     r"(?P<bracket>\()?(?P<sign>[-+])?(?P<prefix>[^-+\d\s().,]{1,4}\.?)? ?(?P<late_sign>[-+])?"
-    r"(?P<digits>\d(?:[\d.,' ]*\d)?|[.,]\d+) ?(?P<suffix>[^-+\d\s().,:][^\d()]{0,11})?"
-    r"(?(bracket)\))"
+    r"(?P<digits>\d(?:[\d.,' ]*\d)?|[.,]\d+)(?P<scale>[kKMB]\b)? ?"
+    r"(?P<suffix>[^-+\d\s().,:_@/][^\d()]{0,11})?(?(bracket)\))"
 )
+_EXPONENTS = {None: "", "k": "e3", "K": "e3", "M": "e6", "B": "e9"}
 _INDIAN_GROUPS = re.compile(r"\d\d?(,\d\d)+,\d{3}(\.\d+)?")
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'")
 # `01:42`, `00:01:42.5`, and pandas' and Python's `-1 days +23:59:00` and `1 day, 0:00:05`
@@ -82,11 +84,11 @@ def normalize_text(text: str, hash_version: int = HASH_VERSION) -> str:
 
 def rewrite_cell(column: Column, cell: Any) -> Any:
     """Text or bytes as the kernels parse them in this column. Any other cell stays as it is."""
+    if not isinstance(cell, _TEXT_TYPES) or (cell.isascii() and not column.needs_rewriting):
+        return cell
     if isinstance(cell, bytes):
         text = rewrite_cell(column, cell.decode(errors="surrogateescape"))
         return text.encode(errors="surrogateescape")
-    if not isinstance(cell, str):
-        return cell
     text = normalize_text(cell, column.hash)
     if not column.needs_rewriting or len(text) > _MAX_FORMATTED_LENGTH:
         return text
@@ -110,6 +112,7 @@ def split_amount(text: str) -> tuple[str, str] | None:
     digits = match["digits"]
     if _INDIAN_GROUPS.fullmatch(digits):
         digits = digits.replace(",", "")
+    digits += _EXPONENTS[match["scale"]]
     is_negative = match["bracket"] or "-" in (match["sign"], match["late_sign"])
     return match["prefix"] or match["suffix"] or "", f"-{digits}" if is_negative else digits
 
@@ -181,7 +184,7 @@ def split_list(text: str) -> list[str] | None:
 
 def _unquote(item: str) -> str:
     if item[0] not in "'\"":
-        return item
+        return "" if item == "None" else item
     if "\\" not in item:
         return item[1:-1]
     try:

@@ -35,12 +35,12 @@ def list_missing_words():
 
 
 cdef wide_void scan_text(int64_t text, int64_t size, uint8_t* found) noexcept nogil:
-    """Look for the first bytes of U+0080 to U+00BF, and of all characters from U+0300 on."""
-    cdef uint8_t byte, any_found = found[0]
+    """Look for U+00A0, and for the first byte of any character from U+0300 on."""
+    cdef const uint8_t* data = <const uint8_t*>text
+    cdef uint8_t any_found = found[0]
     cdef int64_t i
-    for i in range(size):
-        byte = (<const uint8_t*>text)[i]
-        any_found |= (byte == 0xC2) | (byte >= 0xCC)
+    for i in range(size - 1):
+        any_found |= ((data[i] == 0xC2) & (data[i + 1] == 0xA0)) | (data[i] >= 0xCC)
     found[0] = any_found
 
 
