@@ -107,8 +107,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         # Only a Dask DataFrame has this, and Dask is imported only for one.
         lazy = hasattr(X, "map_partitions")
         if lazy:
-            from .._dask import frames
-        first = frames.first_rows(X, _LAZY_ROWS) if lazy else collect_table(X)
+            from .._dask import blocks
+        first = blocks.first_rows(X, _LAZY_ROWS) if lazy else collect_table(X)
         declared = options.declared([name for name, _ in named_columns(first)], {})
         table = as_table(first, wanted_names(declared))
         if table.num_columns and not table.num_rows:
@@ -124,7 +124,9 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         self.common_ = None
         if options.min_count > 1:
             count = partial(_column_counts, recipe)
-            self.common_ = (frames.summed(count, X) if lazy else count(table)) >= options.min_count
+            self.common_ = (
+                blocks.sum_partitions(count, X) if lazy else count(table)
+            ) >= options.min_count
             self.common_[: len(recipe.linear)] = True
         self.recipe_ = recipe
         self.feature_names_in_ = np.array([column.name for column in recipe.columns], object)
@@ -138,7 +140,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if hasattr(X, "map_partitions"):
-            from .._dask.frames import by_partition
+            from .._dask.blocks import by_partition
 
             meta = scipy.sparse.csr_matrix((0, self.recipe_.width), dtype=self.dtype)
             return by_partition(self.transform, X, meta)
