@@ -107,6 +107,7 @@ def test_negative_and_long_durations():
     [
         ("America/New_York", "%Y-%m-%d %H:%M:%S.000 America/New_York"),
         ("America/Los_Angeles", "%b %d, %Y %I:%M:%S\u202f%p %Z"),
+        ("America/Chicago", "%Y-%m-%d %H:%M:%S CT"),
         ("Europe/Berlin", "%a %b %d %H:%M:%S %Z %Y"),
         ("Europe/Berlin", "%d/%m/%Y %H:%M:%S %Z"),
         ("Europe/Paris", "%Y-%m-%dT%H:%M:%S%z[Europe/Paris]"),

@@ -19,7 +19,6 @@ from .cells import (
     bad_cell,
     cell_error,
     cells_at,
-    finite_numbers,
     flatten_lists,
     from_numpy,
     item_column,
@@ -59,11 +58,10 @@ from .names import (
     name_columns,
     name_index,
 )
-from .old_names import InferenceMode, Numbered, normalize_nfc, spellings
+from .old_names import InferenceMode, normalize_nfc
 from .recipe import Recipe, compact_weights, settle_formats
 from .schema import (
     COMPACT,
-    HASH_VERSION,
     Column,
     FeatureOptions,
     Term,
@@ -83,7 +81,6 @@ from .vocabulary import (
 
 __all__ = [
     "COMPACT",
-    "HASH_VERSION",
     "MAX_INDEX",
     "MISSING",
     "Column",
@@ -96,7 +93,6 @@ __all__ = [
     "FeatureOptions",
     "FitMode",
     "InferenceMode",
-    "Numbered",
     "Recipe",
     "RowKeys",
     "RowScorer",
@@ -118,7 +114,6 @@ __all__ = [
     "enough_bits",
     "estimate_sizes",
     "explain_row",
-    "finite_numbers",
     "flatten_lists",
     "from_numpy",
     "infer_column",
@@ -144,6 +139,5 @@ __all__ = [
     "refit_recipe",
     "settle_formats",
     "show_cell",
-    "spellings",
     "wanted_names",
 ]

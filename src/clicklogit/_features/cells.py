@@ -212,18 +212,6 @@ def read_numbers(column: Column, cells: pa.Array | pa.ChunkedArray) -> Floats:
     return np.where(is_number, values.numbers, np.nan)
 
 
-def finite_numbers(cells: pa.ChunkedArray, name: str) -> Floats:
-    """A column in which every cell must be a number."""
-    array = cells.combine_chunks()
-    values = parse_cells(Column(name, "number"), array)
-    is_good = values.is_number & np.isfinite(values.numbers)
-    if not is_good.all():
-        row = int(is_good.argmin())
-        cell = bad_cell(array, row)
-        raise CellError(f"column {name!r} holds {cell!r:.60}, which is not a finite number", row)
-    return values.numbers
-
-
 # Cells with several values: lists, and texts that are read as words.
 
 
@@ -237,7 +225,7 @@ def holds_lists(array: pa.Array) -> bool:
     return is_list(kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind)
 
 
-def flatten_lists(column: Column, array: pa.Array) -> tuple[pa.Array, Ints]:
+def flatten_lists(column: Column, array: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     """All the rows' items, and where each row's begin. A missing cell has one missing item."""
     if array.null_count == len(array):
         return pa.nulls(len(array)), np.arange(len(array) + 1)
@@ -301,7 +289,7 @@ def _parse_list_texts(column: Column, array: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, _from_bytes(items)).take(encoded.indices)
 
 
-def _split_into_words(cells: pa.Array) -> tuple[pa.Array, Ints]:
+def _split_into_words(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     """All the cells' words, and where each cell's begin. ASCII text never goes through Python."""
     import pyarrow.compute as pc
 
@@ -340,7 +328,7 @@ def _letter_table() -> bytes:
     return "".join(word for (word,) in words).encode() + bytes(range(128, 256))
 
 
-def _text_buffers(texts: pa.Array) -> tuple[Ints, NDArray[np.uint8]]:
+def _text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     _, offsets, data = texts.buffers()
     ends = plain(np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset), np.int64)
     return ends, np.frombuffer(data or b"", np.uint8)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import accumulate
 from numbers import Integral, Real
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,6 @@ from .._glm import (
     Codes,
     Floats,
     Indptr,
-    Ints,
     KeyDictionary,
     Keys,
     Matrix,
@@ -64,7 +63,7 @@ _METHODS = {
     "number1": Method.NUMBER_V1,
 }
 
-Rows = pa.RecordBatch | pa.Table
+Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 
 class Encoded(NamedTuple):
@@ -184,7 +183,7 @@ def _build_table(keys: Keys) -> Keys:
     return table.slots
 
 
-def _new_tallies(columns: Sequence[Column]) -> Ints:
+def _new_tallies(columns: Sequence[Column]) -> NDArray[np.int64]:
     """The kernels' `Tally` for each column."""
     return np.zeros((len(columns), 3), np.int64)
 

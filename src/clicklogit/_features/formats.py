@@ -20,6 +20,7 @@ from .vocabulary import Vocabulary
 
 FEW_VALUES = 10  # so few that a weight for each loses nothing
 _N_TEXTS = 50  # that Python looks at, of a column's distinct cells
+_N_REWRITTEN = 10_000  # distinct cells that settle a format, where each must go through Python
 _MOST = 0.9  # of the distinct cells, which leaves room for strays
 # One stray cell must not change how the others are read: it takes two rows, and this share.
 _STRAY_SHARE = 0.001
@@ -131,6 +132,8 @@ def _is_currency(unit: str) -> bool:
 
 def _infer_commas(column: Column, vocabulary: Vocabulary) -> Column:
     """`0,5` shows a decimal comma, and `1,234.5`, or `999` beside `1,234`, a thousands comma."""
+    if column.needs_rewriting:
+        vocabulary = vocabulary.sample(_N_REWRITTEN)
     decimal, thousands = (replace(column, format=format) for format in COMMA_FORMATS)
     by_decimal, by_thousands = vocabulary.values(decimal), vocabulary.values(thousands)
     shows_decimal = by_decimal.is_number & ~by_thousands.is_number
@@ -163,6 +166,8 @@ def _infer_time_format(column: Column, vocabulary: Vocabulary) -> Column:
         column = zoned if count_parsed(zoned, texts) else column
     if column.format:
         return column
+    if column.needs_rewriting:
+        vocabulary = vocabulary.sample(_N_REWRITTEN)
     # The order of day and month is settled if some cells show one, and none the other.
     orders = [replace(column, format=order) for order in DATE_ORDERS]
     day_first, month_first = (vocabulary.values(order).kinds == Kind.INSTANT for order in orders)

@@ -129,9 +129,7 @@ def _make_crosses(
     return list(terms.values())
 
 
-def estimate_sizes(
-    recipe: Recipe, vocabularies: Mapping[str, Vocabulary], _old_callers: int = 0
-) -> Recipe:
+def estimate_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary]) -> Recipe:
     """The recipe with about how many features each term has in these rows."""
 
     def estimate_size(term: Term) -> int:

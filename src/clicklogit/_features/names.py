@@ -51,7 +51,7 @@ class FeatureBatch:
     def from_table(cls, encoder: Encoder, table: pa.RecordBatch | pa.Table) -> Self:
         """`table` has the columns `encoder.names`, under those names."""
         transform_keys = encoder.read(table, [])
-        cells = {}
+        cells: dict[Transform, pa.Array] = {}
         for column in encoder.recipe.used:
             array = table.column(column.name)
             if isinstance(array, pa.ChunkedArray):
@@ -201,7 +201,7 @@ class FeatureCounter:
     def rank_features(self) -> list[Feature]:
         """The wanted features and linear terms, by falling priority and then by falling rows."""
         recipe = self._encoder.recipe
-        features = []
+        features: list[Feature] = []
         for examples in self.examples:
             names = name_features(recipe, examples.term, examples.cells)
             counts = self._counts[examples.numbers]

@@ -276,8 +276,6 @@ def compact_weights(
     """
     if recipe.is_identity:
         return recipe, model
-    if keys is None and unseen is not None and recipe.keys is not None:  # OLD CALLERS
-        keys = recipe.keys
 
     def as_stored(raw_keys: Keys) -> Keys:
         return raw_keys if recipe.bits else digest_keys(raw_keys)

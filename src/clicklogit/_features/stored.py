@@ -36,8 +36,6 @@ _VERSION_1_KINDS = {
 
 def dump_recipe(recipe: Recipe) -> Fields:
     """The recipe as the header of the current version has it. Its keys are stored beside."""
-    if recipe.is_identity:
-        return {"identity": recipe.width}
     positions = {transform: k for k, transform in enumerate(recipe.transforms)}
     terms = []
     for term in recipe.terms:
@@ -54,21 +52,12 @@ def dump_recipe(recipe: Recipe) -> Fields:
 
 def load_recipe(fields: Fields, keys: Keys, version: int) -> Recipe:
     """The recipe in a model file of any `version`."""
-    if "readings" in fields and version > 1:  # OLD CALLERS
-        version = 2
-    elif version > 1:
-        version = 3
     if version == 1:
         fields = _upgrade_version_1(fields)
     if version <= 2:
         fields = _upgrade_version_2(fields)
         if fields["bits"] is None:
             keys = digest_keys(keys)
-    if "identity" in fields:
-        width = fields["identity"]
-        if type(width) is not int or width < 0:
-            raise ValueError("the number of features is not a whole number")
-        return Recipe.identity(width)
 
     columns = [Column(**_pick(c, _COLUMN_KEYS), hash=fields["hash"]) for c in fields["columns"]]
     transforms = []

@@ -45,7 +45,7 @@ _SECONDS = {"hours": 3600, "minutes": 60, "seconds": 1}
 _ZONED_TIME = re.compile(
     r"(?P<clock>.*?\d:\d\d(?::\d\d(?:[.,]\d+)?)?+(?: ?[AaPp][Mm]\b)?+) ?"
     r"(?:(?:GMT|UTC)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)? ?"
-    r"(?:[\[(]?(?P<zone>[A-Z]{3,5}|[A-Z][a-z]+/[\w/+-]+|[A-Z][\w ]+ Time)[\])]?)?(?P<year> \d{4})?"
+    r"(?:[\[(]?(?P<zone>[A-Z]{2,5}|[A-Z]\w+/[\w/+-]+|[A-Z][\w ]+ Time)[\])]?)?(?P<year> \d{4})?"
 )
 # Hours ahead of UTC. The American ones are those of RFC 5322; IST is India's.
 _ZONE_HOURS = {
@@ -54,6 +54,7 @@ _ZONE_HOURS = {
     **{"EET": 2, "EEST": 3, "SAST": 2, "MSK": 3, "IST": 5.5, "HKT": 8, "SGT": 8, "JST": 9},
     **{"KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
 }
+_AMERICAN_ZONES = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -162,6 +163,8 @@ def _time_rule(format: str) -> dict[str, Any]:
 @lru_cache(1024)
 def _find_zone(name: str) -> datetime.tzinfo:
     """An abbreviation that is not known leaves the clock as it is written."""
+    if name in _AMERICAN_ZONES:
+        name = f"America/{_AMERICAN_ZONES[name]}"
     if "/" in name:
         return zoneinfo.ZoneInfo(name)
     return datetime.timezone(datetime.timedelta(hours=_ZONE_HOURS.get(name, 0)))

@@ -83,7 +83,7 @@ class Vocabulary:
         return self.take(np.linspace(0, len(self) - 1, size).astype(np.int64))
 
     def read(
-        self, column: Column, transforms: Sequence[Transform], _old_callers: Any = None
+        self, column: Column, transforms: Sequence[Transform]
     ) -> dict[Transform, NDArray[Any]]:
         """Each cell's key, or linear number, by each transform."""
         encoder = column_encoder(column, transforms)

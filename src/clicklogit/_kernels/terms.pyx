@@ -15,6 +15,7 @@ from .transforms cimport (
     cross_block,
     crossed_key,
     feature_key,
+    hashed_column,
     is_inexact,
     is_refused,
     is_unparseable,
@@ -22,7 +23,6 @@ from .transforms cimport (
     linear_value,
     look_up,
     prefetch_slot,
-    table_key,
     transform_key,
     value_key,
 )
@@ -177,9 +177,16 @@ cdef Refusal read_block(const Steps* steps, const Source* sources, Block block) 
 
 
 cdef wide_void write_table_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) noexcept nogil:
+    """As `table_key`, in loops that become vector instructions."""
     cdef Py_ssize_t row
+    if term.span:
+        for row in range(n_rows):
+            keys[row] = hashed_column(&term, keys[row]) if keys[row] else term.average
+        return
     for row in range(n_rows):
-        keys[row] = table_key(&term, keys[row])
+        keys[row] = keys[row] if keys[row] else term.average
+    for row in range(n_rows):
+        keys[row] = siphash(keys[row])
 
 
 cdef void place_block(

@@ -145,7 +145,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
             meta = scipy.sparse.csr_matrix((0, self.recipe_.width), dtype=self.dtype)
             return by_partition(self.transform, X, meta)
         matrix, unparseable = Encoder(self.recipe_).of_table(collect_table(X))
-        UnparseableCells(unparseable).report(len(matrix.indptr) - 1)
+        UnparseableCells(unparseable).report(matrix.n_rows)
         if self.common_ is not None:
             matrix = only_entries(matrix, self.common_[matrix.indices], matrix.width)
         return matrix.to_scipy(self.dtype)
