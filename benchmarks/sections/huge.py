@@ -15,11 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
-from clicklogit._glm.matrix import check_matrix
-from clicklogit._glm.rows import check_rows
+from clicklogit._glm import check_matrix, check_rows
+from clicklogit._solvers import History, Settings
 from clicklogit._solvers.fit import build_loss, build_objective, fit_objective
-from clicklogit._solvers.loop import History
-from clicklogit._solvers.settings import Settings
 from clicklogit.datasets import one_hot
 
 from .. import THREADS

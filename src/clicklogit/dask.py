@@ -1,5 +1,7 @@
 """`LogisticRegression` for rows that live on a Dask cluster. It needs the extra `dask`."""
 
+import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +13,7 @@ from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
-from ._dask.blocks import by_block, is_lazy, sizes_of, stack_blocks
+from ._dask.blocks import by_block, is_lazy, share_tasks, sizes_of, stack_blocks
 from ._dask.connect import connect, gather
 from ._dask.shards import DaskShards
 from ._glm import (
@@ -37,6 +39,9 @@ from ._sklearn.inputs import (
 from ._solvers import History, check_cluster_solver, check_factors, fit
 
 __all__ = ["LogisticRegression"]
+
+# An order that is not repeatable shows in any block that has both labels, so a few will do.
+_CHECKED_BLOCKS = 4
 
 
 class LogisticRegression(logistic.LogisticRegression):
@@ -86,6 +91,7 @@ class LogisticRegression(logistic.LogisticRegression):
         with unchanged_on_error(self), serial_blas(), connect(get_client(), None) as client:
             width = self._check_columns(X, reset=True)
             factors = check_factors(self.penalty_factor, width)
+            _check_row_order(client, X, y)
             classes = _find_classes(client, y) if impressions is None else np.array([0, 1])
             beside = {"sample_weight": sample_weight, "impressions": impressions, "offset": offset}
             blocks = by_block(_read_block, classes, X, width=width, y=y, **beside)
@@ -184,14 +190,39 @@ def _count_hits(model: logistic.LogisticRegression, X: Any, y: Any, sample_weigh
     return weights[right].sum(), weights.sum()
 
 
+def _scan_labels(
+    client: Client, function: Callable[..., Any], y: Any, n_blocks: int | None = None
+) -> list[Any]:
+    """`function` of each block of the labels, or of the first few."""
+    # These need not match X's rows, so Dask may read the one column alone.
+    blocks = by_block(function, None, y.optimize() if hasattr(y, "optimize") else y)
+    return gather(client, client.compute(blocks[:n_blocks], optimize_graph=False))
+
+
+def _check_row_order(client: Client, X: Any, y: Any) -> None:
+    """Labels that are computed apart from X match its rows only if their order is repeatable."""
+    if not is_lazy(y) or share_tasks(X, y):
+        return
+    first = _scan_labels(client, _block_checksum, y, _CHECKED_BLOCKS)
+    second = _scan_labels(client, _block_checksum, y, _CHECKED_BLOCKS)
+    if first != second:
+        raise ValueError(
+            "y comes out in another order each time, as after a shuffle or a merge, and X was "
+            "computed apart from it, so the labels would be on the wrong rows: persist the frame, "
+            "and then take both X and y from it"
+        )
+
+
+def _block_checksum(_: None, y: Any) -> int:
+    return zlib.crc32(pd.util.hash_array(np.ravel(y)).tobytes())
+
+
 def _find_classes(client: Client, y: Any) -> NDArray[Any]:
     """The labels are read on their own first, so that a block of X is only ever held as rows."""
     if not is_lazy(y):
         return classes_in(_block_labels(None, y))
-    # Here the rows' order does not matter, so Dask may read the one column alone.
-    blocks = by_block(_block_labels, None, y.optimize() if hasattr(y, "optimize") else y)
-    labels = gather(client, client.compute(blocks, optimize_graph=False))
-    return classes_in(np.concatenate([part for part in labels if len(part)] or [[]]))
+    found = [labels for labels in _scan_labels(client, _block_labels, y) if len(labels)]
+    return classes_in(np.concatenate(found) if found else np.empty(0))
 
 
 def _block_labels(_: None, y: Any) -> NDArray[Any]:

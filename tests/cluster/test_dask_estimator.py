@@ -136,6 +136,20 @@ def test_a_frames_columns_stay_on_their_rows(client, tmp_path, graph):
     assert model.history_[-1]["objective"] < 0.02 * len(table)
 
 
+@pytest.mark.parametrize(
+    "apart",
+    [lambda X: X.persist(), lambda X: X.astype(float).to_dask_array(lengths=True).persist()],
+)
+def test_labels_in_an_unrepeatable_order_are_refused_if_X_is_computed_apart(client, apart):
+    log = dd.from_pandas(telling_log(), npartitions=2).map_partitions(mixed)
+    with pytest.raises(ValueError, match="labels would be on the wrong rows: persist the frame"):
+        LogisticRegression().fit(apart(log[["site"]]), log.click)
+    log = log.persist()
+    X = apart(log[["site"]])
+    model = LogisticRegression(tol=0.01).fit(X, log.click, log.weight)
+    assert model.score(X, log.click, log.weight) == 1
+
+
 def test_no_part_of_a_block_can_outlive_the_others():
     """A part that is kept while its partition is lost would meet rows in another order."""
     log = dd.from_pandas(telling_log(), npartitions=2).map_partitions(mixed)

@@ -8,9 +8,7 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 from clicklogit import LogisticRegression, metrics
-from clicklogit._glm.matrix import as_matrix
-from clicklogit._glm.metrics import Metrics
-from clicklogit._glm.rows import check_rows
+from clicklogit._glm import Metrics, as_matrix, check_rows
 
 
 def aggregated():

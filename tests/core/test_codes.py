@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from clicklogit._glm.codes import Codes, assemble_csr, one_hot
-from clicklogit._glm.numbering import KeyDictionary, merge_dictionaries
+from clicklogit._glm import Codes, KeyDictionary, assemble_csr, merge_dictionaries, one_hot
 
 
 def lists(rows, size):

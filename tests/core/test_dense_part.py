@@ -9,12 +9,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Problem, clicks
 
-from clicklogit._glm import Loss
-from clicklogit._glm.matrix import Matrix, as_matrix
-from clicklogit._glm.rows import check_rows
-from clicklogit._glm.shards import ThreadShards
-from clicklogit._solvers.fit import fit
-from clicklogit._solvers.settings import Settings
+from clicklogit._glm import Loss, Matrix, ThreadShards, as_matrix, check_rows
+from clicklogit._solvers import Settings, fit
 
 
 def split_rows(n_classes=2, unused=0, **others):

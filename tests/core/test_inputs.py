@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import clicks
 
 from clicklogit import LogisticRegression
-from clicklogit._glm.matrix import as_matrix, check_matrix
+from clicklogit._glm import as_matrix, check_matrix
 
 
 @pytest.fixture(params=[(2, 0), (2, 1), (3, 0), (3, 1)], ids=str)

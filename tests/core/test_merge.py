@@ -8,9 +8,7 @@ import scipy.sparse as sp
 from oracle import Problem, clicks
 
 from clicklogit import LogisticRegression
-from clicklogit._glm import merge_equal_rows, parallel
-from clicklogit._glm.matrix import as_matrix
-from clicklogit._glm.rows import check_rows
+from clicklogit._glm import as_matrix, check_rows, merge_equal_rows, parallel
 
 
 def repeated_rows():

@@ -15,11 +15,8 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 from clicklogit import LogisticRegression, read_libsvm
-from clicklogit._glm.matrix import Matrix, as_matrix
-from clicklogit._glm.rows import check_rows
-from clicklogit._solvers import rate_search
-from clicklogit._solvers.settings import Settings
-from clicklogit._solvers.stream import Stream
+from clicklogit._glm import Matrix, as_matrix, check_rows
+from clicklogit._solvers import Settings, Stream, rate_search
 
 
 @pytest.fixture(params=["sgd", "ftrl"])

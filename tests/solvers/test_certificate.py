@@ -1,4 +1,4 @@
-"""`converged_` is proven, whatever the columns, the weights and the penalty."""
+"""`converged_` holds, whatever the columns, the weights and the penalty."""
 
 import numpy as np
 import pytest
@@ -31,7 +31,7 @@ def random_problem(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_problems_are_proven_within_tol(seed):
+def test_random_problems_are_certified_within_tol(seed):
     X, y, weights, factors, options = random_problem(seed)
     model = LogisticRegression(penalty_factor=factors, **options).fit(X, y, weights)
     excess = Problem(X, y, weights=weights, factors=factors, **options).excess(model)

@@ -9,9 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from clicklogit import LogisticRegression, reference
-from clicklogit._glm.matrix import as_matrix
-from clicklogit._glm.objective import Penalty
-from clicklogit._glm.rows import check_rows
+from clicklogit._glm import Penalty, as_matrix, check_rows
 from clicklogit._kernels import saga
 from clicklogit._kernels.saga_features import join, lay_out
 from clicklogit._solvers.order import epoch_seed, permutation

@@ -10,14 +10,10 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from oracle import Problem, clicks
 
-from clicklogit._glm import parallel
-from clicklogit._glm.codes import Codes, one_hot
-from clicklogit._glm.matrix import Matrix, as_matrix
-from clicklogit._glm.rows import check_rows
-from clicklogit._glm.shards import ThreadShards
-from clicklogit._solvers import order, saga
+from clicklogit import LogisticRegression
+from clicklogit._glm import Codes, Matrix, ThreadShards, as_matrix, check_rows, one_hot, parallel
+from clicklogit._solvers import Settings, order, saga
 from clicklogit._solvers.fit import build_loss, fit
-from clicklogit._solvers.settings import Settings
 from clicklogit.datasets import one_hot as generated
 
 
@@ -56,8 +52,18 @@ def nested(n_rows=20_000):
 
 def assert_within(result, budget):
     assert result.converged
-    assert [record["solver"] for record in result.history] == ["saga"] * result.epochs
-    assert result.epochs <= budget
+    assert_only_saga(result.history, budget)
+
+
+def assert_fits_within(budget, X, y, sample_weight=None, **parameters):
+    model = LogisticRegression(**parameters).fit(X, y, sample_weight)
+    assert model.converged_
+    assert_only_saga(model.history_, budget)
+
+
+def assert_only_saga(history, budget):
+    assert {record["solver"] for record in history} == {"saga"}
+    assert len(history) <= budget
 
 
 @pytest.mark.parametrize(
@@ -72,31 +78,29 @@ def assert_within(result, budget):
     ],
 )
 def test_epochs_on_generated_clicks(C, l1_ratio, n_classes, budget):
-    rows = rows_of(*generated(10_000, n_classes=n_classes))
-    assert_within(fit(rows, Settings(C=C, l1_ratio=l1_ratio)), budget)
+    assert_fits_within(budget, *generated(10_000, n_classes=n_classes), C=C, l1_ratio=l1_ratio)
 
 
-def test_epochs_to_a_proof_under_l1_with_thousands_of_coefficients():
-    assert_within(fit(rows_of(*generated(50_000, seed=3)), Settings(l1_ratio=1)), 70)
+def test_epochs_to_a_certificate_under_l1_with_thousands_of_coefficients():
+    assert_fits_within(70, *generated(50_000, seed=3), l1_ratio=1)
 
 
 def test_epochs_on_rare_clicks():
-    assert_within(fit(rows_of(*clicks(30_000, fields=(7, 24, 50, 90), bias=-6)), Settings()), 5)
+    assert_fits_within(5, *clicks(30_000, fields=(7, 24, 50, 90), bias=-6))
 
 
 def test_epochs_on_rare_clicks_without_an_intercept():
-    rows = rows_of(*clicks(30_000, fields=(7, 24, 50, 90), bias=-6))
-    assert_within(fit(rows, Settings(fit_intercept=False)), 5)
+    assert_fits_within(5, *clicks(30_000, fields=(7, 24, 50, 90), bias=-6), fit_intercept=False)
 
 
 def test_epochs_on_uneven_weights():
     weights = np.random.default_rng(0).lognormal(0, 2, 10_000)
-    assert_within(fit(rows_of(*generated(10_000), weights=weights), Settings(C=0.1)), 10)
+    assert_fits_within(10, *generated(10_000), weights, C=0.1)
 
 
 def test_epochs_on_rows_sorted_by_label():
     X, y = generated(30_000)
-    assert_within(fit(rows_of(X[y.argsort()], np.sort(y)), Settings(C=0.1)), 6)
+    assert_fits_within(6, X[y.argsort()], np.sort(y), C=0.1)
 
 
 def test_epochs_on_rows_sorted_by_user():
@@ -124,7 +128,7 @@ def test_epochs_when_the_rows_that_matter_are_nearly_alike():
     rng, busy = np.random.default_rng(0), np.arange(30_000) % 20 == 0
     shared = sp.csr_matrix(busy[:, None] & (rng.random((30_000, 60)) < 0.95))
     y = np.where(busy, rng.integers(2, size=30_000), y)
-    assert_within(fit(rows_of(sp.hstack([X, shared], "csr"), y), Settings()), 8)
+    assert_fits_within(8, sp.hstack([X, shared], "csr"), y)
 
 
 @pytest.mark.parametrize(("n_rows", "n_workers"), [(1, 1), (33, 4), (5000, 3), (70_001, 2)])
@@ -191,11 +195,11 @@ def test_threads_share_the_passes_over_features(n_classes, l1_ratio, monkeypatch
 
 @pytest.mark.parametrize("weight", [1e-249, 1.0])
 def test_rows_with_nothing_to_learn_run_all_their_epochs(weight):
-    rows = rows_of(sp.csr_matrix((100, 3)), np.arange(100) % 2, weights=[weight] * 2 + [0] * 98)
-    result = fit(rows, Settings(solver="saga", fit_intercept=False, tol=0, max_iter=400))
-    assert (result.epochs, result.model.coef.any()) == (400, False)
+    model = LogisticRegression(solver="saga", fit_intercept=False, tol=0, max_iter=400)
+    model.fit(sp.csr_matrix((100, 3)), np.arange(100) % 2, [weight] * 2 + [0] * 98)
+    assert (model.n_iter_[0], model.coef_.any()) == (400, False)
 
 
 def test_weights_that_are_lost_in_rounding_are_refused():
     with pytest.raises(ValueError, match="weights add up to less than 1e-250"):
-        fit(rows_of(np.eye(2), np.arange(2), weights=5e-324), Settings())
+        LogisticRegression().fit(np.eye(2), np.arange(2), [5e-324] * 2)

@@ -42,6 +42,11 @@ def blocks_of(data: Any) -> list[Delayed]:
     return blocks if isinstance(blocks, list) else list(blocks.ravel())
 
 
+def share_tasks(first: Any, second: Any) -> bool:
+    """Whether two collections come from one computation, as two columns of a frame do."""
+    return not set(blocks_of(first)[0].dask).isdisjoint(blocks_of(second)[0].dask)
+
+
 def _blocks_beside(X: Any, name: str, given: Any) -> list[Delayed]:
     """The part of `given`, which has an entry for each row, that goes with each block of X."""
     given = given if is_lazy(given) else da.from_array(np.asarray(given), chunks=-1)

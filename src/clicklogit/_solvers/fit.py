@@ -91,9 +91,11 @@ def fit(
     loss = build_loss(merge_repeats(data, settings), settings)
     if dual is not None and not _matches_parts(dual, loss):
         dual = None
-    result = fit_objective(build_objective(loss, settings, factors), settings, start, dual, history)
+    objective = build_objective(loss, settings, factors)
+    result = fit_objective(objective, settings, start, dual, history)
     if warn:
         warn_if_unconverged(result, settings)
+    # Merged rows count as all that they stand for.
     return replace(result, statistics=replace(result.statistics, n_rows=data.n_rows))
 
 
@@ -155,7 +157,7 @@ def build_loss(data: Rows | Shards, settings: Settings) -> Loss:
 
 
 def build_objective(loss: Loss, settings: Settings, factors: Floats | None) -> Objective:
-    settings.sampling_shift(loss.shards.n_classes)  # refuse many classes now, not after the fit
+    settings.sampling_shift(loss.shards.n_classes)  # refuses over two classes, before any work
     penalty = settings.penalty(factors).take(loss.original_columns)
     objective = Objective(loss, penalty, bool(settings.fit_intercept))
     if loss.has_values:
@@ -190,6 +192,7 @@ def fit_objective(
     dual: PerPart | None,
     history: History,
 ) -> FitResult:
+    """Fit the rows as they are, unmerged."""
     point = objective.base_point() if start is None else _to_point(start, objective, settings)
     with _progress_bar(settings, history):
         solution = minimise(objective, settings, history, point, dual)

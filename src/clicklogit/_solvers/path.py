@@ -29,7 +29,9 @@ class PenaltyPath:
     def __init__(
         self, data: Rows | Shards | Loss, settings: Settings, factors: Floats | None = None
     ) -> None:
-        self._settings, self._factors = settings, factors
+        self._settings = settings
+        self._factors = factors
+        self._n_rows = data.n_rows
         if isinstance(data, Loss):
             self._loss, self._columns = data, data.columns
         else:
@@ -83,7 +85,9 @@ class PenaltyPath:
         if not settings.streams and math.isfinite(C):
             self._points[l1_ratio, math.log(C)] = solution.point
             self._points = dict(list(self._points.items())[-2:])
-        return replace(to_result(solution, objective, settings, history), dual=None)
+        result = to_result(solution, objective, settings, history)
+        statistics = replace(result.statistics, n_rows=self._n_rows)
+        return replace(result, statistics=statistics, dual=None)
 
     def _warm_start(self, log_C: float, l1_ratio: float, penalty: Penalty) -> Floats | None:
         """Continue the line through the last two fits, if it leads here."""

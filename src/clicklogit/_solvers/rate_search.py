@@ -72,7 +72,7 @@ class RateSearch:
             candidate.rule = replace(rule, penalty=penalty, learning_rate=rate)
 
     def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> Order:
-        """Learn from the rows in `order` until the search is finished, and return the rest."""
+        """Learn from the rows in `order` until the search ends, and return the rest."""
         matrix = rows.matrix
         lengths = matrix.indptr[1:][order] - matrix.indptr[order] + matrix.n_dense + 1
         count = int(np.searchsorted(np.cumsum(lengths), ENTRIES - self.entries)) + 1

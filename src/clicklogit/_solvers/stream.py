@@ -31,7 +31,7 @@ MAX_STATE = 2**32 + 4
 
 @dataclass(frozen=True)
 class FitStatistics:
-    """How much a batch fit saw of its `columns`, so that a stream can go on with fitting steps.
+    """How much a batch fit saw of its `columns`, so that a stream can go on with steps to suit.
 
     Without them, 5,000 more rows took a generated log's loss from 0.50 to 0.92, when one column
     had values near 10,000.
