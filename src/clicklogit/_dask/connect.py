@@ -92,9 +92,9 @@ def submit(
 
 def gather(client: Client, futures: Any) -> Any:
     """`client.gather`, but a cluster that cannot go on is an `OSError` and not an endless wait."""
-    results = asyncio.run_coroutine_threadsafe(
-        client.gather(futures, asynchronous=True), client.loop.asyncio_loop
-    )
+    loop: Any = client.loop
+    gathering = client.gather(futures, asynchronous=True)
+    results = asyncio.run_coroutine_threadsafe(gathering, loop.asyncio_loop)
     watchdog = _Watchdog(client)
     try:
         while wait([results], _SECONDS_BETWEEN_CHECKS).not_done:
@@ -106,7 +106,9 @@ def gather(client: Client, futures: Any) -> Any:
             "use smaller files or blocks"
         ) from error
     finally:
-        results.cancel()
+        if not results.done() and client.status == "running":
+            # This ends the gathering too. Cancelling that directly would make Dask log tracebacks.
+            client.cancel(futures)
 
 
 class _Watchdog:
@@ -162,6 +164,6 @@ def _is_busy(worker: dict[str, Any]) -> bool:
     return bool(counts.get("executing") or counts.get("long-running"))
 
 
-def describe_workers(client: Client) -> dict[str, Any]:
+def describe_workers(client: Client) -> dict[Any, Any]:
     """What the scheduler knows of each worker now. `client.scheduler_info` may list only five."""
     return client.sync(client.scheduler.identity)["workers"]

@@ -149,8 +149,6 @@ class DaskShards:
                 threads.append(_Thread(address, _bundle(share, infos, room)))
         return cls(client, list(parts), infos, threads)
 
-    where_held = from_futures
-
     @property
     def n_rows(self) -> int:
         return sum(info.n_rows for info in self.infos)

@@ -220,8 +220,8 @@ def run_rows(
 ):
     """Make updates `start` to `stop` of those in `order`, over which `t` runs between `times`.
 
-    SAGA (Defazio, Bach and Lacoste-Julien, 2014), with a step for each feature. The gradient `table`
-    holds each row's last probabilities. For a row of weight `s`::
+    SAGA (Defazio, Bach and Lacoste-Julien, 2014), with a step for each feature. The gradient
+    `table` holds each row's last probabilities. For a row of weight `s`::
 
         w = soft_threshold(u - t * mean_step, threshold)
         d = (p - table) / (1 + s * slope * sum(step * x**2));  table += d;  u -= step * s * d * x

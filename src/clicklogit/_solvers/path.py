@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._glm import Floats, Loss, Model, Penalty, RowPick, Rows, Shards, log_loss, run_all
+from .._glm import Floats, Model, Penalty, RowPick, Rows, Shards, log_loss, run_all
 from .fit import FitResult, build_loss, build_objective, merge_repeats, to_result
 from .loop import History, minimise
 from .settings import Settings
@@ -27,18 +27,16 @@ class PenaltyPath:
     """Fits of some rows, each of which starts from the ones before."""
 
     def __init__(
-        self, data: Rows | Shards | Loss, settings: Settings, factors: Floats | None = None
+        self, data: Rows | Shards, settings: Settings, factors: Floats | None = None
     ) -> None:
         self._settings = settings
         self._factors = factors
         self._n_rows = data.n_rows
-        if isinstance(data, Loss):
-            self._loss, self._columns = data, data.columns
-        else:
-            merged = merge_repeats(data, settings)
-            self._loss = build_loss(merged, settings)
-            # Merged rows are heavier, which must not move the values of C that are tried.
-            self._columns = (self._loss if merged is data else build_loss(data, settings)).columns
+        merged = merge_repeats(data, settings)
+        self._loss = build_loss(merged, settings)
+        # Merged rows are heavier, which must not move the values of C that are tried.
+        unmerged_loss = self._loss if merged is data else build_loss(data, settings)
+        self._columns = unmerged_loss.columns
         # The last two solutions, by `l1_ratio` and the logarithm of C.
         self._points: dict[tuple[float, float], Floats] = {}
 
@@ -117,7 +115,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Fold:
+class _Fold:
     """A path over some rows, and the summed weight and mean log loss of the validation rows."""
 
     path: PenaltyPath
@@ -126,7 +124,7 @@ class Fold:
 
 
 class _Search:
-    def __init__(self, folds: Sequence[Fold], threads: int) -> None:
+    def __init__(self, folds: Sequence[_Fold], threads: int) -> None:
         self._folds = folds
         self._threads = threads
         self._weak_C = folds[0].path.weak_C()
@@ -138,7 +136,7 @@ class _Search:
         self.best_fits: list[FitResult] = []
 
     def score(self, l1_ratio: float, C: float) -> float:
-        def fit_fold(fold: Fold) -> tuple[FitResult, float]:
+        def fit_fold(fold: _Fold) -> tuple[FitResult, float]:
             fit = fold.path.fit(C, l1_ratio)
             return fit, fold.validation_loss(fit.model) if fold.weight else 0.0
 
@@ -205,7 +203,7 @@ def select_penalty(
         raise ValueError("cross-validation needs at least one fold")
     n_serial = _count_serial_folds(len(splits), settings.threads)
 
-    def build_fold(number: int) -> Fold:
+    def build_fold(number: int) -> _Fold:
         threads = 1 if number < n_serial else settings.threads // (len(splits) - n_serial)
         train, test = (rows.take(pick) for pick in splits[number])
         try:
@@ -217,10 +215,10 @@ def select_penalty(
             sampled = settings.as_sampled(model)
             return log_loss(test, sampled.probabilities(test.matrix, test.offsets, threads))
 
-        return Fold(path, test.class_totals.sum(), validation_loss)
+        return _Fold(path, test.class_totals.sum(), validation_loss)
 
     folds = run_all(build_fold, range(len(splits)), settings.threads)
-    return search_folds(folds, settings, Cs, l1_ratios)
+    return _search_folds(folds, settings, Cs, l1_ratios)
 
 
 def choose_C(
@@ -235,12 +233,12 @@ def choose_C(
     That gets each model as it applies to rows whose negatives were sampled as `data`'s were.
     """
     path = PenaltyPath(data, settings, factors)
-    fold = Fold(path, 1.0, lambda model: validation_loss(settings.as_sampled(model)))
-    return search_folds([fold], settings)
+    fold = _Fold(path, 1.0, lambda model: validation_loss(settings.as_sampled(model)))
+    return _search_folds([fold], settings)
 
 
-def search_folds(
-    folds: Sequence[Fold],
+def _search_folds(
+    folds: Sequence[_Fold],
     settings: Settings,
     Cs: int | Sequence[float] | None = None,
     l1_ratios: Sequence[float] | None = None,
