@@ -58,6 +58,8 @@ CASES = {
     "seats": ([f"{n % 30}{'ABCDEF'[n % 7 % 6]}" for n in VISITS], "category", "value"),
     "sizes": ([f"{n}x250" for n in VISITS], "category", "value"),
     "keywords in brackets": ([f"[red shoes {n}]" for n in VISITS], "category", "value"),
+    "places": ([f"({n}.5, -7.25)" for n in VISITS], "category", "value"),
+    "objects": ([f'{{"a": {n}, "b": 1}}' for n in VISITS], "category", "value"),
     "releases": (rng.choice(["4.1", "4.2", "4.9", "4.10", "5.0"], N), "category", "value"),
     "times of day": ([f"{n % 24:02}:{n % 59:02}:00" for n in range(N)], "time", f"value {CLOCK}"),
     "the first minutes of a day": (
@@ -170,6 +172,15 @@ def test_vocabularies_of_parts_merge_into_that_of_the_whole():
     assert [int(joined.cell(k)) for k in range(len(joined))] == values[order].tolist()
     assert (joined.rows.tolist(), joined.counts.tolist()) == (sorted(rows), counts[order].tolist())
     assert values[order][numbers[1]].tolist() == pd.unique(VISITS[4000:]).tolist()
+
+
+def test_parts_that_disagree_on_lists_are_refused():
+    parts = [build_vocabulary("x", None, [pa.array(cells)]) for cells in (["[1]"], [""], ["", "a"])]
+    assert merge_vocabularies(parts[:2], [0, 1])[0].role == "list"
+    with pytest.raises(
+        ValueError, match="row 3: column 'x' holds 'a', where other rows hold lists"
+    ):
+        merge_vocabularies(parts, [0, 1, 2])
 
 
 def test_printing_escapes_control_characters():

@@ -127,7 +127,9 @@ def test_a_spreadsheets_days_can_be_given_as_a_time():
     np.testing.assert_allclose(score(model, days), score(fit(MOMENTS), MOMENTS), atol=1e-4)
 
 
-@pytest.mark.parametrize("write", [str, json.dumps, lambda items: str(np.array(items))])
+@pytest.mark.parametrize(
+    "write", [str, json.dumps, lambda items: str(np.array(items)), lambda items: str(set(items))]
+)
 @pytest.mark.parametrize("items", [["a", "it's", "b, c", 'é"', "[d]", "e\\"], [1, 22, -3, 4, 5, 6]])
 def test_lists_that_were_written_as_text(write, items):
     lists = [None, *([items[k] for k in range(6) if n >> k & 1] for n in SECONDS[:300].tolist())]
@@ -137,6 +139,13 @@ def test_lists_that_were_written_as_text(write, items):
         np.testing.assert_allclose(score(model, texts), wanted, atol=1e-4)
     with pytest.raises(ValueError, match=r"row 1: column 'x' holds 'oops'.*tokens"):
         model.predict_proba({"x": [texts[1], "oops"]})
+
+
+@pytest.mark.parametrize("form", ["('{}', '{}')", "[{}, {}]", "{{{},{}}}"])
+def test_tuples_and_lists_without_quotes(form):
+    pairs = [[f"a{n % 5}", f"b {n % 7}"] for n in SECONDS[:300]]
+    texts = [form.format(*pair) for pair in pairs]
+    np.testing.assert_allclose(score(fit(texts), texts), score(fit(pairs), pairs), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Trained models: exact weights, missing and odd cells, lists, and terms taken from another."""
+"""Trained models: exact weights, missing and unparseable cells, lists, and terms taken from another."""
 
 import numpy as np
 import pandas as pd
@@ -61,17 +61,19 @@ def test_a_number_beyond_the_range_scores_as_the_nearest_end(searched):
     assert lower == low < 0.1 and higher == high > 0.6
 
 
-def test_odd_cells_are_counted_and_placed(tmp_path):
+def test_unparseable_cells_are_counted_and_placed(tmp_path):
     log = shop().astype({"price": object})
     log.loc[[70, 3000], "price"] = ["#DIV/0!", "12a"]
     log.to_csv(tmp_path / "day.csv", index=False)
-    told = r"column 'price' has 2 cells that are not read as a number; the first is '#DIV/0!' in "
+    message = (
+        r"column 'price' has 2 cells that are not read as a number; the first is '#DIV/0!' in "
+    )
     for options in [{"solver": "ftrl"}, {"C": 1}]:
-        with pytest.warns(UserWarning, match=told + r".*day\.csv, line 72"):
+        with pytest.warns(UserWarning, match=message + r".*day\.csv, line 72"):
             model = clicklogit.train(tmp_path / "day.csv", **options)
-    with pytest.warns(UserWarning, match=told + r".*day\.csv, line 72"):
+    with pytest.warns(UserWarning, match=message + r".*day\.csv, line 72"):
         wanted = clicklogit.predict(model, tmp_path / "day.csv")
-    with pytest.warns(UserWarning, match=told + "row 70"):
+    with pytest.warns(UserWarning, match=message + "row 70"):
         np.testing.assert_allclose(model.predict_proba(log.to_dict("records")), wanted)
 
 

@@ -61,7 +61,9 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _LITERAL = rf"{_QUOTED}|[-+]?\d[\d.]*+(?:e[-+]?\d+)?|None|null|nan|[Tt]rue|[Ff]alse"
 # NumPy prints no commas, and its scalars as `np.int64(1)`.
 _LIST_ITEM = re.compile(rf"(?:np\.\w+\()?({_LITERAL})\)?")
-_LIST_OF_LITERALS = re.compile(rf"\[\s*+(?:(?>{_LIST_ITEM.pattern})(?:,\s*+|\s++|(?=\])))*+\]")
+_LITERALS = re.compile(rf"\s*+(?:(?>{_LIST_ITEM.pattern})(?:,\s*+|\s++|$))*+")
+_BARE_ITEMS = re.compile(r"[^][{}:,]+(?:,[^][{}:,]+)+")
+_BRACKETS = ("[]", "{}", "()")
 
 
 @cache
@@ -170,19 +172,27 @@ def _find_zone(name: str) -> datetime.tzinfo:
     return datetime.timezone(datetime.timedelta(hours=_ZONE_HOURS.get(name, 0)))
 
 
-def is_list_literal(text: str) -> bool:
-    """Whether a text can only be a list: brackets round quoted texts or numbers."""
-    return _LIST_OF_LITERALS.fullmatch(text) is not None
+def looks_like_list(text: str) -> bool:
+    """Whether brackets hold items, and not a phrase as in `[red shoes]` or a loss as in `(3.5)`."""
+    text = text.strip()
+    brackets, inside = text[:1] + text[-1:], text[1:-1]
+    if brackets == "()":
+        return "," in inside and "'" in inside and _LITERALS.fullmatch(inside) is not None
+    has_items = brackets in _BRACKETS and (
+        _LITERALS.fullmatch(inside) or _BARE_ITEMS.fullmatch(inside)
+    )
+    return bool(has_items)
 
 
 def split_list(text: str) -> list[str] | None:
-    """The items of a list as Python, NumPy, JSON or Spark prints it, or None if it is no list."""
-    text = text.strip()
-    if is_list_literal(text):
-        return [_unquote(item) for item in _LIST_ITEM.findall(text)]
-    if text.startswith("[") and text.endswith("]"):
-        return text[1:-1].split(",")
-    return None
+    """The items of a list as Python, NumPy, JSON, Spark or PostgreSQL prints it, or else None."""
+    text = text.strip().removeprefix("set")  # Python's empty one
+    if text[:1] + text[-1:] not in _BRACKETS:
+        return None
+    inside = text[1:-1]
+    if _LITERALS.fullmatch(inside):
+        return [_unquote(item) for item in _LIST_ITEM.findall(inside)]
+    return [item.strip().strip('"') for item in inside.split(",")]
 
 
 def _unquote(item: str) -> str:

@@ -24,7 +24,7 @@ from .cells import (
 )
 from .encoder import column_encoder
 from .schema import Column, Transform
-from .text import is_list_literal
+from .text import looks_like_list
 
 _FIRST_CELLS = 200  # which show whether a column's texts are lists
 _SHORT_ARRAY = 1 << 15
@@ -120,6 +120,9 @@ def merge_vocabularies(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocab
     """One vocabulary for consecutive parts of a log, and its number for each part's cells."""
     if len(parts) == 1:
         return parts[0], [None]
+    if any(part.role == "list" for part in parts):
+        for part, first_row in zip(parts, first_rows, strict=False):
+            _check_no_single_values(part, first_row)
     part_identities = [part.identities for part in parts]
     identities, numbers, firsts = merge_dictionaries(part_identities, len(parts))
     joined = Vocabulary(
@@ -133,6 +136,18 @@ def merge_vocabularies(parts: list[Vocabulary], first_rows: Ints) -> tuple[Vocab
     )
     counts = np.bincount(np.concatenate(numbers), joined.counts, len(identities))
     return replace(joined.take(firsts), counts=counts.astype(np.int64)), numbers
+
+
+def _check_no_single_values(part: Vocabulary, first_row: int) -> None:
+    if part.role == "list":
+        return
+    present = np.flatnonzero(part.values(Column(part.name, "category")).kinds != Kind.MISSING)
+    if len(present):
+        raise CellError(
+            f"column {part.name!r} holds {part.cell(present[0])!r:.60}, where other rows hold "
+            "lists; train with its role as list, tokens or category",
+            int(first_row + part.rows[present[0]]),
+        )
 
 
 class VocabularyBuilder:
@@ -190,7 +205,10 @@ class VocabularyBuilder:
                 rows = self._find_present_rows(array)[:_FIRST_CELLS]
             if not len(rows):
                 return
-            is_list = all(is_list_literal(str(show_cell(array, row)).strip()) for row in rows)
+            first = str(show_cell(array, rows[0])).lstrip()
+            if first.startswith(("[", "{", "(")):
+                n_lists = sum(looks_like_list(str(show_cell(array, row))) for row in rows)
+                is_list = 2 * n_lists > len(rows)
         self._role_is_open = False
         if is_list:
             self._role = "list"
