@@ -58,7 +58,6 @@ from .names import (
     name_columns,
     name_index,
 )
-from .old_names import InferenceMode, normalize_nfc
 from .recipe import Recipe, compact_weights, settle_formats
 from .schema import (
     COMPACT,
@@ -92,7 +91,6 @@ __all__ = [
     "FeatureCounter",
     "FeatureOptions",
     "FitMode",
-    "InferenceMode",
     "Recipe",
     "RowKeys",
     "RowScorer",
@@ -130,7 +128,6 @@ __all__ = [
     "name_columns",
     "name_index",
     "named_cells",
-    "normalize_nfc",
     "normalize_text",
     "only_entries",
     "parse_cells",

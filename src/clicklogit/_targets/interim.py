@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._features import Column, infer_column, InferenceMode, parse_cells, show_cell
+from .._features import Column, infer_column, FitMode, parse_cells, show_cell
 from .._io import CellError
 from .._kernels import cells as _cells
 
@@ -17,7 +17,7 @@ def is_missing(text):
 
 def infer_number_column(vocabulary, counts, format):
     column = Column(vocabulary.name, "number", format)
-    return infer_column(vocabulary, column, InferenceMode())[0]
+    return infer_column(vocabulary, column, FitMode.BATCH)[0]
 
 
 def read_numbers(column, cells):
