@@ -8,6 +8,8 @@ import pytest
 import clicklogit
 from clicklogit.metrics import normalized_entropy
 
+pytestmark = pytest.mark.filterwarnings("ignore:column 'x' alone gives away")
+
 
 @pytest.fixture
 def train(tmp_path):

@@ -139,7 +139,8 @@ class LabelledReader:
         batches = self.reader.sample(n_rows + MAX_REPORT_ROWS + 1, one_file)
         sample = []
         for counted in drop_totals(map(parser.read_counts, batches), self._count_names(), []):
-            sample.append(parser.parse_counted(counted))
+            if len(counted.clicks):
+                sample.append(parser.parse_counted(counted))
             n_rows -= len(counted.clicks)
             if n_rows <= 0:
                 break

@@ -142,17 +142,19 @@ class _Report:
             lines, counts = suspects.lines, self._counts[suspects.lines]
             largest = lines[counts.real.argmax()]
             if suspects.form is _Form.NAMED:
-                amount, remedy = counts.sum(), "give it another name"
+                amount, remedy = counts.sum(), "give it another name and fill in its empty cells"
             elif suspects.form is _Form.BLANK and self._is_header_or_footer(suspects):
                 # Rows with a blank cell may well outweigh the others together, but hardly alone.
                 amount, remedy = self._counts[largest], "fill in its empty cells"
             else:
                 continue
             rows = self._sum - counts.sum()
+            # A total may fall a little short of its rows, if they were rounded or counted later.
             if amount.real >= 0.9 * rows.real > 0 and amount.imag >= 0.9 * rows.imag:
                 raise CellError(
                     f"this line {suspects.form.value} and would outweigh the rows, but their sums "
-                    f"do not prove it to be one; delete the total lines or, if it is a row, {remedy}",
+                    "do not prove it to be one; "
+                    f"delete the total lines or, if it is a row, {remedy}",
                     int(line_numbers[largest]),
                 )
 
@@ -164,6 +166,7 @@ class _Report:
             is_heavy = _find_heavy_values(np.bincount(column.codes, self._impressions))
             if is_heavy is not None:
                 found.append((_Form.HEAVY, is_heavy[column.codes]))
+        # Of the forms that pick the same lines, keep the one that says most.
         found.sort(key=lambda item: item[0] is _Form.HEAVY)
         seen = set()
         for form, mask in found:
@@ -211,6 +214,7 @@ class _Report:
             n_suspects = np.count_nonzero(log_sizes[lines])
             n_others = np.count_nonzero(log_sizes) - n_suspects
             log_amount = log_sizes[lines].sum()
+            # Of geometric means, which one large row does not move.
             log_ratio = log_amount / n_suspects - (log_sizes.sum() - log_amount) / n_others
             if _is_small_multiple(amount, rest) or log_ratio > np.log(2):
                 chosen.append(suspects)
@@ -252,7 +256,8 @@ class _Report:
         level = _SIGNIFICANCE if suspects.form is _Form.HEAVY else _SIGNIFICANCE_WITH_FORM
         if _joint_chance(groups.sums[filled], self._chances(suspects, groups, filled)) > level:
             return None
-        if suspects.is_one_block:
+        # As with a grand total, the rest go too, unless they may be rows with a blank cell.
+        if suspects.is_one_block or suspects.form is _Form.NAMED:
             return suspects.lines
         return suspects.lines[np.isin(counts, groups.sums)]
 
@@ -293,7 +298,7 @@ def _find_heavy_values(impressions: Floats) -> Mask | None:
     """
     if impressions.max() * (_MAX_DEPTH + 1) < impressions.sum():
         return None
-    heaviest = np.sort(impressions[impressions >= impressions.max() / 1000])[::-1][:_MAX_DEPTH]
+    heaviest = np.sort(impressions)[::-1][:_MAX_DEPTH]
     lighter = impressions.sum() - heaviest.cumsum()
     for amount, rest in zip(heaviest.tolist(), lighter.tolist(), strict=True):
         if _is_small_multiple(amount, rest):
