@@ -4,7 +4,6 @@ from .classes import Classes, LabelCounts
 from .numbers import read_offsets
 from .reader import LabelledBatch, LabelledReader, TargetBuilder, TargetOptions
 from .reports import warn_of_totals
-from .outcomes import OutcomeCache, Outcomes, numbers  # isort: skip
 
 __all__ = [
     "Classes",
@@ -14,8 +13,5 @@ __all__ = [
     "TargetBuilder",
     "TargetOptions",
     "read_offsets",
-    "OutcomeCache",
-    "Outcomes",
-    "numbers",
     "warn_of_totals",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .interim import missing_words
+from .._features import missing_words
 from .numbers import DASHES
 
 Mask = NDArray[np.bool_]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .interim import is_missing
+from .._features import is_missing
 from .._glm import MAX_CLASSES
 from .._io import Batch, format_names, quoted_text
 
@@ -32,7 +32,8 @@ _OTHER_PAIRS = frozenset(
     for pair in """
         n/y f/t n/j n/o n/s nein/ja nee/ja nej/ja nei/ja non/oui no/si no/sí no/sì não/sim nao/sim
         nie/tak ne/ano ei/kyllä nem/igen nu/da hayır/evet tidak/ya нет/да ні/так όχι/ναι لا/نعم
-        否/是 いいえ/はい 아니요/예 falsch/wahr faux/vrai falso/verdadero falso/verdadeiro falso/vero
+        否/是 いいえ/はい 아니요/예
+        falsch/wahr faux/vrai falso/verdadero falso/verdadeiro falso/vero
         onwaar/waar falskt/sant falsk/sand fałsz/prawda ложь/истина
         lost/won loss/win lose/win closedlost/closedwon failure/success fail/success fail/pass
         negative/positive neg/pos miss/hit off/on

@@ -1,14 +1,14 @@
 """The target columns that hold numbers: clicks, impressions, weights and offsets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from .._features import Column, build_vocabulary, locate_errors
-from .interim import infer_number_column, read_numbers
+from .._features import Column, build_vocabulary, infer_number_column, locate_errors, read_numbers
 from .._glm import Floats
 from .._io import Batch, CellError, JoinedLocator, as_table, matches_any
 
@@ -25,17 +25,42 @@ class NumberColumn:
     """A column of weights or offsets, in which every cell is a finite number."""
 
     column: Column
+    signed: bool
 
     @classmethod
-    def infer(cls, name: str, sample: Sequence[Batch], roles: Mapping[str, str]) -> Self:
+    def infer(
+        cls, name: str, sample: Sequence[Batch], roles: Mapping[str, str], signed: bool
+    ) -> Self:
         chunks = [batch.column(name) for batch in sample]
-        return cls(_infer_from_sample(name, sample, chunks, _find_format(name, roles), False))
+        given = _find_format(name, roles)
+        inferred = cls(_infer_from_sample(name, sample, chunks, given, is_count=False), signed)
+        if not signed and not inferred.column.format:
+            as_counts = _infer_from_sample(name, sample, chunks, given, is_count=True)
+            if as_counts.format == "decimal-comma":
+                inferred._refuse_thousands_points(sample)
+        return inferred
 
-    def read(self, batch: Batch, signed: bool) -> Floats:
+    def read(self, batch: Batch) -> Floats:
         with locate_errors(batch.file, batch.locate):
             numbers = read_numbers(self.column, batch.column(self.column.name))
-            _check_numbers(numbers, self.column.name, signed)
+            _check_numbers(numbers, self.column.name, self.signed)
         return numbers
+
+    def _refuse_thousands_points(self, sample: Sequence[Batch]) -> None:
+        """Stop at weights such as `24.500` beside `870`, which may well be counts."""
+        for batch in sample:
+            with locate_errors(batch.file, batch.locate):
+                cells = batch.column(self.column.name)
+                plain = read_numbers(self.column, cells)
+                grouped = read_numbers(replace(self.column, format="decimal-comma"), cells)
+            has_point = grouped > plain
+            if has_point.any() and (plain[~has_point] >= 10).any():
+                raise batch.cell_error(
+                    int(has_point.argmax()),
+                    self.column.name,
+                    "the point may mark thousands; if so, give the column the role "
+                    "number:decimal-comma, and if not, number:thousands-comma",
+                )
 
 
 @dataclass(frozen=True)
@@ -53,26 +78,44 @@ class CountColumn:
     def infer(cls, name: str, sample: Sequence[Batch], roles: Mapping[str, str]) -> Self:
         given = _find_format(name, roles)
         chunks = [_clear_dashes(batch.column(name)) for batch in sample]
-        inferred = cls(name, _infer_from_sample(name, sample, chunks, given, True))
+        inferred = cls(name, _infer_from_sample(name, sample, chunks, given, is_count=True))
+        if inferred.column and inferred.column.unit == "%":
+            raise ValueError(
+                f"{sample[0].file}: column {name!r} holds percentages; with impressions, the label "
+                "must be the column that counts the clicks, and not their rate"
+            )
         if given or any((inferred.read(batch) % 1).any() for batch in sample):
             return inferred
         return cls(name, None)
 
     def read(self, batch: Batch) -> Floats:
         cells = _clear_dashes(batch.column(self.name))
-        with locate_errors(batch.file, batch.locate):
-            numbers = read_numbers(self.column or _infer(self.name, [cells], "", True), cells)
-            counts = np.where(np.isnan(numbers), 0.0, numbers)
-            _check_numbers(counts, self.name, signed=False)
+        starts = [0]
+        if self.column is None and _may_have_format(cells):
+            starts = [start for _, start in batch.file_starts()]
+        counts = np.empty(len(cells))
+        for start, stop in pairwise([*starts, len(cells)]):
+            try:
+                counts[start:stop] = self._parse(cells[start:stop])
+            except CellError as error:
+                location = batch.locate(start + (error.row or 0))
+                raise ValueError(f"{location}: {error.problem}") from None
+        return counts
+
+    def _parse(self, cells: pa.Array) -> Floats:
+        numbers = read_numbers(self.column or _infer(self.name, [cells], "", is_count=True), cells)
+        counts = np.where(np.isnan(numbers), 0.0, numbers)
+        _check_numbers(counts, self.name, signed=False)
         return counts
 
 
 def read_offsets(rows: Any, name: str, roles: Mapping[str, str] | None = None) -> Floats:
     """The offsets of rows to be scored: a `Batch`, or a table such as `{name: [cell]}`."""
     if isinstance(rows, Batch):
-        return NumberColumn.infer(name, [rows], roles or {}).read(rows, signed=True)
+        return NumberColumn.infer(name, [rows], roles or {}, signed=True).read(rows)
     cells = as_table(rows, [name]).column(0).combine_chunks()
-    offsets = read_numbers(_infer(name, [cells], _find_format(name, roles or {}), False), cells)
+    column = _infer(name, [cells], _find_format(name, roles or {}), is_count=False)
+    offsets = read_numbers(column, cells)
     _check_numbers(offsets, name, signed=True)
     return offsets
 

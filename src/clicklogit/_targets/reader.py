@@ -85,9 +85,9 @@ class _Parser:
         sample = reader.sample(_FORMAT_SAMPLE_ROWS, one_file=True)
         columns: dict[str, Any] = {}
         if options.weight is not None:
-            columns["weights"] = NumberColumn.infer(options.weight, sample, roles)
+            columns["weights"] = NumberColumn.infer(options.weight, sample, roles, signed=False)
         if options.offset is not None:
-            columns["offsets"] = NumberColumn.infer(options.offset, sample, roles)
+            columns["offsets"] = NumberColumn.infer(options.offset, sample, roles, signed=True)
         if options.impressions is not None:
             columns["clicks"] = CountColumn.infer(options.label, sample, roles)
             columns["impressions"] = CountColumn.infer(options.impressions, sample, roles)
@@ -101,7 +101,7 @@ class _Parser:
         return CountedBatch(batch, self.clicks.read(batch), self.impressions.read(batch))
 
     def parse_counted(self, counted: CountedBatch) -> LabelledBatch:
-        """The second step for a report, once its totals are gone: their other cells may be empty."""
+        """For a report whose totals are gone, since their weights and offsets may be empty."""
         try:
             impressions = cover_clicks(counted.clicks, counted.impressions)
         except CellError as error:
@@ -111,8 +111,8 @@ class _Parser:
     def _add_numbers(
         self, batch: Batch, labels: Labels | Floats, impressions: Floats | None
     ) -> LabelledBatch:
-        weights = None if self.weights is None else self.weights.read(batch, signed=False)
-        offsets = None if self.offsets is None else self.offsets.read(batch, signed=True)
+        weights = None if self.weights is None else self.weights.read(batch)
+        offsets = None if self.offsets is None else self.offsets.read(batch)
         return LabelledBatch(batch, labels, weights, impressions, offsets)
 
 

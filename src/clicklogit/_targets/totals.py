@@ -68,13 +68,13 @@ class _Groups:
 
     codes: Codes
     sums: Counts
-    sizes: Floats
+    sizes: NDArray[np.intp]
 
     @classmethod
     def sum(cls, codes: Codes, counts: Counts, n_groups: int = 0) -> Self:
         sums = np.bincount(codes, counts.real, n_groups).astype(np.complex128)
         sums.imag = np.bincount(codes, counts.imag, n_groups)
-        return cls(codes, sums, np.bincount(codes, counts != 0, n_groups))
+        return cls(codes, sums, np.bincount(codes[counts != 0], minlength=len(sums)))
 
     def without(self, lines: Codes, counts: Counts) -> "_Groups":
         """The sums and sizes when these lines are not counted."""
@@ -291,7 +291,7 @@ class _Report:
         return np.where(groups.sizes[chosen] > 1, chances, 1.0)
 
 
-def _find_heavy_values(impressions: Floats) -> Mask | None:
+def _find_heavy_values(impressions: NDArray[Any]) -> Mask | None:
     """A column's few heaviest values, if the last has a multiple of all lighter ones' impressions.
 
     So it is with a value such as `All`, whose lines count every row once or several times.
