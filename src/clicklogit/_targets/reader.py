@@ -120,7 +120,8 @@ class LabelledReader:
     """A reader's batches with their target columns parsed, and without a report's total lines.
 
     `roles` are the user's, by column; one for a target column says how its numbers are written.
-    After a pass, `totals` has the locations of the lines that were left out.
+    A pass ends with a warning that names the lines that it left out. A partition keeps their
+    locations in `totals` instead.
     """
 
     def __init__(self, reader: Reader, options: TargetOptions, roles: Mapping[str, str]) -> None:
@@ -178,15 +179,17 @@ class LabelledReader:
     def _map_reports(
         self, parser: _Parser, function: Callable[[LabelledBatch], Result]
     ) -> Iterator[Result]:
-        self.totals = []
-        rows = drop_totals(self.reader.map(parser.read_counts), self._count_names(), self.totals)
+        totals: list[str] = []
+        rows = drop_totals(self.reader.map(parser.read_counts), self._count_names(), totals)
         results = map_in_order(
             lambda counted: function(parser.parse_counted(counted)), rows, self.reader.threads
         )
         with closing(results):
             yield from results
-        if not self._is_partition:
-            warn_of_totals(self.totals)
+        if self._is_partition:
+            self.totals = totals
+        else:
+            warn_of_totals(totals)
 
 
 class TargetBuilder:

@@ -125,7 +125,7 @@ def _drop_from_report(
         file = slice(start, stop)
         try:
             is_total[file] = find_totals(
-                [c[file] for c in columns], clicks[file], impressions[file]
+                [column[file] for column in columns], clicks[file], impressions[file]
             )
         except CellError as error:
             raise ValueError(f"{locate(start + (error.row or 0))}: {error.problem}") from None
