@@ -236,6 +236,8 @@ def test_a_column_that_can_no_longer_be_read_is_an_error():
     codes = clicklogit.FeatureEncoder().fit({"x": [*map(str, SECONDS), *["V57"] * 100]})
     with pytest.warns(UserWarning, match="20 cells"):
         codes.transform({"x": ["V57"] * 20})
+    with pytest.raises(ValueError, match="nearly all"):
+        codes.transform({"x": ["$57"] * 20})
 
 
 @pytest.mark.parametrize(

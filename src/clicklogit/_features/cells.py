@@ -1,5 +1,6 @@
 """Arrow arrays as the kernels read them: what their cells mean, their items, and their errors."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -379,9 +380,13 @@ class Unparseable:
     locate: Locator = "row {}".format
 
     def is_whole_column(self, n_rows: int) -> bool:
-        """Whether nearly all the cells that are not missing are such, unlike in training."""
-        is_most = self.count > 0.9 * (n_rows - self.n_missing)
-        return is_most and self.count >= _MIN_UNREADABLE_CELLS and not self.column.has_words
+        """Whether nearly all the cells that are not missing are such.
+
+        Where training often met words, such as `V57`, only digits in a new format count.
+        """
+        if self.column.has_words and not re.match(r"\W*\d", as_text(self.cell)):
+            return False
+        return self.count >= _MIN_UNREADABLE_CELLS and self.count > 0.9 * (n_rows - self.n_missing)
 
     def __str__(self) -> str:
         cells = "1 cell that is" if self.count == 1 else f"{self.count:,} cells that are"
