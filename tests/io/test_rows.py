@@ -183,6 +183,13 @@ def test_sparse_json_takes_memory_by_its_size(tmp_path):
         assert batch.column(key).to_pylist() == [row.get(key) for row in rows]
 
 
+def test_json_too_sparse_to_train_on_is_refused_but_can_be_scored(read):
+    content = json_lines({"site": "a", f"k{k % 3000}": 1} for k in range(7000))
+    with pytest.raises(ValueError, match=r"3,001 different keys.* limit of 1 in 200"):
+        read(content)
+    assert read(content, required=("site",), only=True) == [{"site": "a"}] * 7000
+
+
 def test_too_many_json_keys_are_refused_at_the_line(read):
     with pytest.raises(ValueError, match=r"line 10001: .* limit of 10,000 different keys"):
         read(json_lines({f"k{k}": 1} for k in range(50_000)))

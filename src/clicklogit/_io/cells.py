@@ -165,3 +165,9 @@ def expand_runs(column: pa.Array) -> pa.Array:
     run_ends = np.frombuffer(column.run_ends.buffers()[1], np.int32, len(column.run_ends))
     runs = np.repeat(np.arange(len(run_ends), dtype=np.int32), np.diff(run_ends, prepend=0))
     return column.values.take(from_integers(runs[column.offset : column.offset + len(column)]))
+
+
+def count_values(column: pa.Array) -> int:
+    """The cells that are not null. In a sparse column each is a run."""
+    cells = column.values if pa.types.is_run_end_encoded(column.type) else column
+    return len(cells) - cells.null_count

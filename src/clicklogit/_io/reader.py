@@ -17,7 +17,7 @@ import pyarrow as pa
 from .._glm import thread_count
 from . import criteo, delimited, jsonl, libsvm, parquet, vw
 from .batch import Batch, ColumnRequest, ConsecutiveLocator, ParseTask
-from .cells import CellError
+from .cells import CellError, count_values
 from .listing import STDIN, file_identity, list_files, partition_columns
 from .names import MAX_COLUMNS, matches_any, matching_names, missing_names, too_many_keys_error
 from .pipeline import FULL_ROWS, join_small_batches, map_in_order
@@ -30,6 +30,11 @@ Result = TypeVar("Result")
 Item = Batch | ParseTask | None
 
 _TABLE = "the table"
+
+# A missing value is a feature, so training costs rows times keys. Past a few seconds' worth of
+# cells, enough of them must be filled for that to go with the size of the input.
+_FREE_CELLS = 20_000_000
+_MAX_CELLS_PER_VALUE = 200
 
 
 @dataclass(frozen=True)
@@ -260,12 +265,24 @@ class _SparseCheck:
     unseen: list[str]
     _keys: set[str] = field(default_factory=set)
     _first_offset: str | None = None
+    _n_rows: int = 0
+    _n_values: int = 0
 
     def add(self, batch: Batch | None) -> None:
         """None stands for a batch with fixed columns, which has all that are required."""
         if batch is None:
             self.unseen = []
             return
+        self._check_offset(batch)
+        names = batch.table.schema.names
+        self.unseen = missing_names(self.unseen, names)
+        self._keys.update(names)
+        if len(self._keys) > MAX_COLUMNS:
+            raise too_many_keys_error(batch.file)
+        if not self.request.only:
+            self._check_density(batch)
+
+    def _check_offset(self, batch: Batch) -> None:
         # A new model takes the offset that its first rows have. Any other would be dropped.
         if not self._keys and not self.request.only:
             self._first_offset = batch.offset
@@ -275,11 +292,17 @@ class _SparseCheck:
                 f"{batch.locate(0)}: here or soon after, a row has a {batch.offset}, but the "
                 f"first rows of training had none; train with `offset=` as {batch.offset}"
             )
-        names = batch.table.schema.names
-        self.unseen = missing_names(self.unseen, names)
-        self._keys.update(names)
-        if len(self._keys) > MAX_COLUMNS:
-            raise too_many_keys_error(batch.file)
+
+    def _check_density(self, batch: Batch) -> None:
+        self._n_rows += batch.table.num_rows
+        self._n_values += sum(map(count_values, batch.table.columns))
+        n_cells = self._n_rows * len(self._keys)
+        if n_cells > max(_FREE_CELLS, _MAX_CELLS_PER_VALUE * self._n_values):
+            raise ValueError(
+                f"{batch.file}: the rows have {len(self._keys):,} different keys, and each row has "
+                f"fewer than the limit of 1 in {_MAX_CELLS_PER_VALUE} of them; write rare keys as "
+                "the items of one list, or as LIBSVM text"
+            )
 
 
 def partition_reader(reader: Reader, n: int, whole_below: int = 0) -> list[Reader]:
