@@ -37,14 +37,21 @@ def measure(options: Options) -> list[Line]:
             (small / f"{start}.csv").write_bytes(
                 b"".join([header, *rows[start : start + SMALL_ROWS]])
             )
-        bare, named, arrow = best_times(
-            partial(_read, criteo), partial(_read, csv), partial(_by_arrow, csv), repeats=5
+        vw = Path(folder, "rows.vw")
+        vw.write_text("".join(map(_format_vw, criteo.read_text().splitlines())))
+        bare, named, arrow, as_vw = best_times(
+            partial(_read, criteo),
+            partial(_read, csv),
+            partial(_by_arrow, csv),
+            partial(_read, vw),
+            repeats=5,
         )
         [many] = best_times(partial(_read, small), repeats=1)
         work = f"{n_rows:,} rows of CSV with a header, {megabytes(csv.stat().st_size)}"
     return [
         cost(work, named, "Criteo's layout", bare, 1.15),
         speedup(work, named, "`pyarrow.csv`, as strings", arrow, None),
+        cost("The same rows as Vowpal Wabbit's text", as_vw, "CSV", named, None),
         cost(
             f"Each of {len(starts):,} files of {SMALL_ROWS} rows",
             many / len(starts),
@@ -53,6 +60,13 @@ def measure(options: Options) -> list[Line]:
             1,
         ),
     ]
+
+
+def _format_vw(line: str) -> str:
+    cells = dict(zip(NAMES, line.split("\t"), strict=True))
+    counts = " ".join(f"{name}:{cells[name]}" for name in COUNTS if cells[name])
+    ids = " ".join(cells[name] for name in IDS if cells[name])
+    return f"{cells[LABEL]} |counts {counts} |ids {ids}\n"
 
 
 def _read(path: Path) -> None:

@@ -248,6 +248,13 @@ def test_output_holds_no_formula(tmp_path, separator):
     assert cells == ["c;'=1", *(f"'{cell}" for cell in formulas), *others, "a;'=A1"]
 
 
+@pytest.mark.parametrize("formula", ["=A1", " -x", "a\n@b"])
+def test_one_formula_among_ids_is_found(formula):
+    batch = pa.record_batch({"id": pa.array(["=cut", "a-1", None, formula, ""], pa.large_string())})
+    write_batches([batch.slice(1)], out := io.BytesIO())
+    assert out.getvalue().count(b"'") == 1
+
+
 def copy_ids(files, output):
     with Reader(files, ColumnRequest(required=("id",), copied=("id",), only=True)) as reader:
         write_batches(reader.map(lambda b: pa.record_batch(b.copy_columns(["id"]), ["id"])), output)

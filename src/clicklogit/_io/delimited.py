@@ -93,7 +93,8 @@ def read(
 
 def read_record(text: bytes, start: int, separator: bytes, may_quote: bool = True) -> Record:
     """The record that begins at `start`."""
-    line = next(_LINE.finditer(text, start))
+    line = _LINE.match(text, start)
+    assert line is not None  # the pattern can be empty
     if may_quote and b'"' in line[1]:
         end = start
 

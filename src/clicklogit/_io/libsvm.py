@@ -5,7 +5,6 @@ import operator
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from .listing import Paths, list_files
 from .names import quoted_text
 from .pipeline import map_in_order
 from .source import FileRange, Source, open_source
-from .text import Block, check_text, read_blocks
+from .text import Block, check_text, first_lines_match, read_blocks
 
 _ROW = re.compile(rb"^[ \t\r]*+([^#\r\n][^#\r\n]*+)", re.MULTILINE)
 _BLANK = re.compile(rb"^[ \t\r]*+[#\n]", re.MULTILINE)
@@ -32,10 +31,8 @@ _TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
 def recognises(head: bytes) -> bool:
-    rows = islice(_ROW.finditer(head.replace(b"\r", b"\n")), 9)
-    likely = [_LIKELY_ROW.match(row[1]) is not None for row in rows]
-    # One line is not enough: a table's title may be "Exported 12:30".
-    return any(likely[:1]) and 2 * sum(likely) >= len(likely)
+    rows = _ROW.finditer(head.replace(b"\r", b"\n"))
+    return first_lines_match(_LIKELY_ROW, (row[1] for row in rows))
 
 
 def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:

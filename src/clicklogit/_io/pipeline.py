@@ -91,7 +91,7 @@ def _can_join(first: Batch, other: Batch) -> bool:
         first.matrix is None
         and other.matrix is None
         and first.table.num_columns > 0
-        and (first.roles, first.sparse) == (other.roles, other.sparse)
+        and (first.roles, first.sparse, first.offset) == (other.roles, other.sparse, other.offset)
         and first.table.schema == other.table.schema
     )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -131,6 +131,17 @@ def check_text(source: Source) -> None:
             raise ValueError(f"{source.name} is {kind}")
     if b"\0" in source.head[:4]:
         raise ValueError(f"{source.name} is not UTF-8 text; {ENCODING_HINT}")
+
+
+def first_lines_match(pattern: re.Pattern[bytes], lines: Iterator[bytes]) -> bool:
+    """Whether the first line matches, and most of the first few, for telling a format.
+
+    A table's title may look like another format's row, and so may its rows, but hardly both.
+    """
+    if not pattern.match(next(lines, b"")):
+        return False
+    others = [pattern.match(line) is not None for line in islice(lines, 8)]
+    return 2 * (1 + sum(others)) >= 1 + len(others)
 
 
 def ends_lines_with_cr(head: bytes) -> bool:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from .batch import LABEL, Batch, ColumnRequest, ParseTask
 from .cells import sparse_column
 from .names import MAX_COLUMNS, check_distinct, missing_names, normalize_name, quoted_text
 from .source import Source
-from .text import Block, read_blocks
+from .text import Block, first_lines_match, read_blocks
 
 _WEIGHT, _OFFSET = "importance", "base"
 _FIXED_NAMES = (LABEL, "tag", _WEIGHT, _OFFSET)
@@ -64,10 +63,8 @@ _PROBLEMS = {
 
 
 def recognises(head: bytes) -> bool:
-    lines = filter(bytes.strip, (match[0] for match in _LINE.finditer(head)))
-    likely = [_LIKELY_ROW.match(line[:1000].rstrip()) is not None for line in islice(lines, 9)]
-    # A table's rows may look alike, but not its header; its title may, but not what follows.
-    return any(likely[:1]) and 2 * sum(likely) > len(likely)
+    lines = (match[0][:1000].rstrip() for match in _LINE.finditer(head))
+    return first_lines_match(_LIKELY_ROW, filter(None, lines))
 
 
 def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:

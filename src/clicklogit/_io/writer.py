@@ -15,6 +15,7 @@ from functools import partial
 from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from .cells import JSON_CELL
@@ -226,6 +227,8 @@ def _escape_formulas(cells: pa.Array, separator: str) -> pa.Array:
     """Arrow finds the few cells that may need it, and Python escapes those."""
     import pyarrow.compute as pc
 
+    if not _may_hold_formula(cells):
+        return cells
     suspect = pc.match_substring_regex(cells, "".join(_formula_patterns(separator)))
     if suspect.true_count:
         suspect = pc.and_not(suspect, pc.match_substring_regex(cells, f"^{_SIGNED_NUMBER}$"))
@@ -233,6 +236,16 @@ def _escape_formulas(cells: pa.Array, separator: str) -> pa.Array:
         return cells
     escaped = [_escape_formula(cell, separator) for cell in cells.filter(suspect).to_pylist()]
     return pc.replace_with_mask(cells, suspect, pa.array(escaped, cells.type))
+
+
+def _may_hold_formula(cells: pa.LargeStringArray) -> bool:
+    """A test of the bytes that clears a column of ids much faster than a pattern can."""
+    _, offset_buffer, data_buffer = cells.buffers()
+    starts = np.frombuffer(offset_buffer, np.int64)[cells.offset :][: len(cells) + 1]
+    text = memoryview(data_buffer or b"")[starts[0] : starts[-1]].tobytes()
+    first_bytes = np.frombuffer(text + b"\0", np.uint8)[starts - starts[0]].tobytes()
+    has_separator = any(byte in text for byte in b",;\t\r\n")
+    return has_separator or any(byte in first_bytes for byte in b'-+=@ "')
 
 
 def _format_header(names: list[str], separator: str) -> bytes:
