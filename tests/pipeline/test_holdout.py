@@ -49,8 +49,8 @@ def test_the_latest_fifth_is_held_out_in_any_order(order):
     [
         (None, "the last fifth"),
         ("label", "a random fifth, since the rows are sorted or grouped by the label"),
-        ("user", "a random fifth, since the rows are sorted or grouped by user"),
-        ("price", "a random fifth, since the rows are sorted or grouped by price"),
+        ("user", "the last fifth, in order of user, which may be time or a mere sort"),
+        ("price", "the last fifth, in order of price, which may be time or a mere sort"),
     ],
 )
 def test_without_a_time(order, rule):

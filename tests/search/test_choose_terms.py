@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from clicklogit._glm.codes import Codes
 from clicklogit._glm.rows import check_targets
-from clicklogit._search import Sample, choose_terms
+from clicklogit._search import Sample, Splits, choose_terms
 from clicklogit._solvers.settings import Settings
 
 SIZES = (4, 6, 10, 30, 200, 20)
@@ -28,9 +28,10 @@ def scores_of(rng, columns, spreads, n_scores=1):
     return total[:, 0] if n_scores == 1 else total
 
 
-def sample_of(readings, labels, n_classes=2, **others):
+def sample_of(transforms, labels, n_classes=2, **others):
     targets = check_targets(len(labels), labels, n_classes, **others)
-    return Sample(readings, list(range(len(readings))), frozenset(), targets)
+    splits = Splits.at_random(np.arange(len(labels)) / len(labels))
+    return Sample(transforms, list(range(len(transforms))), frozenset(), targets, splits)
 
 
 def planted(spreads, n_rows=12_000, sizes=SIZES, base=-1, seed=0):
@@ -42,7 +43,7 @@ def planted(spreads, n_rows=12_000, sizes=SIZES, base=-1, seed=0):
 
 def search(sample, named=(), **settings):
     start = dict.fromkeys([*((j,) for j in range(len(sample.transforms))), *named], 1.0)
-    return choose_terms(sample, start, frozenset(named), Settings(**settings), False)
+    return choose_terms(sample, start, frozenset(named), Settings(**settings))
 
 
 def crosses(choice, least=0.0):
@@ -76,10 +77,11 @@ def test_keeps_named_terms_that_save_nothing():
 
 def test_threads_change_nothing():
     sample = planted({(1, 2): 0.6, (0, 3): 0.6})
-    assert search(sample, threads=1) == search(sample, threads=3)
+    one, three = search(sample, threads=1), search(sample, threads=3)
+    assert (one.C, one.factors, one.saves) == (three.C, three.factors, three.saves)
 
 
-def test_readings_of_one_column_cross_only_as_a_clock():
+def test_transforms_of_one_column_cross_only_as_a_clock():
     sample = replace(planted({(1, 2): 0.8}), columns=[0, 1, 1, 2, 3, 4])
     assert not any({1, 2} <= set(members) for members in search(sample).factors)
     assert (1, 2) in search(replace(sample, clock=frozenset({1, 2}))).factors
@@ -180,7 +182,7 @@ def test_without_an_intercept_a_term_carries_the_base_rate():
     assert search(sample).saves.get((0,), 0) < 0.001
 
 
-def test_lists_and_linear_readings():
+def test_lists_and_linear_transforms():
     rng = np.random.default_rng(0)
     (column,), number = columns_of(rng, 10_000, (4,)), rng.normal(size=10_000).astype(np.float32)
     has = rng.random((10_000, 12)) < 0.2
@@ -203,7 +205,7 @@ def test_degenerate_samples_give_finite_penalties(n_rows, labels):
     assert np.isfinite(list(choice.saves.values())).all()
 
 
-def test_no_readings_give_no_terms():
+def test_no_transforms_give_no_terms():
     assert search(sample_of([], np.arange(100) % 2)).factors == {}
 
 
@@ -213,5 +215,5 @@ def test_draws_a_bar_only_when_asked(monkeypatch):
     sample = planted({(0,): 1.0}, 500)
     search(sample)
     assert not bar.called
-    choose_terms(sample, {(0,): 1.0}, frozenset(), Settings(), True)
+    choose_terms(sample, {(0,): 1.0}, frozenset(), Settings(verbose=True))
     assert 0 < bar.return_value.__enter__().update.call_count <= bar.call_args.kwargs["total"]

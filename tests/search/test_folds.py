@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit
 
 from clicklogit._glm.codes import Codes
-from clicklogit._search.cases import Cases
 from clicklogit._search.folds import Folds
+from clicklogit._search.sample import Cases, Splits
 from clicklogit._search.terms import N_FOLDS, Design, Term
 
 
@@ -33,7 +33,9 @@ def test_loss_and_its_gradient_by_each_log_penalty():
     y = 1.0 * (rng.random(n) < expit(X @ rng.normal(0, 0.6, 23) + offsets))
     zeros, penalties = Codes(np.zeros(n, np.int32), 1), np.array([9.0, 20.0, 30.0])
     designs = [Design(Codes(codes, 15)), Design(tags), Design(zeros, number)]
-    folds = Folds(Cases(designs, zeros, y, weights, offsets, 1, 1), True)
+    folds = Folds(
+        Cases(designs, zeros, y, weights, offsets, 1, 1), Splits.at_random(np.arange(n) / n), True
+    )
     folds.terms = {(j,): Term(design, penalties[j]) for j, design in enumerate(designs)}
     for _ in range(60):
         folds.sweep()

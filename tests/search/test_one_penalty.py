@@ -5,8 +5,7 @@ import pytest
 
 from clicklogit._glm.codes import Codes, one_hot
 from clicklogit._glm.rows import check_rows
-from clicklogit._solvers.select import select_penalty
-from clicklogit._solvers.settings import Settings
+from clicklogit._solvers import Settings, select_penalty
 
 
 @pytest.mark.parametrize("base", [1e-2, 1e-4, 1e-6])

@@ -1,6 +1,16 @@
-"""Choosing a model's terms, and a penalty for each, from the rows."""
+"""Choosing a model's terms, their penalties, a half-life and a correction, from the rows."""
 
-from .choose import choose_terms, convert_penalty
-from .sample import Choice, Members, Sample, sample_size
+from .choose import Choice, choose_terms, convert_penalty
+from .correction import Correction
+from .sample import Members, Sample, Splits, sample_size
 
-__all__ = ["Choice", "Members", "Sample", "choose_terms", "convert_penalty", "sample_size"]
+__all__ = [
+    "Choice",
+    "Correction",
+    "Members",
+    "Sample",
+    "Splits",
+    "choose_terms",
+    "convert_penalty",
+    "sample_size",
+]

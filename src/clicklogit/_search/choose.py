@@ -3,24 +3,42 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from functools import reduce
+from dataclasses import dataclass, replace
 
-from .._glm import Codes
 from .._solvers import Settings
-from .cases import as_cases
+from .correction import Correction, fit_correction
 from .crosses import Crosses
 from .folds import Folds
+from .half_life import choose_half_life
 from .penalties import tune, tune_together
-from .sample import Choice, Members, Sample
-from .terms import Design, Term
+from .sample import Members, Sample, expand_sample
+from .terms import Term
 
 _FIRST_PENALTY = 10
-_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS, _ROUNDS = 7, 9, 5, 6
+_COMMON_STEPS, _FIRST_STEPS, _ROUND_STEPS = 7, 9, 5
+# The rounds of crosses in a new search, and in one that continues another.
+_ROUNDS, _FURTHER_ROUNDS = 6, 2
 # A step, or a round, that saves under this share of the loss is the last.
-_SETTLED, _LEAST_GAIN = 3e-5, 1e-3
+_MIN_STEP_GAIN, _MIN_ROUND_GAIN = 3e-5, 1e-3
 # The nats by which tuning or dropping a term flatters the cross-validated loss, as seen on
 # generated logs with 50 to 200 clicks.
 _OPTIMISM = 0.3
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The terms to keep, each with the penalty `factor / C` and the mean log loss that it saves.
+
+    `priors` lets a search on more rows continue. For every term that this one began with or kept,
+    it has a precision to start from and the one to stay near. It is None if tuning did not pay.
+    """
+
+    C: float
+    factors: dict[Members, float]
+    saves: dict[Members, float]
+    priors: dict[Members, tuple[float, float]] | None = None
+    correction: Correction | None = None
+    half_life: float | None = None
 
 
 def choose_terms(
@@ -28,79 +46,119 @@ def choose_terms(
     start: Mapping[Members, float],
     required: Set[Members],
     settings: Settings,
-    show: bool,
+    earlier: Choice | None = None,
 ) -> Choice:
     """Choose terms, from those in `start` with their relative penalties and from further crosses.
 
-    The `required` ones, which `start` has too, are always kept. `show` draws a progress bar if
-    stderr is a terminal.
+    The `required` ones, which `start` has too, are always kept. `earlier` is what the same call
+    chose on fewer rows.
     """
-    cases = as_cases(sample, settings.fit_intercept, settings.seed)
-    folds = Folds(cases, settings.fit_intercept)
-    first = _FIRST_PENALTY * folds.dispersion()
-    for members, factor in start.items():
-        design = cases.designs[members[0]]
-        if len(members) > 1:
-            design = Design(reduce(Codes.crossed, [cases.designs[j].codes for j in members]))
-        # A linear reading is standardised, so its weight is about as large as a category's.
-        folds.terms[members] = Term(design, first * (factor if design.values is None else 1))
-
-    def steps(step: Callable[[Folds], float], most: int) -> None:
-        enough = _SETTLED * folds.loss() / folds.dispersion()
-        for _ in range(most):
-            if step(folds) < enough:
-                break
+    cases = expand_sample(sample, settings.fit_intercept, settings.seed)
+    folds = Folds(cases, sample.splits, settings.fit_intercept)
+    priors = earlier.priors if earlier else None
+    n_rounds = _ROUNDS if priors is None else _FURTHER_ROUNDS
+    with _show_progress(settings.verbose, n_rounds + 3) as advance:
+        plain, plain_terms, loss_to_beat = None, {}, math.inf
+        if priors is None:
+            _tune_common_penalty(folds, start)
+            plain = _read_choice(folds, folds.prune(set(start)), required, settings)
+            plain_terms = {m: Term(t.design, t.penalty) for m, t in folds.terms.items()}
+            loss_to_beat = folds.loss() - _OPTIMISM * len(start) * folds.dispersion()
+        else:
+            _restore_terms(folds, priors)
         advance()
-
-    def choice(savings: Mapping[Members, float]) -> Choice:
-        nat, kept = folds.dispersion(), [m for m in savings if savings[m] > 0 or m in required]
-        return Choice(
-            1 / (cases.unit * nat),
-            {m: _factor(folds.terms[m].penalty / nat, settings.l1_ratio) for m in kept},
-            {m: max(savings[m], 0) * cases.copies / folds.n_rows for m in kept},
-        )
-
-    with _progress(show) as advance:
-        folds.sweep()
-        steps(tune_together, _COMMON_STEPS)
-        plain = choice(folds.prune(folds.terms.keys()))
-        to_beat = folds.loss() - _OPTIMISM * len(start) * folds.dispersion()
-        for term in folds.terms.values():
-            term.rate, term.last = 1.0, 0.0
-        steps(tune, _FIRST_STEPS)
-        crosses = Crosses(sample, cases.designs, folds, folds.prune(required), settings.threads)
-        for _ in range(_ROUNDS):
+        common = {m: term.common_penalty / folds.dispersion() for m, term in folds.terms.items()}
+        _take_steps(folds, tune, _FIRST_STEPS)
+        advance()
+        crosses = Crosses(sample, folds, folds.prune(required), settings.threads)
+        for _ in range(n_rounds):
             before = folds.loss()
             if not crosses.add():
                 break
-            steps(tune, _ROUND_STEPS)
+            _take_steps(folds, tune, _ROUND_STEPS)
             folds.prune(required)
-            if folds.loss() > before * (1 - _LEAST_GAIN):
+            advance()
+            if folds.loss() > before * (1 - _MIN_ROUND_GAIN):
                 break
-        steps(tune, _ROUND_STEPS)
-    savings = folds.prune(required)
-    return choice(savings) if folds.loss() < to_beat else plain
+        del crosses
+        _take_steps(folds, tune, _ROUND_STEPS)
+        savings, nat = folds.prune(required), folds.dispersion()
+        if plain is not None and folds.loss() >= loss_to_beat:
+            choice, terms = plain, plain_terms
+        else:
+            choice, terms = _read_choice(folds, savings, required, settings), folds.terms
+            priors = {members: (common[members], common[members]) for members in start}
+            for members, term in terms.items():
+                priors[members] = term.penalty / nat, term.common_penalty / nat
+            correction = fit_correction(folds, savings) if settings.fit_intercept else None
+            choice = replace(choice, priors=priors, correction=correction)
+        if sample.times is not None:
+            half_life = choose_half_life(cases, sample.times, terms, nat, settings.fit_intercept)
+            choice = replace(choice, half_life=half_life)
+    return choice
+
+
+def _tune_common_penalty(folds: Folds, start: Mapping[Members, float]) -> None:
+    first = _FIRST_PENALTY * folds.dispersion()
+    for members, factor in start.items():
+        design = folds.cases.design(members)
+        # A linear transform is standardised, so its weight is about as large as a category's.
+        folds.terms[members] = Term(design, first * (factor if design.values is None else 1))
+    folds.sweep()
+    _take_steps(folds, tune_together, _COMMON_STEPS)
+    for term in folds.terms.values():
+        term.rate, term.last_step = 1.0, 0.0
+
+
+def _restore_terms(folds: Folds, priors: Mapping[Members, tuple[float, float]]) -> None:
+    nat = folds.dispersion()
+    for members, (precision, common) in priors.items():
+        # The new rows may show what the others did not, and a penalty is slow to fall.
+        term = Term(folds.cases.design(members), min(precision, common) * nat)
+        term.common_penalty = common * nat
+        folds.terms[members] = term
+    folds.sweep()
+    folds.sweep()
+
+
+def _take_steps(folds: Folds, step: Callable[[Folds], float], max_steps: int) -> None:
+    enough = _MIN_STEP_GAIN * folds.loss() / folds.dispersion()
+    for _ in range(max_steps):
+        if step(folds) < enough:
+            break
+
+
+def _read_choice(
+    folds: Folds, savings: Mapping[Members, float], required: Set[Members], settings: Settings
+) -> Choice:
+    nat, cases = folds.dispersion(), folds.cases
+    kept = [members for members, saved in savings.items() if saved > 0 or members in required]
+    return Choice(
+        C=1 / (cases.unit * nat),
+        factors={m: _find_factor(folds.terms[m].penalty / nat, settings.l1_ratio) for m in kept},
+        saves={m: max(savings[m], 0) * cases.copies / folds.n_rows for m in kept},
+    )
 
 
 @contextmanager
-def _progress(show: bool) -> Iterator[Callable[[], object]]:
+def _show_progress(show: bool, total: int) -> Iterator[Callable[[], object]]:
     # Even a disabled bar would leave a thread behind.
     if not show:
         yield lambda: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc="choosing terms", total=_ROUNDS + 3, leave=False, delay=1, disable=None) as bar:
+    with tqdm(desc="choosing terms", total=total, leave=False, delay=1, disable=None) as bar:
         yield bar.update
 
 
 def convert_penalty(factor: float, old_l1_ratio: float, new_l1_ratio: float) -> float:
     """The factor that, at another L1 ratio, gives the weights the same prior variance."""
     precision = (1 - old_l1_ratio) * factor + (old_l1_ratio * factor) ** 2 / 2
-    return _factor(precision, new_l1_ratio) if precision else 0.0
+    return _find_factor(precision, new_l1_ratio) if precision else 0.0
 
 
-def _factor(precision: float, l1_ratio: float) -> float:
+def _find_factor(precision: float, l1_ratio: float) -> float:
     """The elastic net penalty that is as strong as a Gaussian prior of this precision.
 
     A Laplace prior of rate `b` has the precision `b^2 / 2`, and the two parts' precisions add.

@@ -10,27 +10,28 @@ import numpy as np
 from .._glm import one_hot, run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
 from .folds import Folds, Residuals
-from .sample import MAX_MEMBERS, Members, Sample, Singles
-from .terms import N_FOLDS, Design, Term, pairs_by_fold
+from .sample import Members, Sample
+from .terms import N_FOLDS, Design, Singles, Term, pairs_by_fold
 
+_MAX_MEMBERS = 4
 _PENALTIES = np.geomspace(0.5, 1000, N_FOLDS, dtype=np.float32)
 # In one round: the crosses judged and added, and the parents scanned for the first time and again.
 _JUDGED, _ADDED, _NEW_PARENTS, _OLD_PARENTS = 32, 8, 32, 6
 # The share of false finds allowed, before any cross has been found and after.
 _FALSE_SHARES = 0.01, 0.05
 # A cross with under this share of the best one's gain waits until the model has settled.
-_LEAST_SHARE = 0.02
+_MIN_SHARE = 0.02
 _MEAN_LIST, _LONGEST_LIST = 10, 100
 
 
 class Partners:
-    """Readings side by side, so that one pass scores a term's cross with each of them."""
+    """Transforms side by side, so that one pass scores a term's cross with each of them."""
 
     def __init__(self, designs: list[Design]) -> None:
         self._matrix = one_hot([design.codes for design in designs])
         sizes = [design.codes.size for design in designs]
         self._ends = np.cumsum([0, *sizes])
-        self._readings = np.arange(len(designs), dtype=np.int32).repeat(sizes)
+        self._transforms = np.arange(len(designs), dtype=np.int32).repeat(sizes)
 
     def gains(
         self, parent: Design, count: int, residuals: Residuals, nat: float
@@ -40,9 +41,9 @@ class Partners:
         width = self._ends[count]
         scores = np.zeros((2 * count, N_FOLDS), np.float32)
         work = pairs_by_fold(width + 1), np.zeros((3, width + 1), np.int32)
-        penalties, readings = _PENALTIES * np.float32(nat), self._readings[:width]
+        penalties, transforms = _PENALTIES * np.float32(nat), self._transforms[:width]
         kernel.score(
-            parent.groups, self._matrix, readings, *residuals, penalties[None], scores, *work
+            parent.groups, self._matrix, transforms, *residuals, penalties[None], scores, *work
         )
         gains = (scores[0::2] - scores[1::2] / 2) / nat
         return gains.max(axis=1), penalties[gains.argmax(axis=1)]
@@ -54,30 +55,34 @@ class Candidate(NamedTuple):
     loss: float
     members: Members
     parent: Members
-    reading: Members
+    transform: Members
 
 
 class Crosses:
-    """Grows `folds` by crosses of a reading or an earlier cross with one more reading."""
+    """Grows `folds` by crosses of a transform or an earlier cross with one more transform."""
 
     def __init__(
         self,
         sample: Sample,
-        designs: list[Design],
         folds: Folds,
         savings: Mapping[Members, float],
         threads: int,
     ) -> None:
         self._sample, self._folds, self._threads = sample, folds, threads
         self._designs: dict[Members, Design] = {
-            (j,): design for j, design in enumerate(designs) if _may_be_crossed(design)
+            (j,): design for j, design in enumerate(folds.cases.designs) if _may_be_crossed(design)
         }
-        # A reading is scanned with those before it, so the useful ones meet all the others.
+        # A transform is scanned with those before it, so the useful ones meet all the others.
         self._order = sorted(self._designs, key=lambda members: savings.get(members, 0))
         self._unscanned = self._order[1:]
         self._best_gains: dict[Members, float] = {}
         if self._unscanned:
             self._partners = Partners([self._designs[members] for members in self._order])
+            for members, term in folds.terms.items():
+                if 1 < len(members) < _MAX_MEMBERS and _may_be_crossed(term.design):
+                    self._designs[members] = term.design
+                    self._unscanned.append(members)
+            self._unscanned.sort(key=lambda members: savings.get(members, 0))
         self._residuals = pairs_by_fold(folds.n_rows), np.zeros(folds.n_rows, np.float32)
         self._taken = set(folds.terms)
         self._found_any = False
@@ -87,22 +92,22 @@ class Crosses:
         folds, nat = self._folds, self._folds.dispersion()
         folds.residuals(self._residuals)
         found = self._scan(nat)
-        least = self._least_gain(found)
+        least = self._find_min_gain(found)
         queue, added = found[:_JUDGED], 0
         while queue and added < _ADDED and -queue[0].loss >= least:
             best = heapq.heappop(queue)
-            parent, reading = self._designs[best.parent], self._designs[best.reading]
-            (gain,), (penalty,) = Partners([reading]).gains(parent, 1, self._residuals, nat)
+            parent, transform = self._designs[best.parent], self._designs[best.transform]
+            (gain,), (penalty,) = Partners([transform]).gains(parent, 1, self._residuals, nat)
             if gain < least or (queue and gain < -0.8 * queue[0].loss):
                 heapq.heappush(queue, best._replace(loss=-gain))
                 continue
-            design = Design(parent.codes.crossed(reading.codes))
+            design = Design(parent.codes.crossed(transform.codes))
             term = folds.terms[best.members] = Term(design, float(penalty))
             folds.fit(term)
             folds.fit(term)
             folds.residuals(self._residuals)
             self._taken.add(best.members)
-            if len(best.members) < MAX_MEMBERS and _may_be_crossed(design):
+            if len(best.members) < _MAX_MEMBERS and _may_be_crossed(design):
                 self._designs[best.members] = design
                 self._unscanned.append(best.members)
             added, self._found_any = added + 1, True
@@ -121,21 +126,21 @@ class Crosses:
         found = {}
         for parent, gains in zip(parents, run_all(scan, parents, self._threads), strict=True):
             self._best_gains[parent] = 0
-            for reading, gain in zip(self._order, gains.tolist(), strict=False):
-                members = tuple(sorted(parent + reading))
-                if members not in self._taken and self._may_cross(parent, reading[0]):
-                    found[members] = Candidate(-gain, members, parent, reading)
+            for transform, gain in zip(self._order, gains.tolist(), strict=False):
+                members = tuple(sorted(parent + transform))
+                if members not in self._taken and self._may_cross(parent, transform[0]):
+                    found[members] = Candidate(-gain, members, parent, transform)
                     self._best_gains[parent] = max(self._best_gains[parent], gain)
         return sorted(found.values())
 
-    def _may_cross(self, parent: Members, reading: int) -> bool:
+    def _may_cross(self, parent: Members, transform: int) -> bool:
         columns, clock = self._sample.columns, self._sample.clock
         return all(
-            j != reading and (columns[j] != columns[reading] or {j, reading} <= clock)
+            j != transform and (columns[j] != columns[transform] or {j, transform} <= clock)
             for j in parent
         )
 
-    def _least_gain(self, found: list[Candidate]) -> float:
+    def _find_min_gain(self, found: list[Candidate]) -> float:
         """The bar of Benjamini and Hochberg (1995), which is lower where many crosses are real.
 
         By chance alone a gain is about `z^2 - 1` for a standard normal `z`, times the share of the
@@ -149,7 +154,7 @@ class Crosses:
             [math.erfc(z) / 2 for z in np.sqrt((gains / left + 1) / 2)]
         )
         real = gains[by_chance <= _FALSE_SHARES[self._found_any] * np.arange(1, len(gains) + 1)]
-        return max(0.999 * real[-1], _LEAST_SHARE * real[0]) if len(real) else math.inf
+        return max(0.999 * real[-1], _MIN_SHARE * real[0]) if len(real) else math.inf
 
 
 def _may_be_crossed(design: Design) -> bool:

@@ -4,11 +4,10 @@ from collections.abc import Set
 
 import numpy as np
 
-from .._glm import aligned, stop_if_cancelled
+from .._glm import Floats, aligned, stop_if_cancelled
 from .._kernels import backfit
-from .cases import Cases
-from .sample import Members, Singles
-from .terms import N_FOLDS, Design, Term, pairs_by_fold
+from .sample import Cases, Members, Splits
+from .terms import N_FOLDS, Design, Singles, Term, pairs_by_fold
 
 _NO_PENALTY, _INFINITE_PENALTY = 1e-6, 1e20
 # With this, a step is close to the logarithm of clicks over expected clicks, up to a ratio of 10.
@@ -16,46 +15,74 @@ _DAMPING = 1 / 3
 # The share of the loss that all the terms dropped at one time may have saved.
 _NEGLIGIBLE = 5e-4
 # The kernel keeps the odds within about this many factors of e from 1.
-_MOST_SCORE = 35
+_MAX_SCORE = 35
 
 # Each row's fitted and held-out residuals in every fold, and its curvature.
 Residuals = tuple[Singles, Singles]
 
 
-class Folds:
-    """Each fold's model holds out a run of consecutive rows.
+def predict(odds: Singles, copies: int) -> Singles:
+    """The probabilities of rows, of which each run of `copies` shares a softmax."""
+    if copies == 1:
+        return odds / (odds + np.float32(1))
+    return odds / np.einsum("ik->i", odds.reshape(-1, copies)).repeat(copies)
 
-    So if the rows are in time order, a value that lives for a short time earns nothing.
+
+def log_losses(odds: Singles, targets: Singles, copies: int) -> Singles:
+    if copies == 1:
+        return np.log1p(odds) - targets * np.log(odds)
+    return -targets * np.log(predict(odds, copies))
+
+
+class Folds:
+    """The folds' models, and what they predict for the rows that they hold out.
+
+    A held-out span gets an intercept of its own, its `span_shifts`. The base rates of eight spans
+    are only eight observations, whose luck would otherwise outweigh all that the rows say of any
+    term that changes with time.
     """
 
-    def __init__(self, cases: Cases, fit_intercept: bool) -> None:
+    def __init__(self, cases: Cases, splits: Splits, fit_intercept: bool) -> None:
+        self.cases, self.splits = cases, splits
         self.n_rows = n_rows = len(cases.targets)
         self.terms: dict[Members, Term] = {}
-        self._levels, self._copies = fit_intercept, cases.copies
-        ones = Design(cases.intercepts, np.ones(n_rows, np.float32))
+        self._fit_intercept = fit_intercept
+        ones = Design(cases.classes, np.ones(n_rows, np.float32))
         self._intercepts = [Term(ones, _NO_PENALTY)] if fit_intercept else []
-        self._folds = np.arange(n_rows) // cases.copies * (cases.copies * N_FOLDS) // n_rows
-        self._targets = cases.targets.astype(np.float32)
-        self._weights = cases.weights.astype(np.float32)
-        labels = np.stack([self._targets, self._weights, self._folds], axis=1, dtype=np.float32)
-        held = np.eye(N_FOLDS, dtype=np.float32)
+
+        self.parts = splits.parts.repeat(cases.copies)
+        self.row_folds = splits.held_out.argmax(axis=1)[self.parts]
+        self.targets = cases.targets.astype(np.float32)
+        self.weights = cases.weights.astype(np.float32)
+        labels = np.stack([self.targets, self.weights, self.parts], axis=1, dtype=np.float32)
         self._state = pairs_by_fold(n_rows)
-        self._state[:, :N_FOLDS] = np.exp(cases.scores.clip(-_MOST_SCORE, _MOST_SCORE))[:, None]
-        self._rows = self._state, labels, np.hstack([1 - held, held]), cases.copies
-        self._held = np.arange(n_rows) * (2 * N_FOLDS) + self._folds
+        self.odds = self._state[:, :N_FOLDS]
+        self.odds[:] = np.exp(cases.scores.clip(-_MAX_SCORE, _MAX_SCORE))[:, None]
+        self._by_part = np.hstack([splits.fitted, splits.held_out], dtype=np.float32)
+        self._rows = self._state, labels, self._by_part, cases.copies
+        self._held_out = np.arange(n_rows) * (2 * N_FOLDS) + self.row_folds
         self._work = aligned((0, N_FOLDS), np.float32)
+
+        # The rows that share an intercept: those of one score, in one span or in none.
+        spans = np.where(splits.is_span, np.arange(N_FOLDS), N_FOLDS)[self.row_folds]
+        self.strata = spans * cases.classes.size + cases.classes.codes
+        self.span_shifts = np.zeros((N_FOLDS + 1, cases.classes.size))
+
+    def reweigh(self, fitted: Floats) -> None:
+        """Give the parts other weights in the fits."""
+        self._by_part[:, :N_FOLDS] = fitted
 
     def _step(self, term: Term, penalty: float, damping: float) -> None:
         stop_if_cancelled()
         design, rule = term.design, (term.weights, penalty, damping, term.slope)
         term.slope[:] = 0
-        if design.values is None and design.codes.indptr is None:
+        if design.is_categorical:
             if len(self._work) < 4 * design.codes.size:
                 self._work = aligned((4 * design.codes.size, N_FOLDS), np.float32)
-            backfit.step_codes(self._rows, design.entries, *rule, self._levels, self._work)
+            backfit.step_codes(self._rows, design.entries, *rule, self._fit_intercept, self._work)
         else:
-            starts, places = design.groups
-            backfit.step_columns(self._rows, starts, places, design.grouped_values, *rule)
+            starts, rows = design.groups
+            backfit.step_columns(self._rows, starts, rows, design.grouped_values, *rule)
 
     def fit(self, term: Term) -> None:
         """One step in a term, with the others frozen."""
@@ -65,31 +92,35 @@ class Folds:
         """One step in each term, from the coarsest."""
         for term in self._intercepts + sorted(self.terms.values(), key=lambda t: len(t.weights)):
             self.fit(term)
+        if self._fit_intercept and self.splits.is_span.any():
+            self._shift_spans()
 
-    def _held_odds(self) -> Singles:
-        return self._state.take(self._held)
+    def _shift_spans(self) -> None:
+        """A step under a standard normal prior, which keeps a span without clicks finite."""
+        residual, curvature = self._residual_and_curvature()
+        descent = self.sum_strata(residual) - self.span_shifts.ravel()
+        step = descent / (self.sum_strata(curvature) + 1 + _DAMPING * np.abs(descent))
+        step.reshape(self.span_shifts.shape)[N_FOLDS] = 0
+        self.span_shifts += step.reshape(self.span_shifts.shape)
+        self._state.ravel()[self._held_out] *= np.exp(step, dtype=np.float32)[self.strata]
 
-    def _totals(self, odds: Singles) -> Singles:
-        """What divides each row's odds to make a probability."""
-        if self._copies == 1:
-            return odds + np.float32(1)
-        return np.einsum("ik->i", odds.reshape(-1, self._copies)).repeat(self._copies)
+    def sum_strata(self, values: Singles) -> Floats:
+        return np.bincount(self.strata, values, self.span_shifts.size).astype(np.float64)
 
-    def _loss(self, odds: Singles) -> float:
-        if self._copies == 1:
-            each = np.log1p(odds) - self._targets * np.log(odds)
-        else:
-            each = self._targets * np.log(self._totals(odds) / odds)
-        return float((each * self._weights).sum(dtype=np.float64))
+    def held_out_odds(self) -> Singles:
+        return self._state.take(self._held_out)
+
+    def _sum_losses(self, odds: Singles) -> float:
+        losses = log_losses(odds, self.targets, self.cases.copies)
+        return float((losses * self.weights).sum(dtype=np.float64))
 
     def loss(self) -> float:
         """The summed loss of the rows, each under the model that holds it out."""
-        return self._loss(self._held_odds())
+        return self._sum_losses(self.held_out_odds())
 
     def _residual_and_curvature(self) -> tuple[Singles, Singles]:
-        odds = self._held_odds()
-        p = odds / self._totals(odds)
-        return self._weights * (self._targets - p), self._weights * p * (np.float32(1) - p)
+        p = predict(self.held_out_odds(), self.cases.copies)
+        return self.weights * (self.targets - p), self.weights * p * (np.float32(1) - p)
 
     def squared_error(self) -> float:
         return float(np.square(self._residual_and_curvature()[0]).sum())
@@ -102,23 +133,24 @@ class Folds:
     def prune(self, required: Set[Members]) -> dict[Members, float]:
         """Drop terms that save next to nothing, one by one, and return what each other saves.
 
-        That is how far the loss would rise without the term, with the other terms as they are.
+        That is how far the loss would rise without the term, if only the intercepts made up for it.
         """
-        odds, savings = self._held_odds(), {}
-        loss, curvature = self._loss(odds), self._residual_and_curvature()[1]
-        shares = curvature * (self._levels / (curvature.sum() + 1e-9))
+        odds, savings = self.held_out_odds(), {}
+        loss, curvature = self._sum_losses(odds), self._residual_and_curvature()[1]
+        scales = self._fit_intercept / (self.sum_strata(curvature) + 1e-9)
         least = _NEGLIGIBLE * loss / max(len(self.terms), 1)
         for members in sorted(self.terms, key=lambda m: -len(self.terms[m].weights)):
             term = self.terms[members]
-            own = term.design.scores(term.weights, self._folds)
-            change = ((own * shares).sum() - own).clip(-_MOST_SCORE, _MOST_SCORE)
-            saved = self._loss(odds * np.exp(change)) - loss
+            effects = term.design.scores(term.weights, self.row_folds)
+            means = (self.sum_strata(effects * curvature) * scales).astype(np.float32)
+            change = (means[self.strata] - effects).clip(-_MAX_SCORE, _MAX_SCORE)
+            saved = self._sum_losses(odds * np.exp(change)) - loss
             if saved > least or members in required:
                 savings[members] = saved
                 continue
             self._step(self.terms.pop(members), _INFINITE_PENALTY, 0)
-            odds = self._held_odds()
-            loss = self._loss(odds)
+            odds = self.held_out_odds()
+            loss = self._sum_losses(odds)
         return savings
 
     def residuals(self, out: Residuals) -> None:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from .._glm import Codes, aligned, plain
 from .._kernels import backfit, crosses
-from .sample import Singles
+
+Singles = NDArray[np.float32]
 
 N_FOLDS = backfit.N_FOLDS
 
@@ -28,6 +29,11 @@ class Design:
     @cached_property
     def entries(self) -> NDArray[np.int32]:
         return plain(self.codes.codes, np.int32)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether each row has one code, and no value."""
+        return self.values is None and self.codes.indptr is None
 
     @property
     def _owners(self) -> NDArray[np.int32]:
@@ -53,17 +59,21 @@ class Design:
         places = self.entries * np.intp(weights.shape[1])
         if self.codes.indptr is not None:
             owners = self._owners
-            each = weights.take(places + folds[owners])
-            return np.bincount(owners, each, len(folds)).astype(np.float32)
+            by_entry = weights.take(places + folds[owners])
+            return np.bincount(owners, by_entry, len(folds)).astype(np.float32)
         scores = weights.take(places + folds)
         return scores if self.values is None else scores * self.values
 
 
 class Term:
-    """`home` is the penalty that the term would have if all shared one."""
+    """A term's weights in each fold, and the state of its penalty's tuning.
+
+    `common_penalty` is what it would have if all the terms shared one.
+    """
 
     def __init__(self, design: Design, penalty: float) -> None:
-        self.design, self.penalty, self.home = design, penalty, penalty
+        self.design = design
+        self.penalty = self.common_penalty = penalty
         self.weights = pairs_by_fold(design.codes.size)
         self.slope = np.zeros((4, N_FOLDS), np.float32)
-        self.rate, self.last = 1.0, 0.0
+        self.rate, self.last_step = 1.0, 0.0

@@ -31,12 +31,14 @@ from .._glm import (
     Matrix,
     RowCache,
     Targets,
+    balanced_weights,
     concat_codes,
     drop_repeats,
     run_all,
 )
 from .._io import Batch, JoinedLocator, Locator, format_names
 from .._kernels.terms import cross_keys
+from .._model import TrainConfig
 from .._targets import Classes, LabelCounts, LabelledReader, TargetBuilder, warn_of_totals
 
 # Batches are encoded this many cells at a time, a column to a thread, whose table then stays warm.
@@ -215,6 +217,11 @@ class Dataset:
             class_rows=np.sum(partitions.gather(lambda part: count_classes(part.targets)), axis=0),
             locate=JoinedLocator(starts, locators),
         )
+
+    def weigh_classes(self, config: TrainConfig) -> Any:
+        """A weight for each class, or None."""
+        weights = config.weigh_classes(self.classes)
+        return balanced_weights(self.class_totals) if weights == "balanced" else weights
 
     def total(self, function: Callable[[Partition], Any]) -> Any:
         return sum(self.partitions.gather(function))

@@ -1,6 +1,6 @@
 """The design matrix: a dataset's rows as a solver fits them, with a column for each feature met."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -42,6 +42,7 @@ from .._glm import (
 )
 from .._io import map_in_order
 from .._kernels.pages import trim_heap
+from .._search import Correction
 from .dataset import Dataset, Partition, Partitioned
 
 Mask = NDArray[np.bool_]
@@ -49,6 +50,7 @@ Mask = NDArray[np.bool_]
 _BLOCK_BYTES = 1 << 22  # of indices, on their way to the disk
 # Measured at a time. Memory is bounded, and a ranking of so many rows needs no sorting.
 _MEASURE_ROWS = 1 << 19
+_MAX_HALVINGS = 60  # so that no class is left without weight
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,27 @@ class FeatureIndex:
         keyed = np.array([term.penalty for term in self.recipe.keyed], np.float64)
         return np.append(linear, keyed[self.term_numbers])
 
+    def count_columns(self) -> Ints:
+        """How many of all the rows each column of a keyed term is in."""
+        totals = np.zeros(self.width + 1, np.int64)  # the last is for those that are too rare
+        for columns, counts in zip(self.columns, self.counts, strict=True):
+            np.add.at(totals, columns, counts)
+        return totals[:-1]
+
+    def correct(self, fitted: Model, correction: Correction, counts: Ints) -> Model:
+        """Fold a correction into weights that were fitted to so many rows each. Zeros stay."""
+        coef = fitted.coef * (1 + correction.slope)
+        intercept = fitted.intercept + correction.intercept
+        terms = self.recipe.keyed
+        ends = len(self.recipe.linear) + self.term_numbers.searchsorted(np.arange(len(terms) + 1))
+        for term, start, stop in zip(terms, ends, ends[1:], strict=False):
+            if term.name in correction.terms:
+                weights = fitted.coef[start:stop]
+                change, unseen = correction.correct_term(term.name, weights, counts[start:stop])
+                coef[start:stop] += np.where(weights != 0, change, 0)
+                intercept += unseen
+        return Model(coef, intercept)
+
     def tabulate(self, fitted: Model) -> tuple[Recipe, Model]:
         """The table of weights that is served, and the recipe with its keys and terms' figures."""
         recipe, measured, averages = self.recipe, {}, {}
@@ -106,16 +129,24 @@ class FeatureIndex:
 
 
 @dataclass(frozen=True)
-class DesignMatrix:
-    """`Rows` without class weights in each partition, with a mask of those that are held out.
+class _MatrixPart:
+    """Rows without class weights, the masks that split them, and their times in half-lives."""
 
-    Numbered features have no `index`. `subset` is None for all the rows, and otherwise the value
-    of the mask that the rows have.
+    rows: Rows
+    masks: dict[str, Mask]
+    times: Floats | None
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """Each partition's rows as a solver fits them, or those that the function `subset` picks.
+
+    Numbered features have no `index`.
     """
 
     partitions: Partitioned
     index: FeatureIndex | None
-    subset: bool | None = None
+    subset: Callable[[_MatrixPart], RowPick] | None = None
 
     @classmethod
     def build(
@@ -123,13 +154,18 @@ class DesignMatrix:
         data: Dataset,
         recipe: Recipe,
         min_count: int,
-        is_held_out: Callable[[Partition], Mask] | None,
+        masks: Mapping[str, Callable[[Partition], Mask]],
+        clock: Callable[[Partition], Floats] | None,
     ) -> "DesignMatrix":
-        """Give a column to each feature that is in `min_count` rows or more."""
+        """Give a column to each feature that is in `min_count` rows or more.
 
-        def join(part: Partition, matrix: Matrix | None) -> tuple[Rows, Mask | None]:
+        `clock` tells the rows' times in half-lives, if they are to fade.
+        """
+
+        def join(part: Partition, matrix: Matrix | None) -> _MatrixPart:
             assert matrix is not None
-            return part.targets.beside(matrix), is_held_out(part) if is_held_out else None
+            marked = {name: mask(part) for name, mask in masks.items()}
+            return _MatrixPart(part.targets.beside(matrix), marked, clock(part) if clock else None)
 
         if recipe.is_identity:
             return cls(data.partitions.map(lambda part: join(part, part.matrix)), None)
@@ -152,13 +188,45 @@ class DesignMatrix:
 
         self.partitions.gather(release)
 
-    def split(self) -> tuple["DesignMatrix", "DesignMatrix"]:
-        """The rows to fit, and the held-out ones."""
-        return replace(self, subset=False), replace(self, subset=True)
+    def split(self, mask: str) -> tuple["DesignMatrix", "DesignMatrix"]:
+        """The rows outside one of the masks, and those in it."""
+        outside = replace(self, subset=lambda part: pick_rows(~part.masks[mask]))
+        return outside, replace(self, subset=lambda part: pick_rows(part.masks[mask]))
 
     def rows(self, class_weights: Any = None) -> Partitioned:
         """Each partition's `Rows`, with these weights for the classes."""
-        return self.partitions.map(partial(_take_subset, self.subset, class_weights))
+        subset = self.subset
+        return self.partitions.map(lambda p: _take(subset, p).rows.class_weighted(class_weights))
+
+    def faded_rows(self, class_weights: Any) -> Partitioned:
+        """As `rows`, but weights halve with each half-life of age, if there is one.
+
+        They are scaled to add up to the effective number of rows (Kish, 1965), so that a penalty
+        means the same with any half-life.
+        """
+        parts = self.partitions.map(partial(_take, self.subset))
+        now = max(
+            parts.gather(lambda p: -np.inf if p.times is None else p.times.max(initial=-np.inf))
+        )
+        scale = 1.0
+        if now > -np.inf:
+            total, squares = np.sum(parts.gather(partial(_sum_fading, now)), axis=0)
+            scale = total / squares
+        return parts.map(lambda part: _fade(now, scale, part).class_weighted(class_weights))
+
+    def count_columns(self) -> Ints:
+        """How many rows each column of a keyed term is in."""
+        assert self.index is not None
+        width = self.index.width
+
+        def count(rows: Rows) -> Ints:
+            counts, matrix = np.zeros(width, np.int64), rows.matrix
+            entries = matrix.indices[matrix.indptr[0] : matrix.indptr[-1]]
+            for start in range(0, len(entries), step := max(width, _BLOCK_BYTES)):
+                counts += np.bincount(entries[start : start + step], minlength=width)
+            return counts
+
+        return reduce(add, self.rows().gather(count))
 
 
 def measure(rows: Partitioned, model: Model, ranked: bool = True) -> Metrics:
@@ -186,11 +254,30 @@ def pick_rows(mask: Mask) -> RowPick:
     return slice(first, stop) if mask[first:stop].all() else np.flatnonzero(mask)
 
 
-def _take_subset(subset: bool | None, class_weights: Any, part: tuple[Rows, Mask]) -> Rows:
-    rows, is_held_out = part
-    if subset is not None:
-        rows = rows.take(pick_rows(is_held_out == subset))
-    return rows.class_weighted(class_weights)
+def _take(subset: Callable[[_MatrixPart], RowPick] | None, part: _MatrixPart) -> _MatrixPart:
+    if subset is None:
+        return part
+    pick = subset(part)
+    return _MatrixPart(part.rows.take(pick), {}, None if part.times is None else part.times[pick])
+
+
+def _compute_fading(now: float, times: Floats) -> Floats:
+    return np.exp2(np.maximum(times - now, -_MAX_HALVINGS))
+
+
+def _sum_fading(now: float, part: _MatrixPart) -> tuple[float, float]:
+    assert part.times is not None
+    fading, weights = _compute_fading(now, part.times), part.rows.weights
+    weighted = fading if weights is None else fading * weights
+    return float(weighted.sum()), float((weighted * fading).sum())
+
+
+def _fade(now: float, scale: float, part: _MatrixPart) -> Rows:
+    rows = part.rows
+    if part.times is None:
+        return rows
+    fading = scale * _compute_fading(now, part.times)
+    return replace(rows, weights=fading if rows.weights is None else fading * rows.weights)
 
 
 @dataclass(frozen=True)

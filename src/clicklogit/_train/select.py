@@ -1,72 +1,152 @@
-"""Handing a sample of the rows to the search, and its choice back as a recipe."""
+"""Handing samples of the rows to the search, and its choices back in the model's own terms."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from .._features import Recipe, Term, estimate_sizes, parse_times
+from .._features import Recipe, Term, estimate_sizes
 from .._io import find_columns
-from .._search import Sample, choose_terms, sample_size
+from .._model import HalfLife
+from .._search import Choice, Correction, Members, Sample, choose_terms, sample_size
 from .._solvers import Settings
-from .dataset import Dataset, RowSample, random_by_row
+from .dataset import Dataset
+from .order import Meaning, RowOrder
 from .plan import TrainPlan
-from .split import Split
+from .row_time import make_clock
+from .split import Split, cut_folds
+
+# How many times its first sample a search may go on to, in a large log that has crosses.
+_GROWTH = 4
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What is settled before a fit. Without a `C`, validation rows are to choose one."""
+
+    recipe: Recipe
+    C: float | None
+    half_life: HalfLife | None
+    correction: Correction | None
+    is_searched: bool = False
 
 
 def select_terms(
     data: Dataset,
-    split: Split,
+    order: RowOrder,
+    split: Split | None,
     recipe: Recipe,
     plan: TrainPlan,
     settings: Settings,
-    class_weights: Any,
-) -> tuple[Recipe, float]:
-    """The recipe with the chosen terms, and C. The search never sees a held-out row."""
-    rows = _sample_in_order(data, split, plan.hold_out, len(recipe.transforms), settings.seed)
-    transforms, transformed = recipe.transforms, rows.transform(recipe)
-    numbers = {transform: k for k, transform in enumerate(transforms)}
-    column_numbers = {name: k for k, name in enumerate(recipe.names)}
-    sample = Sample(
-        [transformed[transform] for transform in transforms],
-        [column_numbers[transform.column] for transform in transforms],
-        frozenset(k for t, k in numbers.items() if t.kind in ("hour", "weekday")),
-        rows.targets.class_weighted(class_weights),
-    )
+) -> tuple[Selection | None, Selection]:
+    """What to measure on the held-out rows, if anything, and what to fit to all the rows.
 
-    start = {tuple(sorted(numbers[t] for t in term.transforms)): term for term in recipe.terms}
-    names = [column.name for column in recipe.columns]
-    with_roles = {names[k] for k in find_columns(list(plan.features.roles), names)}
-    required = {
-        members
-        for members, term in start.items()
-        if len(members) > 1 or term.transforms[0].column in with_roles
-    }
-    penalties = {members: term.penalty for members, term in start.items()}
-    choice = choose_terms(sample, penalties, required, settings, settings.verbose)
+    The terms that are measured never saw a held-out row. The others differ where the search has
+    gone on with more rows: in a large log, or with the held-out ones if they are unlike the rest.
+    """
+    if split is None or not plan.search or recipe.is_identity:
+        C = None if split and plan.choose_C else settings.C
+        given = Selection(recipe, C, plan.config.half_life, _inherit_correction(plan, data))
+        return given if split else None, given
 
-    terms = []
-    for members in sorted(choice.factors, key=lambda members: (len(members), members)):
-        term = start.get(members) or Term(tuple(transforms[k] for k in members))
-        saved = max(float(choice.saves[members]), 0.0)
-        terms.append(replace(term, penalty=float(choice.factors[members]), ablation_loss=saved))
-    return estimate_sizes(replace(recipe, terms=tuple(terms)), data.vocabularies), float(choice.C)
+    search = _Search(data, order, recipe, plan, settings)
+    size = sample_size(len(recipe.transforms), len(data.class_totals))
+    misses_rows = plan.hold_out and order.meaning in (Meaning.TIME, Meaning.TIME_OR_SORT)
+    fades = order.meaning is Meaning.TIME and plan.config.half_life is None
+    first = last = search.run(size, split if plan.hold_out else None, fades and not misses_rows)
+    if data.n_rows >= 2 * size and any(len(members) > 1 for members in first.factors):
+        last = search.run(_GROWTH * size, None, fades, first)
+    elif misses_rows:
+        last = search.run(size, None, fades, first)
+
+    final = search.read(last)
+    if not plan.hold_out:
+        return None, final
+    return final if last is first else search.read(first), final
 
 
-def _sample_in_order(
-    data: Dataset, split: Split, hold_out: bool, n_transforms: int, seed: int
-) -> RowSample:
-    """As many rows as the search wants: in time order if they have one, and else shuffled."""
-    n_rows = data.n_rows
-    if hold_out:
-        n_rows -= data.total(lambda part: int(split.is_held_out(part).sum()))
-    share = sample_size(n_rows, n_transforms) / n_rows
-    rows = data.sample(lambda part: share * ~(split.is_held_out(part) & hold_out), seed + 101)
-    if not split.is_random and split.time is None:
-        return rows
-    order = random_by_row(rows.row_numbers, seed + 102).argsort()
-    if split.time is not None:
-        by_cell = parse_times(split.time, data.vocabularies[split.time.name])
-        times = np.nan_to_num(by_cell[rows.codes[split.time.name].codes[order]], nan=-np.inf)
-        order = order[times.argsort(kind="stable")]
-    return rows.take(order)
+def _inherit_correction(plan: TrainPlan, data: Dataset) -> Correction | None:
+    """The correction of the model whose terms are refitted, if it still has its meaning."""
+    source = plan.source
+    if source is None or not plan.hold_out or "correction" not in source.summary:
+        return None
+    if list(source.classes) != list(data.classes.spelled) or not plan.config.solver.fit_intercept:
+        return None
+    return Correction.from_json(source.summary["correction"], len(source.model.intercept))
+
+
+class _Search:
+    """The search of one dataset, which knows the recipe's transforms by their positions."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        order: RowOrder,
+        recipe: Recipe,
+        plan: TrainPlan,
+        settings: Settings,
+    ) -> None:
+        self._data, self._order, self._recipe = data, order, recipe
+        self._plan, self._settings = plan, settings
+        self._in_seconds = order.time is not None and order.time.role == "time"
+        numbers = {transform: k for k, transform in enumerate(recipe.transforms)}
+        self._start: dict[Members, Term] = {
+            tuple(sorted(numbers[t] for t in term.transforms)): term for term in recipe.terms
+        }
+        names = [column.name for column in recipe.columns]
+        with_roles = {names[k] for k in find_columns(list(plan.features.roles), names)}
+        self._required = {
+            members
+            for members, term in self._start.items()
+            if len(members) > 1 or term.transforms[0].column in with_roles
+        }
+
+    def run(
+        self, size: int, split: Split | None, fades: bool, earlier: Choice | None = None
+    ) -> Choice:
+        """Search about `size` rows, none of which `split` holds out."""
+        sample = self._draw_sample(size, split, fades)
+        penalties = {members: term.penalty for members, term in self._start.items()}
+        return choose_terms(sample, penalties, self._required, self._settings, earlier)
+
+    def _draw_sample(self, size: int, split: Split | None, fades: bool) -> Sample:
+        data, recipe, seed = self._data, self._recipe, self._settings.seed
+        if split is None:
+            rows = data.sample(lambda _: size / data.n_rows, seed + 101)
+        else:
+            share = size / data.total(lambda part: int((~split.is_held_out(part)).sum()))
+            rows = data.sample(lambda part: share * ~split.is_held_out(part), seed + 101)
+        rows, splits = cut_folds(rows, self._order, seed)
+        transforms, transformed = recipe.transforms, rows.transform(recipe)
+        column_numbers = {name: k for k, name in enumerate(recipe.names)}
+        return Sample(
+            transforms=[transformed[transform] for transform in transforms],
+            columns=[column_numbers[transform.column] for transform in transforms],
+            clock=frozenset(k for k, t in enumerate(transforms) if t.kind in ("hour", "weekday")),
+            targets=rows.targets.class_weighted(data.weigh_classes(self._plan.config)),
+            splits=splits,
+            times=make_clock(data, self._order.time, self._in_seconds)(rows) if fades else None,
+        )
+
+    def read(self, choice: Choice) -> Selection:
+        terms = {}
+        for members in sorted(choice.factors, key=lambda members: (len(members), members)):
+            transforms = tuple(self._recipe.transforms[k] for k in members)
+            terms[members] = replace(
+                self._start.get(members) or Term(transforms),
+                penalty=float(choice.factors[members]),
+                ablation_loss=float(choice.saves[members]),
+            )
+        recipe = replace(self._recipe, terms=tuple(terms.values()))
+        correction, half_life = choice.correction, self._plan.config.half_life
+        if correction is not None:
+            by_name = {terms[m].name: c for m, c in correction.terms.items() if m in terms}
+            correction = replace(correction, terms=by_name)
+        if choice.half_life is not None:
+            half_life = _round_half_life(choice.half_life, self._in_seconds)
+        recipe = estimate_sizes(recipe, self._data.vocabularies)
+        return Selection(recipe, float(choice.C), half_life, correction, is_searched=True)
+
+
+def _round_half_life(length: float, in_seconds: bool) -> HalfLife:
+    """To two digits of the largest unit that suits it."""
+    units = {"d": 86_400, "h": 3600, "m": 60, "s": 1} if in_seconds else {"": 1}
+    name = next((name for name, size in units.items() if length >= size), list(units)[-1])
+    return HalfLife.parse(f"{length / units[name]:.2g}{name}")

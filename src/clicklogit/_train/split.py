@@ -1,193 +1,136 @@
-"""The rows' order, and which of them are held out: one rule, for one machine and for a cluster."""
+"""Which rows are held out, and how the search cuts the others: the same on a cluster."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._features import (
-    Column,
-    FitMode,
-    Recipe,
-    Vocabulary,
-    infer_column,
-    infer_format,
-    is_monotonic,
-    parse_times,
-)
-from .._glm import Floats, run_all
-from .._io import CellError, printable
-from .dataset import Dataset, Partition, RowSample, label_numbers, random_by_row
-from .guards import count_changes, is_grouped
+from .._glm import Floats
+from .._io import printable
+from .._search import Splits
+from .dataset import Dataset, Partition, RowSample, random_by_row
 from .matrix import Mask, pick_rows
+from .order import Meaning, RowOrder
+from .row_time import count_moments, read_times
 
 # With fewer, any choice would be chance.
 MIN_ROWS = 50
 _FOLDS = 5
-_DAY = 86_400e6
-# A date of the user or the item. The cells alone cannot always tell it from the row's.
-_OF_A_THING = re.compile(
-    r"sign.?up|signed|regist|birth|dob|join|since|install|expir|publish|launch|release|first"
-    r"|(account|user|member|customer|profile|item|product|ad).?creat",
-    re.IGNORECASE,
-)
+# The rows of one moment stay in one of the search's folds, unless they are over this share.
+_MAX_MOMENT_SHARE = 1 / 16
+
+RowMask = Callable[[Partition], Mask]
 
 
 @dataclass(frozen=True)
 class Split:
-    """`is_held_out` marks a partition's held-out rows. Unless `is_random`, they are the latest.
+    """`is_held_out` marks the rows that are measured, by the `rule`.
 
-    That is by the column `time`, or without one by their place in the log.
+    Those also choose one C, unless the order may be a mere sort. Then `chooses_C` marks others.
     """
 
     rule: str
-    is_held_out: Callable[[Partition], Mask]
-    is_random: bool = False
-    time: Column | None = None
+    is_held_out: RowMask
+    chooses_C: RowMask | None = None
 
-
-def find_time(data: Dataset, recipe: Recipe, sample: RowSample, name: str | None) -> Column | None:
-    """How to read the rows' time: from the column of that name, or else from the likeliest."""
-    if name is not None:
-        return _read_as_time(data.vocabularies[name], recipe)
-    n_times: dict[Column, int] = {}
-    for column in recipe.columns:
-        if column.role not in ("time", "open") or _OF_A_THING.search(column.name):
-            continue
-        if (vocabulary := data.vocabularies.get(column.name)) is None:
-            continue
-        as_time = Column(column.name, "time", column.format)
-        times = parse_times(as_time, vocabulary)
-        is_known = ~np.isnan(times)
-        times, n_known = times[is_known], vocabulary.counts[is_known].sum()
-        if n_known < 0.99 * data.n_rows or len(times) < 2 or times.max() < _DAY:
-            continue
-        # Years of dates in no order are more likely ids, or something that each user has.
-        is_scattered = not is_monotonic(times) and np.ptp(times) > 366 * _DAY
-        if is_scattered and (column.role != "time" or _follows_from_another(column.name, sample)):
-            continue
-        n_times[as_time] = len(times)
-    return max(n_times, key=n_times.__getitem__, default=None)
-
-
-def _read_as_time(vocabulary: Vocabulary, recipe: Recipe) -> Column:
-    """The column as times, or as plain numbers."""
-    name = vocabulary.name
-    column = next((column for column in recipe.used if column.name == name), None)
-    if column is None or column.role != "time":
-        column = infer_column(vocabulary, None, FitMode.BATCH, needed=True)[0]
-    choices = [column] if column.role == "time" else [Column(name, "time"), Column(name, "number")]
-    choices = [infer_format(choice, vocabulary) for choice in choices]
-    n_read = [vocabulary.counts[~np.isnan(parse_times(c, vocabulary))].sum() for c in choices]
-    if 2 * max(n_read) < vocabulary.counts.sum() or vocabulary.role == "list":
-        first = int(np.isnan(parse_times(choices[0], vocabulary)).argmax())
-        raise CellError(
-            f"column {name!r} holds {vocabulary.cell(first)!r:.60}, but `time=` needs times in one "
-            "clear format, or numbers, in most rows",
-            int(vocabulary.rows[first]),
+    @property
+    def masks(self) -> dict[str, RowMask]:
+        return {"held_out": self.is_held_out} | (
+            {"chooses_C": self.chooses_C} if self.chooses_C else {}
         )
-    return choices[int(np.argmax(n_read))]
 
 
-def _follows_from_another(name: str, sample: RowSample) -> bool:
-    """Whether the rows that share a value of some other column always share this one's."""
-    for other, codes in sample.codes.items():
-        if other != name and codes.indptr is None:
-            n_values = len(np.unique(codes.codes))
-            if (
-                n_values <= codes.n_rows - 100
-                and codes.crossed(sample.codes[name]).size == n_values
-            ):
-                return True
-    return False
-
-
-def choose_split(data: Dataset, recipe: Recipe, time: Column | None, seed: int) -> Split | None:
+def choose_split(data: Dataset, order: RowOrder, seed: int) -> Split | None:
     """The first rule that leaves two classes on each side, or None if the rows are too few."""
     if data.n_rows < MIN_ROWS:
         return None
-    for split in _list_splits(data, recipe, time, seed):
-        totals = data.total(partial(_total_classes_by_side, split.is_held_out))
+    for split in _list_splits(data, order, seed):
+        masks = split.masks.values()
+        totals = np.vstack([data.total(partial(_total_classes_by_side, mask)) for mask in masks])
         if (np.count_nonzero(totals, axis=1) >= 2).all():
             return split
     return None
 
 
-def _list_splits(data: Dataset, recipe: Recipe, time: Column | None, seed: int) -> Iterator[Split]:
-    reason = "one side of a cut would have one class"
-    if time is not None:
-        yield _split_by_time(data, time, seed)
-    elif (column := find_sort_column(data, recipe)) is None:
-        first = data.n_rows - data.n_rows // _FOLDS
-        yield Split("the last fifth", lambda part: part.row_numbers >= first)
-    else:
-        reason = f"the rows are sorted or grouped by {column}"
+def _list_splits(data: Dataset, order: RowOrder, seed: int) -> Iterator[Split]:
+    reason = order.cause
+    if order.meaning is not Meaning.OUTCOME:
+        yield _split_forward(data, order, seed)
+        reason = "one side of a cut would have one class"
     for attempt in range(10):
-        mask = partial(_draw_one_in_five, seed + attempt + 1)
-        yield Split(f"a random fifth, since {reason}", mask, is_random=True)
+        mask = partial(_draw_one_in_five, order, seed + attempt + 1)
+        yield Split(f"a random fifth, since {reason}", mask)
 
 
-def _total_classes_by_side(is_held_out: Callable[[Partition], Mask], part: Partition) -> Floats:
+def _total_classes_by_side(is_held_out: RowMask, part: Partition) -> Floats:
     mask = is_held_out(part)
     return np.array([part.targets.take(pick_rows(side)).class_totals for side in (mask, ~mask)])
 
 
-def _draw_one_in_five(seed: int, part: Partition) -> Mask:
-    """One of each five consecutive rows, so that every part of a sorted file has its share."""
+def _draw_one_in_five(order: RowOrder, seed: int, part: Partition) -> Mask:
+    if order.together:
+        return order.draw(part, seed) < 1 / _FOLDS
+    # One of each five consecutive rows, so that every part of a sorted file has its share.
     group, position = np.divmod(part.row_numbers, _FOLDS)
     return position == (_FOLDS * random_by_row(group, seed)).astype(np.int64)
 
 
-def _split_by_time(data: Dataset, time: Column, seed: int) -> Split:
+def _split_forward(data: Dataset, order: RowOrder, seed: int) -> Split:
+    if order.time is not None:
+        rule = f"the latest fifth by {printable(order.time.name)}"
+        is_late = _mark_latest(data, order, seed)
+    else:
+        rule = "the last fifth" + (f", in order of {order.cause}" if order.cause else "")
+        first = data.n_rows - data.n_rows // _FOLDS
+
+        def is_late(part: Partition) -> Mask:
+            return part.row_numbers >= first
+
+    if order.meaning is not Meaning.TIME_OR_SORT:
+        return Split(rule, is_late)
+    chooses_C = partial(_draw_one_in_five, order, seed + 1)
+    return Split(f"{rule}, which may be time or a mere sort", is_late, chooses_C)
+
+
+def _mark_latest(data: Dataset, order: RowOrder, seed: int) -> RowMask:
     """Rows of one moment, such as a day's, stay together unless that is far from a fifth."""
-    vocabulary = data.vocabularies[time.name]
-    times = parse_times(time, vocabulary)
-    is_known = ~np.isnan(times)
-    levels, positions = np.unique(times[is_known], return_inverse=True)
-    # The share of the rows at each level or later.
-    shares = np.bincount(positions, vocabulary.counts[is_known])[::-1].cumsum()[::-1] / data.n_rows
+    time = order.time
+    assert time is not None
+    moments, counts = count_moments(data, time)
+    # The share of the rows at each moment or later.
+    shares = counts[::-1].cumsum()[::-1] / data.n_rows
     cut, tied_share = int(np.abs(shares - 1 / _FOLDS).argmin()), 1.0
     if not 0.1 <= shares[cut] <= 0.5:
         cut = max(int(np.count_nonzero(shares >= 1 / _FOLDS)) - 1, 0)
         later = shares[cut + 1 : cut + 2].sum()
         tied_share = (1 / _FOLDS - later) / (shares[cut] - later)
-    first = levels[cut]
+    first = moments[cut]
 
-    def is_held_out(part: Partition) -> Mask:
-        by_cell = parse_times(time, part.vocabularies[time.name])
-        codes = part.codes[time.name].codes
+    def is_late(part: Partition) -> Mask:
+        times = read_times(time, part)
         if tied_share >= 1:
-            return (by_cell >= first)[codes]
-        is_drawn = random_by_row(part.row_numbers, seed + 1) < tied_share
-        return (by_cell > first)[codes] | ((by_cell == first)[codes] & is_drawn)
+            return times >= first
+        return (times > first) | ((times == first) & (order.draw(part, seed + 1) < tied_share))
 
-    return Split(f"the latest fifth by {printable(time.name)}", is_held_out, time=time)
+    return is_late
 
 
-def find_sort_column(data: Dataset, recipe: Recipe) -> str | None:
-    """What the rows are sorted or grouped by, as a message names it, if anything."""
-    columns = [column for column in recipe.used if not column.is_list]
-    names, threads = [column.name for column in columns], data.partitions.threads
-
-    def count(part: Partition) -> NDArray[Any]:
-        codes = [label_numbers(part.targets), *(part.codes[name].codes for name in names)]
-        return np.array(run_all(count_changes, codes, threads))
-
-    label_changes, *column_changes = data.total(count)
-    if is_grouped(label_changes, data.class_rows):
-        return "the label"
-    for column, n_changes in zip(columns, column_changes, strict=True):
-        vocabulary = data.vocabularies[column.name]
-        if is_grouped(n_changes, vocabulary.counts):
-            return printable(column.name)
-        # Values that hardly repeat are always in runs of one, so their order must tell.
-        if MIN_ROWS <= n_changes <= 1.1 * len(vocabulary) and column.role != "category":
-            numbers = parse_times(column, vocabulary)
-            numbers = numbers[~np.isnan(numbers)]
-            if len(numbers) >= MIN_ROWS and is_monotonic(numbers):
-                return printable(column.name)
-    return None
+def cut_folds(rows: RowSample, order: RowOrder, seed: int) -> tuple[RowSample, Splits]:
+    """A sample in the rows' order, and the search's folds of it."""
+    draws, n_rows = order.draw(rows, seed + 102), rows.targets.n_rows
+    if order.meaning is Meaning.OUTCOME:
+        return rows, Splits.at_random(draws)
+    ranks = np.arange(n_rows)
+    if order.time is not None:
+        times = read_times(order.time, rows)
+        by_time = np.lexsort((draws, times))
+        rows, times, draws = rows.take(by_time), times[by_time], draws[by_time]
+        starts, ends = times.searchsorted(times), times.searchsorted(times, "right")
+        ranks = np.where(ends - starts <= _MAX_MOMENT_SHARE * n_rows, starts, ranks)
+    if order.meaning is Meaning.TIME:
+        return rows, Splits.in_spans(ranks / n_rows)
+    if order.meaning is Meaning.TIME_OR_SORT:
+        return rows, Splits.both_ways(ranks / n_rows, draws)
+    # Neighbours stay together, in case they are related in a way that no column shows.
+    return rows, Splits.at_random(ranks / n_rows)
