@@ -141,6 +141,14 @@ def from_integers(values: NDArray[np.int32]) -> pa.Array:
     return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
 
 
+def from_texts(texts: list[str]) -> pa.Array:
+    """As `from_integers`."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    data = pa.py_buffer(b"".join(encoded))
+    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), data)
+
+
 def sparse_column(values: pa.Array, rows: NDArray[np.integer], n_rows: int) -> pa.Array:
     """A column with `values` in these ascending rows and nulls elsewhere.
 

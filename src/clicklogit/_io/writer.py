@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from .cells import JSON_CELL
+from .cells import JSON_CELL, from_texts
 from .listing import Path
 from .pipeline import map_in_order
 
@@ -235,7 +235,7 @@ def _escape_formulas(cells: pa.Array, separator: str) -> pa.Array:
     if not suspect.true_count:
         return cells
     escaped = [_escape_formula(cell, separator) for cell in cells.filter(suspect).to_pylist()]
-    return pc.replace_with_mask(cells, suspect, pa.array(escaped, cells.type))
+    return pc.replace_with_mask(cells, suspect, from_texts(escaped))
 
 
 def _may_hold_formula(cells: pa.LargeStringArray) -> bool:
