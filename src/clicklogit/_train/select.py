@@ -109,7 +109,8 @@ class _Search:
     def _draw_sample(self, size: int, split: Split | None, fades: bool) -> Sample:
         data, recipe, seed = self._data, self._recipe, self._settings.seed
         if split is None:
-            rows = data.sample(lambda _: size / data.n_rows, seed + 101)
+            share = size / data.n_rows
+            rows = data.sample(lambda _: share, seed + 101)
         else:
             share = size / data.total(lambda part: int((~split.is_held_out(part)).sum()))
             rows = data.sample(lambda part: share * ~split.is_held_out(part), seed + 101)
