@@ -5,12 +5,13 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from clicklogit import datasets
-from clicklogit.datasets import bucket, click_log, one_hot, write_tsv
+from clicklogit.datasets import bucket, click_log, news_feed, one_hot, write_tsv
 
 
 def test_rows_never_change(tmp_path):
@@ -95,6 +96,39 @@ def test_runs_as_a_command(tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True)
     write_tsv(50, tmp_path / "b.tsv", seed=2)
     assert (tmp_path / "a.tsv").read_bytes() == (tmp_path / "b.tsv").read_bytes()
+
+
+@pytest.mark.parametrize("n_rows", [1, 9, 100, 1234])
+def test_feed_has_the_rows_asked_for(n_rows):
+    assert news_feed(n_rows).num_rows == n_rows
+    assert news_feed(n_rows).equals(news_feed(n_rows))
+    assert not news_feed(n_rows).equals(news_feed(n_rows, seed=1))
+
+
+def test_feed_behaves_as_a_news_log():
+    feed = news_feed(60_000).to_pandas()
+    assert feed.time.is_monotonic_increasing and 0.05 < feed.click.mean() < 0.11
+    requests = feed.groupby("request")
+    assert (requests[["time", "user"]].nunique() == 1).all(axis=None)
+    assert 8 < requests.size().mean() < 14 and not feed.duplicated(["request", "article"]).any()
+
+    days = feed.time.dt.floor("D")
+    is_new = days.groupby(feed.article).transform("min") == days
+    assert 0.7 < is_new[(days > "2024-03-07") & (feed.click == 1)].mean() < 0.9
+    by_repeat = feed[is_new].groupby(feed.duplicated(["user", "article"])).click.mean()
+    assert by_repeat[True] < 0.6 * by_repeat[False]
+    rates = feed.groupby(["device", "section"]).click.mean()
+    assert rates["phone", "sport"] > 1.5 * rates["desktop", "sport"]
+    assert rates["phone", "money"] < rates["desktop", "money"] / 1.5
+
+
+def test_command_writes_the_feed_by_day(tmp_path):
+    command = [sys.executable, "-m", "clicklogit.datasets", "2000", "logs", "--feed"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    files = sorted((tmp_path / "logs").iterdir())
+    assert [file.name for file in files] == [f"2024-03-{day:02}.csv" for day in range(1, 15)]
+    written = pd.concat([pd.read_csv(file, parse_dates=["time"]) for file in files])
+    assert written.to_dict("list") == news_feed(2000).to_pydict()
 
 
 def test_docstring_examples():

@@ -1,11 +1,14 @@
-"""A seeded, synthetic click log with the shape of Criteo's Kaggle set.
+"""Two seeded, synthetic click logs. Judge speed on them, and accuracy on real data.
 
-A row has 39 fields: 13 counts, and 26 ids with Criteo's cardinalities and power-law heads.
-Fields hang off four latent entities (ad, site, user, context), so columns are nested and
-collinear as in real logs. About a quarter of the rows are clicks, and all seeds share one true
-model. The rows are synthetic: judge speed and convergence on them, and accuracy on real data.
+`news_feed` is a small table with named columns and a time, for trying things out.
 
-``python -m clicklogit.datasets ROWS FILE [--seed N]`` writes the rows as a raw file.
+`click_log` has the shape of Criteo's Kaggle set. A row has 39 fields: 13 counts, and 26 ids with
+Criteo's cardinalities and power-law heads. Fields hang off four latent entities (ad, site, user,
+context), so columns are nested and collinear as in real logs. About a quarter of the rows are
+clicks, and all seeds share one true model.
+
+``python -m clicklogit.datasets ROWS FILE`` writes that log as a raw file, and
+``python -m clicklogit.datasets ROWS FOLDER --feed`` writes the feed as a CSV file for each day.
 """
 
 import argparse
@@ -16,10 +19,12 @@ from collections.abc import Iterator
 from numbers import Integral
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+from pyarrow import csv
 
-__all__ = ["bucket", "click_log", "one_hot", "write_tsv"]
+__all__ = ["bucket", "click_log", "news_feed", "one_hot", "write_feed", "write_tsv"]
 
 _N_COUNTS = 13
 # The cardinality of each of an entity's fields. The first is its finest id, and decides the rest.
@@ -38,6 +43,15 @@ _DRAWS = (
 )
 _BLOCK = 8_192  # small enough for a field's temporaries to stay in cache
 _MAX_CLASSES = 127  # labels are int8
+
+_HOUR, _DAY = 3600, 86_400
+_FIRST_DAY = np.datetime64("2024-03-01", "s")
+_SECTIONS = ("news", "sport", "money", "culture", "travel", "food")
+_DEVICES = ("phone", "desktop", "tablet")
+# The planted cross: what each device adds to the log odds of each section.
+_DEVICE_SECTION = 0.4 * np.array(
+    [[0, 1, -1, -1, 0, 1], [0, -1, 1, 1, -1, 0], [0, -1, -1, 1, 1, 0]], np.float64
+)
 
 _Log = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int8]]
 
@@ -178,9 +192,6 @@ def write_tsv(
     ...     print(len(path.read_text().splitlines()))
     1000
     """
-    import pyarrow as pa
-    from pyarrow import csv
-
     _check(n_rows, seed, n_classes)
     _check_integer("block", block, 1)
     layout = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
@@ -284,18 +295,182 @@ def _zipf(u: NDArray[np.float64], size: int, exponent: float) -> NDArray[np.int6
     return np.minimum(((1 + u * ((size + 1.0) ** a - 1)) ** (1 / a)).astype(np.int64), size) - 1
 
 
+def news_feed(n_rows: int, seed: int = 0, *, days: int = 14) -> pa.Table:
+    """Generate the log of a news site, in order of time.
+
+    Each request shows a user several articles. Articles arrive all the time and fade within hours,
+    so most of a day's clicks are on articles that are new that day. Users tire of an article that
+    they have been shown, and a section's appeal depends on the device. About 8% of the rows are
+    clicks.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows. A longer log has more users and articles.
+    seed : int, default=0
+        Chooses the users, the articles and the rows, so split one log for a holdout.
+    days : int, default=14
+        The log's length, from 1 March 2024.
+
+    Returns
+    -------
+    pyarrow.Table
+        With the columns ``time``, ``request``, ``user``, ``device``, ``article``, ``section``,
+        ``words`` (the article's length), ``position`` and ``click``.
+
+    Examples
+    --------
+    >>> from clicklogit.datasets import news_feed
+    >>> feed = news_feed(1000)
+    >>> feed.num_rows, feed.column_names[:3]
+    (1000, ['time', 'request', 'user'])
+    """
+    _check(n_rows, seed, 2)
+    _check_integer("days", days, 1)
+    rng = np.random.default_rng(seed)
+    n_users = max(n_rows // 250, 20)
+    # Articles have been arriving for a week when the log starts.
+    n_articles = (days + 7) * max(n_rows // (200 * days), 40)
+    published = np.sort(_draw_times(rng, n_articles, days + 7)) - 7 * _DAY
+    appeal = rng.normal(0, 0.4, n_articles)
+    prominence = np.exp(appeal + rng.normal(0, 0.6, n_articles))  # editors know a little
+    sections = _zipf(rng.random(n_articles), len(_SECTIONS), 0.5)
+    words = rng.lognormal(6, 0.6, n_articles).astype(np.int64)
+    devices = _zipf(rng.random(n_users), len(_DEVICES), 1.1)
+    eagerness = rng.normal(0, 0.3, n_users)
+
+    request_times, request_users = _draw_requests(rng, n_rows // 8 + 10, n_users, days)
+    requests, articles = _draw_candidates(rng, request_times, published, prominence, n_rows)
+    times, users = request_times[requests], request_users[requests]
+    positions = _count_earlier(requests) + 1
+
+    hours_old = np.maximum(times - published[articles], 0) / _HOUR
+    log_odds = (
+        -1.3
+        + appeal[articles]
+        + eagerness[users]
+        + _DEVICE_SECTION[devices[users], sections[articles]]
+        - 0.6 * np.log1p(np.minimum(hours_old, 48))
+        - 0.8 * np.log1p(_count_earlier(users * n_articles + articles))
+        - 0.15 * np.log(positions)
+        - 0.15 * np.log(words[articles] / 400)
+    )
+    columns = {
+        "time": _FIRST_DAY + times,
+        "request": np.unique(requests, return_inverse=True)[1] + 1,
+        "user": _name_ids("u", rng.permutation(n_users)).take(users),
+        "device": pa.array(_DEVICES).take(devices[users]),
+        "article": _name_ids("a", rng.permutation(n_articles)).take(articles),
+        "section": pa.array(_SECTIONS).take(sections[articles]),
+        "words": words[articles],
+        "position": positions,
+        "click": (rng.logistic(size=n_rows) < log_odds).astype(np.int64),
+    }
+    return pa.table(columns)
+
+
+def write_feed(
+    n_rows: int, folder: str | os.PathLike[str], seed: int = 0, *, days: int = 14
+) -> None:
+    """Write the rows of `news_feed` as a CSV file for each day, such as ``2024-03-01.csv``.
+
+    Parameters
+    ----------
+    n_rows, seed, days : int
+        As in `news_feed`.
+    folder : str or path
+        It is made if it is absent.
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> from clicklogit.datasets import write_feed
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_feed(1000, folder, days=2)
+    ...     print(sorted(os.listdir(folder)))
+    ['2024-03-01.csv', '2024-03-02.csv']
+    """
+    feed = news_feed(n_rows, seed, days=days)
+    dates = feed["time"].to_numpy().astype("datetime64[D]")
+    os.makedirs(folder, exist_ok=True)
+    for date in np.unique(dates):
+        with open(os.path.join(folder, f"{date}.csv"), "wb") as out:
+            out.write(",".join(feed.column_names).encode() + b"\n")
+            layout = csv.WriteOptions(include_header=False, quoting_style="none")
+            csv.write_csv(feed.filter(dates == date), out, layout)
+
+
+def _draw_times(rng: np.random.Generator, count: int, days: int) -> NDArray[np.int64]:
+    """Seconds from the log's start. Nights are quiet."""
+    time_of_day = rng.vonmises(0, 0.8, count) / (2 * np.pi) + 14 / 24
+    return rng.integers(days, size=count) * _DAY + (time_of_day % 1 * _DAY).astype(np.int64)
+
+
+def _draw_requests(
+    rng: np.random.Generator, count: int, n_users: int, days: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The time and the user of each request, in order. A visit makes a few within minutes."""
+    n_visits = count // 2
+    starts, visitors = _draw_times(rng, n_visits, days), _zipf(rng.random(n_visits), n_users, 0.5)
+    visits = rng.integers(n_visits, size=count)
+    times = np.minimum(starts[visits] + rng.integers(900, size=count), days * _DAY - 1)
+    order = times.argsort(kind="stable")
+    return times[order], visitors[visits[order]]
+
+
+def _draw_candidates(
+    rng: np.random.Generator,
+    request_times: NDArray[np.int64],
+    published: NDArray[np.int64],
+    prominence: NDArray[np.float64],
+    n_rows: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The request and the article of each row. No request shows an article twice."""
+    requests = np.arange(len(request_times)).repeat(rng.integers(8, 19, len(request_times)))
+    times = request_times[requests]
+    # Go back from the newest article, along a line on which each is as long as it is prominent.
+    ends = prominence.cumsum()
+    newest = np.maximum(published.searchsorted(times, "right") - 1, 0)
+    hours_back = rng.lognormal(1.7, 1.3, len(requests))
+    length_an_hour = ends[-1] * _HOUR / np.ptp(published)
+    articles = ends.searchsorted((ends[newest] - hours_back * length_an_hour) % ends[newest])
+
+    rows = np.flatnonzero(_count_earlier(requests * len(published) + articles) == 0)
+    # Whole requests are left out at random, until the rows are few enough.
+    priorities = rng.random(len(request_times))[requests[rows]]
+    rows = np.sort(rows[priorities.argsort(kind="stable")[:n_rows]])
+    return requests[rows], articles[rows]
+
+
+def _count_earlier(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """How often each value has come before."""
+    order = values.argsort(kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(order)) - values[order].searchsorted(values[order])
+    return counts
+
+
+def _name_ids(prefix: str, numbers: NDArray[np.int64]) -> pa.Array:
+    return pa.array([f"{prefix}{number}" for number in numbers.tolist()])
+
+
 def _main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m clicklogit.datasets",
-        description="Write a synthetic click log in Criteo's raw layout.",
+        description="Write a synthetic click log in Criteo's raw layout, or a news feed.",
     )
     parser.add_argument("rows", type=int, help="the number of rows")
-    parser.add_argument("file", help="the file to write")
+    parser.add_argument("file", help="the file to write, or the feed's folder")
     parser.add_argument("--seed", type=int, default=0, help="chooses the rows (default 0)")
-    parser.add_argument("--classes", type=int, default=2, help="the number of labels (default 2)")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--classes", type=int, default=2, help="the number of labels (default 2)")
+    kind.add_argument("--feed", action="store_true", help="write a fortnight of the news feed")
     options = parser.parse_args()
     try:
-        write_tsv(options.rows, options.file, options.seed, n_classes=options.classes)
+        if options.feed:
+            write_feed(options.rows, options.file, options.seed)
+        else:
+            write_tsv(options.rows, options.file, options.seed, n_classes=options.classes)
     except (ValueError, OSError) as error:
         parser.exit(1, f"error: {error}\n")
 
