@@ -19,10 +19,10 @@ from .._features import (
     UnparseableCells,
     compact_weights,
     dump_recipe,
+    explain_row,
     load_recipe,
     named_cells,
 )
-from .._features.names import explain_row
 from .._glm import (
     MAX_CLASSES,
     MAX_WIDTH,

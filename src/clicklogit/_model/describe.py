@@ -78,6 +78,8 @@ def describe_training(
     if summary.get("shortfall"):
         facts["warning"] = printable(str(summary["shortfall"]))
     facts["weights"] = f"{n_weights:,} are not zero"
+    if summary.get("corrected"):
+        facts["weights"] += "; those of rare values were corrected after the fit"
     return "\n".join(f"{name:<9} {text}" for name, text in facts.items())
 
 

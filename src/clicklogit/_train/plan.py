@@ -46,6 +46,7 @@ class TrainPlan:
     search: bool = False
     choose_C: bool = False
     hold_out: bool = False
+    corrects: bool = False
     time_is_given: bool = False
     has_several_files: bool = False
     force: bool = False
@@ -143,7 +144,7 @@ def plan_training(
     _refuse_unusable_options(config)
     plan = TrainPlan(config, source, time_is_given=bool(config.time) and "time" in options)
     is_free = "C" not in options and not config.is_online
-    plan = replace(plan, hold_out=is_free and not has_validation_rows)
+    plan = replace(plan, hold_out=is_free and not has_validation_rows, corrects=is_free)
     if source is None:
         return replace(plan, search=is_free and search, choose_C=is_free)
 

@@ -218,7 +218,7 @@ def _read_first_batch(reader: Reader, plan: TrainPlan, is_label_given: bool) -> 
             raise
         hint = "name the label's column with `label=` (a table needs a header)"
         raise ValueError(f"{error}; {hint}") from None
-    first.select(plan.config.targets.names)
+    first.require(plan.config.targets.names)
     return first
 
 
