@@ -8,7 +8,6 @@ import math
 import re
 import runpy
 import sys
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -277,7 +276,8 @@ def test_the_manual_runs_and_its_scorers_agree():
         hours, compact_hours = rng.integers(24, size=(2, n))
         rate = site * price / 8 + (hours < 8) / 4 + (compact_hours < 8) / 4
         rows = {"id": range(n), "site": [f"s{k}" for k in site], "price": price}
-        rows["at"] = [f"2024-03-01T{hour:02}:30:00" for hour in hours]
+        days = np.datetime64("2024-03-01T00:30:00") + 86400 * (np.arange(n) // 50)
+        rows["at"] = (days + 3600 * hours).astype(str)
         rows["hour"] = 14102100 + compact_hours
         pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(n) < rate}), name)
     page, names = (EXAMPLES.parent / "docs" / "shipping.md").read_text("utf-8"), {}

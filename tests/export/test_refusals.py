@@ -72,6 +72,8 @@ def test_a_date_whose_day_and_month_a_database_may_swap(train_scrambled):
 @pytest.mark.parametrize(
     ("known", "cells"),
     [
+        (["4.1", "4.10", "beta", "rc", "next"], ["4.1e0"]),
+        (["New York", "Bonn"], ["New\u00a0York"]),
         (["Köln", "Bonn"], ["Köln".encode()]),
         ([1.5, 30.0, 200.0], [timedelta(seconds=30)]),
         ([2**60, 2**60 + 1], [2.0**60]),

@@ -3,6 +3,7 @@
 import json
 import os
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -172,6 +173,32 @@ def test_text_that_only_the_model_can_read_is_never_scored_wrongly(scorer, train
     scorer.check(train_scrambled(rows), rows, {"at": [*cells, "never", "0000", None, "1582614000"]})
     with pytest.raises(Exception, match="cannot read column at: 25/02/2020"):
         scorer(train_scrambled(rows), rows, {"at": ["25/02/2020"]})
+
+
+def test_numbers_whose_last_bits_depend_on_their_type(scorer, train_scrambled):
+    prices = [Decimal(cents) / 100 for cents in range(7, 2000, 67)]
+    pools = {
+        "decimal": pa.array(prices, pa.decimal128(10, 2)),
+        "code": pa.array(prices, pa.decimal128(10, 2)),
+        "single": pa.array([2432.40625 + 98765.43 * k for k in range(20)], pa.float32()),
+        "budget": pa.array([1e7 * k for k in range(1, 10)], pa.float32()),
+    }
+    rows = draw_rows(pools)
+    scorer.check(train_scrambled(rows, roles={"code": "category"}), rows, rows)
+
+
+def test_days_of_a_spreadsheet(scorer, train_scrambled):
+    rows = draw_rows({"at": 45352 + np.arange(200) * 7 / 24})
+    model = train_scrambled(rows, roles={"at": "time"})
+    scorer.check(model, rows, {"at": [*rows["at"].to_pylist(), -1.0, None]})
+
+
+def test_sql_drops_a_unit_and_nanoseconds(sql_scorer, train_scrambled):
+    times = [f"2020-02-25 {hour:02}:59:59.999999999" for hour in range(24)]
+    rows = draw_rows({"cost": [f"${k}.50" for k in range(40)], "at": times})
+    model = train_scrambled(rows)
+    assert {"cost[linear]", "at[hour]"} <= {term.name for term in model.recipe.terms}
+    sql_scorer.check(model, rows, rows)
 
 
 def test_an_offset(scorer, train_scrambled):

@@ -37,7 +37,10 @@ LONG_DECIMAL = "[-+0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9].*"
 _ANY_DIGIT = ".*[0-9\uff10-\uff19].*"
 _THOUSANDS = f"[0-9]{{1,3}}(?:[.,' {NO_BREAK_SPACES}][0-9]{{3}})+(?:[.,][0-9]*)?"
 _GROUPED_NUMBER = f"[-+]?(?:[0-9]*,[0-9]+|[0-9]+,|{_THOUSANDS})(?:[eE][-+]?[0-9]+)?"
-_UNUSUAL_FRACTION = "(?:[+][0-9]*|-?(?:0[0-9]+)?)[.]0*[1-9][0-9]*|[-+]?[0-9.]+[eE]-[0-9]+"
+# Such as `+4.1`, `04.1`, `.5`, `41e-1` or `4.1e0`.
+_UNUSUAL_FRACTION = (
+    "(?:[+][0-9]*|-?(?:0[0-9]+)?)[.]0*[1-9][0-9]*|[-+]?[0-9]*(?:[0-9][eE]-|[.][0-9]*[eE])[-+0-9]+"
+)
 _ACCENT, _ACCENTED_LETTER = "[\u0300-\u036f]", "[\u00c0-\u024f\u1e00-\u1eff]"
 
 
@@ -92,12 +95,12 @@ class ValueCodes:
     @classmethod
     def of(cls, table: WeightTable, transform: Transform) -> "ValueCodes":
         column, values = table.columns[transform.column], table.values[transform.column]
-        texts, integers, floats, times = {}, {}, {}, {}
-        first_code = table.n_codes(transform) - len(values) - 1
-        for code, value in enumerate(values, first_code):
-            if value.kind == Kind.TEXT or (
-                value.kind == Kind.FRACTION and column.decimals_are_text
-            ):
+        texts: dict[str, int] = {}
+        integers, floats, times = {}, {}, {}
+        unseen = table.n_codes(transform) - 1
+        for code, value in enumerate(values, unseen - len(values)):
+            is_written_decimal = value.kind == Kind.FRACTION and column.decimals_are_text
+            if value.kind == Kind.TEXT or is_written_decimal:
                 texts |= dict.fromkeys(_spellings(value), code)
             elif value.kind == Kind.INSTANT:
                 times[value.number] = code
@@ -112,19 +115,24 @@ class ValueCodes:
                     "which SQL and ONNX cannot match; train the model again, or export to "
                     ".parquet, .csv or .clk"
                 )
-        doubtful = [f"{DATE}[T ].*"] if times else []
-        if column.decimals_are_text:
-            doubtful.append(_UNUSUAL_FRACTION)
-        if column.hash >= 3 and any(" " in text for text in texts):
-            doubtful.append(f".*[{NO_BREAK_SPACES}].*")
-        if any(not text.isascii() for text in texts):
-            doubtful.append(f".*(?:{_ACCENT}.*{_ACCENTED_LETTER}|{_ACCENTED_LETTER}.*{_ACCENT}).*")
-        unseen = table.n_codes(transform) - 1
-        return cls(texts, integers, floats, times, unseen, "|".join(doubtful) or None)
+        return cls(texts, integers, floats, times, unseen, _doubtful_pattern(column, values))
 
     @property
     def has_long_integers(self) -> bool:
         return any(abs(integer) >= MAX_EXACT for integer in self.integers)
+
+
+def _doubtful_pattern(column: Column, values: list[Value]) -> str | None:
+    forms = []
+    if any(value.kind == Kind.INSTANT for value in values):
+        forms.append(f"{DATE}[T ].*")
+    if column.decimals_are_text:
+        forms.append(_UNUSUAL_FRACTION)
+    if column.hash >= 3 and any(" " in value.text for value in values):
+        forms.append(f".*[{NO_BREAK_SPACES}].*")
+    if not all(value.text.isascii() for value in values):  # a mix of NFC and NFD
+        forms.append(f".*(?:{_ACCENT}.*{_ACCENTED_LETTER}|{_ACCENTED_LETTER}.*{_ACCENT}).*")
+    return "|".join(forms) or None
 
 
 def _can_match_float(column: Column, value: Value) -> bool:

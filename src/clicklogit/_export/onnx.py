@@ -392,8 +392,8 @@ class _Column:
         is_time = size < matching.MAX_UNIX_SECONDS * finest
         is_time &= (x * -1.0 >= 0.0) | (x >= matching.MIN_UNIX_SECONDS)
         # A whole number counts to the microsecond, and any other to the millisecond.
-        n, unit = self._natural, ticks.as_integer()
-        exact = n // unit * SECOND + n % unit * SECOND // unit
+        n, rate = self._natural, ticks.as_integer()
+        exact = n // rate * SECOND + n % rate * SECOND // rate
         milliseconds = (is_time.where(x, 0.0) / ticks * 1e3).apply("Floor").as_integer()
         return is_time.where((n >= 0).where(exact, milliseconds * 1000), MISSING_INTEGER)
 
@@ -471,12 +471,12 @@ class _Column:
         """By the text as it is spelled or, failing that, by the number that it spells."""
         text, values = self._text, self._table.values[transform.column]
         texts = dict.fromkeys(sorted(missing_words(self._column)), 0) | codes.texts
-        for code, value in enumerate(values, codes.unseen - len(values)):
-            texts[value.cell] = code
+        for k, value in enumerate(values, codes.unseen - len(values)):
+            texts[value.cell] = k
             if value.kind == Kind.INSTANT:
                 day, _, clock = value.text.partition("T")
                 forms = product([day], "T ", [clock or "00:00:00"], ["", "Z"])
-                texts |= dict.fromkeys([value.text, *map("".join, forms)], code)
+                texts |= dict.fromkeys([value.text, *map("".join, forms)], k)
         code = text.look_up(texts, codes.unseen)
         is_unlisted = code.equals(codes.unseen)
         if codes.doubtful:

@@ -283,9 +283,8 @@ class _Column:
             return ""
         if column.format in ("day-first", "month-first"):
             return "date|time.*"
-        if column.decimals_are_text:
-            return _FLOAT_TYPES
-        texts = [v.text for v in table.values.get(column.name, []) if v.kind == Kind.TEXT]
+        kinds = (Kind.TEXT, Kind.FRACTION) if column.decimals_are_text else (Kind.TEXT,)
+        texts = [value.text for value in table.values.get(column.name, []) if value.kind in kinds]
         lossy = [types for types, form in _LOSSY_TYPES.items() if any(map(form.fullmatch, texts))]
         return "|".join(lossy)
 
@@ -383,7 +382,8 @@ class _Column:
         full = _case(cases)
         if self._column.format == "yymmdd":
             full = self._query.add_step(full)
-            full = f"""({_case({f"left({full}, 2) < '69'": "'20'"}, "'19'")} || {full})"""
+            century = _case({f"left({full}, 2) < '69'": "'20'"}, "'19'")
+            full = f"({century} || {full})"
         iso = _replace(full, "(....)(..)(..)(..)(..)(..)(...)", r"\1-\2-\3 \4:\5:\6.\7")
         return self._query.add_step(_case({f"{self._number} IS NULL": self._text}, iso))
 

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._features import (
     Column,
     Encoder,
+    Examples,
     FeatureBatch,
     FeatureCounter,
     RowKeys,
@@ -142,18 +144,17 @@ def count_buckets(transform: Transform) -> int:
 def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> WeightTable:
     """Name a model's weights from batches, each with whether it is from a text file."""
     encoder, coef = model.encoder, model.model.coef
-    assert isinstance(encoder, Encoder)
     recipe = encoder.recipe
     columns = {column.name: column for column in recipe.used}
     average_key = np.zeros(1, np.uint64)
     averages = {term: encoder.columns_of(term, average_key)[0] for term in recipe.keyed}
     # By matrix column. The last is for column -1, that of a key which has no weight.
     padded_coef = np.vstack([coef, np.zeros(coef.shape[1])])
-    unnamed = padded_coef.any(axis=1)
-    unnamed[: len(recipe.linear)] = False
-    unnamed[list(averages.values())] = False
+    needs_name = np.count_nonzero(padded_coef, axis=1) > 0
+    needs_name[: len(recipe.linear)] = False
+    needs_name[list(averages.values())] = False
 
-    counter = FeatureCounter(encoder, unnamed[:-1].astype(float))
+    counter = FeatureCounter(encoder, needs_name[:-1].astype(float))
     profiles = {name: ColumnProfile() for name in columns}
     for batch, from_text_file in batches:
         features = FeatureBatch.from_batch(encoder, batch)
@@ -167,30 +168,12 @@ def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> Wei
         for transform in recipe.transforms
         if not transform.is_linear
     }
-    # A line is a weight's matrix column, and then its codes.
-    lines = {term: [np.empty((0, 1 + len(term.transforms)), np.int64)] for term in recipe.keyed}
-    for examples in counter.examples:
-        pairs = zip(examples.term.transforms, examples.cells, strict=True)
-        codes = [levels[transform].encode(cells) for transform, cells in pairs]
-        lines[examples.term].append(np.column_stack([examples.columns, *codes]))
-        unnamed[examples.columns] = False
-    for term in recipe.keyed:
-        if unnamed.any():
-            lines[term].append(_try_combinations(encoder, term, levels, unnamed))
-            unnamed[lines[term][-1][:, 0]] = False
-    if unnamed.any():
+    lines = _find_lines(encoder, counter.examples, levels, needs_name)
+    if n_unnamed := needs_name.sum() - sum(map(len, lines.values())):
         raise ValueError(
-            f"{unnamed.sum():,} of the model's {coef.any(axis=1).sum():,} weights are for values "
-            "that were not found; a model holds no values, so give all the rows that it was "
-            "trained on with `data=`"
-        )
-
-    terms = []
-    for term, parts in lines.items():
-        found = np.concatenate(parts)
-        found = found[np.lexsort(np.flip(found[:, 1:], axis=1).T)]
-        terms.append(
-            TermWeights(term, found[:, 1:], coef[found[:, 0]], padded_coef[averages[term]])
+            f"{n_unnamed:,} of the model's {coef.any(axis=1).sum():,} weights are for values that "
+            "were not found; a model holds no values, so give all the rows that it was trained on "
+            "with `data=`"
         )
     return WeightTable(
         classes=model.classes,
@@ -198,7 +181,10 @@ def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> Wei
         offset=model.offset,
         columns=columns,
         linear={term.transforms[0]: coef[k] for k, term in enumerate(recipe.linear)},
-        terms=terms,
+        terms=[
+            TermWeights(term, found[:, 1:], coef[found[:, 0]], padded_coef[averages[term]])
+            for term, found in lines.items()
+        ],
         values={t.column: found.values for t, found in levels.items() if t.kind == "value"},
         profiles=profiles,
     )
@@ -295,19 +281,44 @@ def _describe_float(column: Column, kind: Kind, cell: str, number: Any) -> Value
     return Value(kind, text, cell, float(number))
 
 
-def _try_combinations(
-    encoder: Encoder, term: Term, levels: dict[Transform, _Levels], unnamed: Any
-) -> Ints:
-    """The lines of the unnamed weights whose levels are known, though no row has them together."""
+def _find_lines(
+    encoder: Encoder,
+    examples: list[Examples],
+    levels: dict[Transform, _Levels],
+    needs_name: NDArray[np.bool_],
+) -> dict[Term, Ints]:
+    """For each term, a line for each weight that was found: its matrix column, then its codes."""
+    unnamed = needs_name.copy()
+    parts: dict[Term, list[Ints]] = {
+        term: [np.empty((0, 1 + len(term.transforms)), np.int64)] for term in encoder.recipe.keyed
+    }
+    for found in examples:
+        pairs = zip(found.term.transforms, found.cells, strict=True)
+        codes = [levels[transform].encode(cells) for transform, cells in pairs]
+        parts[found.term].append(np.column_stack([found.columns, *codes]))
+        unnamed[found.columns] = False
+    lines = {}
+    for term in parts:
+        # Buckets and hours need no data, and known values need not have come in one row.
+        n_combinations = math.prod(len(levels[transform].keys) for transform in term.transforms)
+        if unnamed.any() and n_combinations <= _MAX_COMBINATIONS:
+            every_line = _combine_levels(encoder, term, levels)
+            parts[term].append(every_line[unnamed[every_line[:, 0]]])
+            unnamed[every_line[:, 0]] = False
+        unsorted = np.concatenate(parts[term])
+        lines[term] = unsorted[np.lexsort(np.flip(unsorted[:, 1:], axis=1).T)]
+    return lines
+
+
+def _combine_levels(encoder: Encoder, term: Term, levels: dict[Transform, _Levels]) -> Ints:
+    """A line for each combination of the known levels of a term's transforms."""
     keys = {transform: levels[transform].keys for transform in term.transforms}
     shape = [len(keys[transform]) for transform in term.transforms]
-    if math.prod(shape) > _MAX_COMBINATIONS:
-        return np.empty((0, 1 + len(shape)), np.int64)
     codes = np.indices(shape).reshape(len(shape), -1)
     by_transform = dict(zip(term.transforms, codes, strict=True))
     members = [RowKeys(keys[member][by_transform[member]]) for member in term.members]
     columns = encoder.columns_of(term, combine_keys(members, math.prod(shape)).keys)
-    return np.column_stack([columns, *codes])[unnamed[columns]]
+    return np.column_stack([columns, *codes])
 
 
 def table_batches(table: WeightTable) -> Iterator[pa.RecordBatch]:
