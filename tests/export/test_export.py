@@ -278,7 +278,7 @@ def test_the_manual_runs_and_its_scorers_agree():
         rows = {"id": range(n), "site": [f"s{k}" for k in site], "price": price}
         days = np.datetime64("2024-03-01T00:30:00") + 86400 * (np.arange(n) // 50)
         rows["at"] = (days + 3600 * hours).astype(str)
-        rows["hour"] = 14102100 + compact_hours
+        rows["hour"] = 14100100 + 100 * (np.arange(n) // 100) + compact_hours
         pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(n) < rate}), name)
     page, names = (EXAMPLES.parent / "docs" / "shipping.md").read_text("utf-8"), {}
     for line in re.findall(r"^clicklogit (.*)", page, re.MULTILINE):

@@ -455,9 +455,8 @@ class _Column:
             self._refuse(x.apply("Abs") >= float(limit))
         # A text's double may stand for several integers, and a float for only the one that it is.
         limit = MAX_EXACT if self._kind is _Input.TEXT or column.hashes_digits else 2**64
-        numbers = {
-            float(n): k for n, k in codes.integers.items() if abs(n) < limit and n == float(n)
-        }
+        exact = [n for n in codes.integers if abs(n) < limit and n == float(n)]
+        numbers = {float(n): codes.integers[n] for n in exact}
         if column.hashes_digits and self._kind is _Input.SINGLE:
             numbers |= {float(np.float32(n)): k for n, k in codes.floats.items()}
         else:
