@@ -3,6 +3,8 @@
 #   make demo          generate a click log, train a model, score a holdout
 #   make test          run the tests; ARGS goes to pytest
 #   make lint          ruff, cython-lint and mypy
+#   make docs          build the manual into out/site; a warning is an error
+#   make docs-output   run the manual's programs, and rewrite their output and pictures in docs/
 #   make bench         run the benchmarks; ARGS="fit/standard kernels" chooses some
 #   make sanitize      run the tests under AddressSanitizer and UBSan (Linux, gcc)
 #   make wheel         build and check dist/: an sdist of the last commit, and a wheel from it
@@ -24,7 +26,8 @@ PIP = "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 # Folders are listed too, since removing a file changes only its folder.
 SOURCES := pyproject.toml meson.build $(shell find src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test lint bench sanitize wheel test-pythons test-oldest test-newest clean
+.PHONY: demo test lint docs docs-output bench sanitize wheel test-pythons test-oldest test-newest \
+	clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PRECIOUS: build/%/.built
@@ -40,6 +43,17 @@ lint: $(VENV)/has-lint
 	$(ACTIVE) ruff format --check .
 	$(ACTIVE) cython-lint $(filter %.pyx %.pxd %.pxi,$(SOURCES))
 	$(ACTIVE) mypy
+
+# Built afresh, since Sphinx does not repeat the warnings of a page that has not changed.
+docs: $(VENV)/has-docs
+	rm -rf out/site
+	$(ACTIVE) sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees \
+		--conf-dir docs . out/site
+	@echo "Open out/site/docs/index.html"
+
+docs-output: $(VENV)/has-test
+	$(ACTIVE) python docs/run_examples.py
+	$(ACTIVE) python docs/plot_quality.py
 
 bench: $(VENV)/has-bench
 	$(ACTIVE) python -m benchmarks $(ARGS)

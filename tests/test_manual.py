@@ -1,30 +1,156 @@
-"""The README's code, the examples and the docstrings run as written."""
+"""The manual's programs, the examples and the docstrings run, and do what the manual says."""
 
+import ast
+import contextlib
 import doctest
 import importlib
+import inspect
 import os
 import re
 import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from oracle import clicks
 from sklearn.datasets import dump_svmlight_file
 
+import clicklogit
+from clicklogit.cli import main
+from docs import run_examples
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "CHANGELOG.md", *run_examples.PAGES]
+# What a page's prose says of its output. The figures may differ from one machine to the next.
+CLAIMS = {
+    "README.md": [r"  device:section$", r"  user$"],
+    "tutorial.md": [r"  device:section$", r"  user$", r"  position\[linear\]$"],
+    "training.md": [r"0\.1: predicts (0\.9|1\.0|1\.1) times", r"left out 1 total line"],
+    "judging.md": [r"^This model is better", r"^better$"],
+    "daily.md": [r"^exit status 3$", r"error: the click rate", r"error: .* already learned"],
+    "errors.md": [r"error: log.csv, line 3: .*--encoding"],
+}
 
-
-def code_of(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+needs_a_shell = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def starting_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    with contextlib.chdir(folder):
+        run_examples.write_starting_files()
+    return folder
+
+
+def run_and_check(page):
+    """Run a page, check its claims, and return what it printed and its Python variables."""
+    variables = {}
+    text = run_examples.run_page(page, variables)
+    outputs = re.findall(r"```output\n(.*?)```", text, re.DOTALL)
+    assert all(outputs)
+    printed = "".join(outputs)
+    for claim in CLAIMS.get(page.name, []):
+        assert re.search(claim, printed, re.MULTILINE), claim
+    return printed, variables
+
+
+@needs_a_shell
+def test_the_readme():
+    printed, _ = run_and_check(run_examples.README)
+    assert 0 < float(printed.splitlines()[-1]) < 1
+
+
+@needs_a_shell
+def test_the_tutorial():
+    text = run_examples.TUTORIAL.read_text("utf-8")
+    assert all(line in text for line in run_examples.SETUP.splitlines())
+    run_and_check(run_examples.TUTORIAL)
+    for name in ("report.html", "scores.csv", "model.sql", "model.onnx"):
+        assert Path(name).stat().st_size > 10_000
+
+
+@needs_a_shell
+def test_the_scorers_of_the_shipping_guide_agree(starting_files):
+    shutil.copytree(starting_files, ".", dirs_exist_ok=True)
+    _, variables = run_and_check(DOCS / "shipping.md")
+    expected = pd.read_csv("scores.csv")["probability"].tolist()[:3]
+    assert "time" in variables["feed"]
+    assert variables["served"] == pytest.approx(expected, abs=1e-5)
+    from_sql = sorted(row[-1] for row in variables["scored"])
+    assert from_sql == pytest.approx(sorted(expected), abs=1e-6)
+
+
+OTHER_PAGES = [
+    page
+    for page in PAGES
+    if run_examples.has_examples(page)
+    and page.name not in ("README.md", "tutorial.md", "shipping.md")
+]
+
+
+@needs_a_shell
+@pytest.mark.parametrize("page", OTHER_PAGES, ids=lambda page: page.name)
+def test_a_page(page, starting_files):
+    shutil.copytree(starting_files, ".", dirs_exist_ok=True)
+    run_and_check(page)
+
+
+@needs_a_shell
+@pytest.mark.parametrize("code", ["clicklogit inspect absent.clk", "false\ntrue"])
+def test_a_program_that_fails_is_noticed(code):
+    Path("page.md").write_text(f"```sh\n{code}\n```\n")
+    with pytest.raises(RuntimeError, match="exit status 1"):
+        run_examples.run_page(Path("page.md"), {})
+
+
+def test_every_flag_and_argument_is_listed(capsys):
+    listed = "".join((DOCS / name).read_text("utf-8") for name in ("parameters.md", "command.md"))
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    for command in re.findall(r"^    (\w+)  ", capsys.readouterr().out, re.MULTILINE):
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+    flags = set(re.findall(r"--\w[\w-]*", capsys.readouterr().out))
+    assert {"--gate", "--C"} <= flags
+    names = flags | set(inspect.signature(clicklogit.train).parameters) - {"data"}
+    names |= set(clicklogit.LogisticRegression().get_params())
+    assert [name for name in names if not re.search(rf"[` ]{name}[` =]", listed)] == []
+
+
+def test_every_public_name_is_in_the_python_reference():
+    pages = "".join(page.read_text("utf-8") for page in (DOCS / "python").glob("*.rst"))
+    documented = re.findall(r"^\.\. auto\w+:: (?:clicklogit\.)?(\w+)", pages, re.MULTILINE)
+    assert set(dir(clicklogit)) <= set(documented)
+
+
+def test_the_quoted_messages_are_in_the_source():
+    texts = [
+        node.value
+        for file in Path(clicklogit.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    source = "\n".join(texts)
+    quoted = re.findall(r"^\| `([^`]+)` \|", (DOCS / "errors.md").read_text("utf-8"), re.MULTILINE)
+    assert len(quoted) > 20
+    assert [words for words in quoted if words not in source] == []
+
+
+def test_the_readmes_picture_can_be_drawn(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["plot_quality.py", "quality.png"])
+    script = runpy.run_path(str(DOCS / "plot_quality.py"), run_name="__main__")
+    names, losses, _ = script["read_results"]()
+    assert "flights" in names
+    assert all(0 < loss < 1 for loss in [*losses["clicklogit"], *losses["LightGBM"]])
+    assert Path("quality.png").stat().st_size > 10_000
 
 
 @pytest.fixture
@@ -35,27 +161,6 @@ def example(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
-
-
-@pytest.mark.skipif(os.name == "nt" or not shutil.which("sh"), reason="needs a POSIX shell")
-def test_the_readme_runs():
-    commands = next(code for code in code_of("README.md", "sh") if "clicklogit.datasets" in code)
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    subprocess.run(["sh", "-ec", commands], check=True, env=os.environ | {"PATH": path})
-    assert Path("probabilities.csv").read_text().startswith("probability\n0.")
-    names = {}
-    for code in code_of("README.md", "python"):
-        exec(code, names)
-    assert names["model"].converged_
-    assert 0 < names["probability"] < 1
-
-
-@pytest.mark.parametrize("page", ["docs/api.md", "docs/switching.md", "docs/model-format.md"])
-def test_a_pages_code_runs(page):
-    names = {}
-    for code in code_of(page, "python"):
-        exec(code, names)
-    assert "model" in names
 
 
 def anchors_of(page):
@@ -100,6 +205,7 @@ def test_rare_clicks(example):
 @pytest.mark.parametrize(
     "name",
     [
+        "_sklearn.click_classifier",
         "_sklearn.logistic",
         "_sklearn.cross_validated",
         "_sklearn.path",
