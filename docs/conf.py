@@ -1,9 +1,12 @@
 """Sphinx's settings for the manual. `make docs` builds it into out/site."""
 
-from importlib.metadata import version as installed_version
+import tomllib
+from pathlib import Path
+
+PYPROJECT = Path(__file__).parent.parent / "pyproject.toml"
 
 project = "clicklogit"
-release = installed_version("clicklogit")
+release = tomllib.loads(PYPROJECT.read_text("utf-8"))["project"]["version"]
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
 

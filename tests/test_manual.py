@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import run_examples
 from oracle import clicks
 from sklearn.datasets import dump_svmlight_file
 
 import clicklogit
 from clicklogit.cli import main
-from docs import run_examples
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
