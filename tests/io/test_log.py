@@ -108,7 +108,7 @@ def test_small_files_are_joined_and_keep_their_locations(tmp_path):
     with Reader(tmp_path, OPTIONS) as log:
         batches = list(log.batches())
     assert [batch.table.num_rows for batch in batches] == [2, 78, 20]
-    assert batches[2].file_starts() == [(f"{tmp_path / f'{40 + k}.csv'}", 2 * k) for k in range(10)]
+    assert batches[2].file_starts() == list(range(0, 20, 2))
     assert read(log) == [
         (f"{tmp_path / f'{k}.csv'}, line {line}", {"site": str(k), "click": str(k)})
         for k in range(50)

@@ -62,6 +62,7 @@ SAVED_AS = {
     "title": b'"Clicks, by site",,\nclick\n\n' + CLEAN,
     "dated title": b"2024 12:30 export\n" + CLEAN,
     "long title": b"Filter,on\n" * 200 + b"Metrics,click\n\n" + CLEAN,
+    "closing captions": CLEAN + b'\nReport Time:,2024/04/01\nGroup By:,Site\n"May yet change."\n',
     "closing notice": CLEAN + b'\n"(c) 2024 Example, Inc."\r\nAll rights reserved\n\n',
     "Excel's hint": b"sep=;\n" + CLEAN.replace(b",", b";"),
     "padded header": CLEAN.replace(b"click,id,", b"click, id , "),

@@ -15,7 +15,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import clicklogit
-from clicklogit._io import ColumnRequest, Reader, source, text, write_atomically, write_batches
+from clicklogit._io import (
+    ColumnRequest,
+    Reader,
+    partition_reader,
+    source,
+    text,
+    write_atomically,
+    write_batches,
+)
 
 HEADER, BODY = b"site,slot,click\n", b"a,top,0\nb,side,1\n"
 ROWS = [{"site": "a", "slot": "top", "click": "0"}, {"site": "b", "slot": "side", "click": "1"}]
@@ -313,3 +321,26 @@ class TestDescriptors:
         with write_atomically(path) as file:
             file.write(b"new")
         assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (min(groups), 0o640)
+
+
+def test_a_notice_that_a_spreadsheet_has_padded_is_no_row(read):
+    content = HEADER + BODY + b",,\nAll rights reserved,,\n"
+    assert read(content) == ROWS
+    assert len(read(content, every_row=True)) == 4
+    assert len(read(content + BODY)) == 5
+
+
+def test_a_compressed_copy_beside_its_original_is_refused(tmp_path):
+    (tmp_path / "day.csv").write_bytes(HEADER + BODY)
+    (tmp_path / "day.csv.gz").write_bytes(gzip.compress(HEADER + BODY))
+    with pytest.raises(ValueError, match=r"day.csv.gz seems to be a copy"):
+        clicklogit.train(tmp_path, label="click")
+    assert clicklogit.train(tmp_path / "*.gz", label="click").summary["rows"] == 2
+
+
+def test_partitions_need_a_required_key_in_some_row_of_any_of_them(tmp_path):
+    (tmp_path / "1.jsonl").write_text('{"site": "a"}\n')
+    (tmp_path / "2.jsonl").write_text('{"slot": "b"}\n')
+    assert len(partition_reader(Reader(tmp_path, ColumnRequest(required=("slot",))), 2)) == 2
+    with pytest.raises(ValueError, match="missing column 'hour'"):
+        partition_reader(Reader(tmp_path, ColumnRequest(required=("hour",))), 2)

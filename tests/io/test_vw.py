@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clicklogit
-from clicklogit._io import ColumnRequest, Reader, source, text
+from clicklogit._io import ColumnRequest, Reader, partition_reader, source, text
 
 DEFAULTS = {"label": "", "tag": "", "importance": 1, "base": 0}
 
@@ -115,6 +115,41 @@ def test_a_model_is_that_of_the_same_rows_in_a_table(tmp_path):
     assert clicklogit.predict(model, tmp_path / "one") == pytest.approx(
         clicklogit.predict(model, row)
     )
+
+
+def write_day(path, header="", namespace="ad"):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(f"{k % 2} {header}|{namespace} a{k % 6 // 2}\n" for k in range(300)))
+    return path
+
+
+def test_a_folder_gives_its_column_when_scoring_too(tmp_path):
+    days = [write_day(tmp_path / f"day={day}" / "log.vw") for day in "ab"]
+    days[1].write_text("1 |ad a0\n" * 50)
+    model = clicklogit.train(days, C=1)
+    expected = model.predict_one({"ad": ["a0"], "day": "b"})
+    assert clicklogit.predict(model, days[1])[:, 1] == pytest.approx([expected] * 50)
+
+
+def test_rows_with_none_of_a_models_namespaces_are_refused(tmp_path):
+    model = clicklogit.train(write_day(tmp_path / "old.vw"), C=1)
+    renamed = write_day(tmp_path / "new.vw", namespace="creative")
+    for function in (clicklogit.predict, clicklogit.evaluate):
+        with pytest.raises(ValueError, match=r"missing column 'ad'.*'creative'"):
+            function(model, renamed)
+
+
+def test_each_partition_treats_the_base_as_the_first_rows_do(tmp_path):
+    plain, based = write_day(tmp_path / "a.vw"), write_day(tmp_path / "b.vw", "1 0.5 ")
+
+    def read_last_partition(files):
+        _, last = partition_reader(Reader(files, ColumnRequest("label")), 2)
+        with last:
+            return [batch.column("base")[0].as_py() for batch in last.batches()]
+
+    assert read_last_partition([based, write_day(tmp_path / "c.vw", "1 0.7 ")]) == [0.7]
+    with pytest.raises(ValueError, match="`offset=` as base"):
+        read_last_partition([plain, based])
 
 
 @settings(max_examples=300)

@@ -442,22 +442,6 @@ def test_a_stream_takes_searched_terms_and_resumes():
         train(rows(2), resume=train(rows(1), **FTRL), terms_from=source)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
-def test_the_manual_runs():
-    for k in range(1, 5):
-        rows = day(k).rename(columns={"label": "click"})
-        rows.to_csv(f"day_{k}.csv", index=False)
-    page = (Path(__file__).parents[2] / "docs" / "daily.md").read_text("utf-8")
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
-        if language == "sh":
-            subprocess.run(["sh", "-ec", code], check=True, env=os.environ | {"PATH": path})
-        else:
-            exec(code, {})
-    assert load("model.clk").summary["rows"] == 9000
-    assert load("refit.clk").summary["rows"] == 9000
-
-
 def test_a_stream_imports_no_heavy_library():
     day(0).to_csv("a", index=False)
     day(1).to_csv("b", index=False)

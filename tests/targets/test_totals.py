@@ -92,6 +92,11 @@ LAYOUTS = {
         *google_footer(rows[:60])[:4],
         *google_footer(rows[60:])[:4],
     ],
+    "with a heading, of rows that are not shown": lambda rows: [
+        rows,
+        total(rows, times=0.6, campaign="Total: Other search terms"),
+    ],
+    "of a filtered report, none of which adds up": lambda rows: [rows, *google_footer(rows)[3:]],
     "of one campaign": lambda rows: [rows, total(rows[rows.campaign == "Sale"], ["campaign"])],
     "with rows added below": lambda rows: [rows[:100], total(rows[:100]), rows[100:]],
     **{
@@ -177,20 +182,35 @@ def test_a_grand_total_in_a_file_too_long_to_hold_is_refused(model, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("cells", "remedy"),
-    [({"campaign": "Total: Account"}, "another name"), ({}, "fill in its empty cells")],
+    ("cells", "is_first"),
+    [
+        ({"campaign": "Total"}, False),
+        ({}, False),
+        (dict.fromkeys(DIMENSIONS, "Kaikki"), False),
+        (dict.fromkeys(DIMENSIONS, "Kaikki"), True),
+        ({"campaign": "Brand", "device": "Phones", "keyword": "every word"}, False),
+    ],
 )
-def test_a_dominant_line_that_only_looks_like_a_total_is_refused(model, cells, remedy):
+def test_a_dominant_line_that_only_looks_like_a_total_is_refused(model, cells, is_first):
     rows = make_rows()
-    with pytest.raises(ValueError, match=f"row 120: .*delete the total lines.*{remedy}"):
-        clicklogit.evaluate(model, pd.concat([rows, total(rows, times=1.3, **cells)]))
-    mended = total(rows, times=1.3, campaign="Account", device="none", keyword="none")
-    assert clicklogit.evaluate(model, pd.concat([rows, mended]))["rows"] == len(rows) + 1
+    line = total(rows, times=1.3, **cells)
+    with pytest.raises(ValueError, match=f"row {0 if is_first else 120}: .*delete .* the middle"):
+        clicklogit.evaluate(model, pd.concat([line, rows] if is_first else [rows, line]))
+    moved = pd.concat([rows[:60], line.replace("Total", "Account"), rows[60:]])
+    assert clicklogit.evaluate(model, moved)["rows"] == len(rows) + 1
 
 
-def test_a_brand_named_total_may_be_the_largest(model):
-    rows = make_rows().replace("Sale", "Total")
-    rows.loc[rows.campaign == "Total", COUNTS] *= 20
+@pytest.mark.parametrize("ascending", [False, True])
+def test_a_sorted_report_may_have_one_dominant_row(model, ascending):
+    rows = make_rows()
+    rows.loc[7, ["keyword", *COUNTS]] = "our brand", 90_001, 900_007
+    assert clicklogit.evaluate(model, rows.sort_values("shown", ascending=ascending))["rows"] == 120
+
+
+@pytest.mark.parametrize("brand", ["Total", "Total - Fuel cards"])
+def test_a_brand_named_total_may_be_the_largest(model, brand):
+    rows = make_rows().replace("Sale", brand)
+    rows.loc[rows.campaign == brand, COUNTS] *= 20
     assert clicklogit.evaluate(model, rows)["rows"] == len(rows)
 
 

@@ -1,7 +1,7 @@
 """Reading rows from files and tables, and writing them."""
 
 from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator
-from .cells import TICKS_PER_SECOND, CellError, is_list, normalize_array, simplify_type
+from .cells import TICKS_PER_SECOND, CellError, is_list, normalize_array, simplify_type, text_bytes
 from .libsvm import read_libsvm
 from .listing import STDIN, Path, list_files
 from .names import (
@@ -51,6 +51,7 @@ __all__ = [
     "quoted_text",
     "read_libsvm",
     "simplify_type",
+    "text_bytes",
     "write_atomically",
     "write_batches",
 ]

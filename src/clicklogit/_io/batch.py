@@ -49,6 +49,8 @@ class ColumnRequest:
         Whether a row of empty cells is a row even in a file that has the label's column.
     all_folders
         Whether a `key=value` folder that holds every file gives a column, though not asked for.
+    is_report
+        Whether there may be total lines. Any column may show them, so the unused ones are read too.
     """
 
     label: str | None = None
@@ -60,6 +62,7 @@ class ColumnRequest:
     copied: tuple[str, ...] = ()
     every_row: bool = False
     all_folders: bool = False
+    is_report: bool = False
 
     @property
     def expected(self) -> tuple[str, ...]:
@@ -67,7 +70,10 @@ class ColumnRequest:
         return self.required if self.label is None else (self.label, *self.required)
 
     def columns_to_read(self, names: Collection[str]) -> list[str]:
-        """Those of a file's columns that must be read: at least one, for the count of rows."""
+        return list(names) if self.is_report else self.used_columns(names)
+
+    def used_columns(self, names: Collection[str]) -> list[str]:
+        """Those of a file's columns that the caller uses: at least one, for the count of rows."""
         if not self.only:
             return list(names)
         return matching_names(names, (*self.expected, *self.optional)) or list(names)[:1]
@@ -75,7 +81,7 @@ class ColumnRequest:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of one file, or of several small ones, of which `file` is the first.
+    """Consecutive rows of one file, or several whole small files, of which `file` is the first.
 
     Attributes
     ----------
@@ -151,16 +157,13 @@ class Batch:
             for name, cells in zip(names, parsed, strict=True)
         ]
 
-    def file_starts(self) -> list[tuple[str, int]]:
-        """Each file whose rows were joined into this batch, and its first row."""
+    def file_starts(self) -> Sequence[int]:
+        """The first row of each file that was joined into this batch."""
         if not isinstance(self.locate, JoinedLocator):
-            return [(self.file, 0)]
-        starts: list[tuple[str, int]] = []
-        for locator, start in zip(self.locate.locators, self.locate.starts, strict=True):
-            file = getattr(locator, "file", self.file)
-            if not starts or starts[-1][0] != file:
-                starts.append((file, start))
-        return starts
+            return [0]
+        files = [getattr(locator, "file", None) for locator in self.locate.locators]
+        starts = self.locate.starts
+        return [start for k, start in enumerate(starts) if k == 0 or files[k] != files[k - 1]]
 
     def cell_location(self, row: int, column: str) -> str:
         return f"{self.locate(row)}, column {quoted_text(column)}"

@@ -136,6 +136,17 @@ def simplify_type(array: pa.Array, name: str) -> pa.Array:
     raise _unsupported_type_error(kind, name)
 
 
+def text_bytes(cells: pa.Array) -> bytes:
+    """The cells of a `string` or `large_string` array, end to end. Its buffer may hold more."""
+    if not len(cells):
+        return b""
+    _, offset_buffer, data = cells.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32 if cells.type == pa.string() else np.int64)
+    return bytes(
+        memoryview(data or b"")[offsets[cells.offset] : offsets[cells.offset + len(cells)]]
+    )
+
+
 def from_integers(values: NDArray[np.int32]) -> pa.Array:
     """As `pa.array`, which would import pandas."""
     return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])

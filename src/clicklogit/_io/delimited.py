@@ -123,7 +123,9 @@ def _find_header(source: Source, expected: Sequence[str], may_quote: bool) -> Re
         return any(cell.strip().casefold() in names for cell in record.cells)
 
     def split_line(line: re.Match[bytes]) -> Record:
-        records = (read_record(source.head, line.start(), s, may_quote) for s in SEPARATORS)
+        # Separators that the line lacks all give the same, unless a quoted cell goes on below.
+        tried = [s for s in SEPARATORS if s == SEPARATORS[0] or s in line[0] or b'"' in line[0]]
+        records = (read_record(source.head, line.start(), s, may_quote) for s in tried)
         return max(records, key=lambda record: (has_name(record), _count_filled(record)))
 
     records: list[Record] = []
@@ -334,7 +336,7 @@ def _keep_only_rows(block: Block, schema: Schema, keeps_empty_rows: bool) -> Ite
     records = list(block.records())
     cell_counts = (block.count_unquoted(schema.separator) + 1).tolist()
     return_counts = block.count_unquoted(b"\r").tolist()
-    footer = _find_footer(block, schema, records, cell_counts)
+    footer = _find_footer(block, schema, records, keeps_empty_rows)
     for (start, record), n_cells, n_returns in zip(
         records, cell_counts, return_counts, strict=True
     ):
@@ -359,19 +361,27 @@ def _is_empty(record: bytes, schema: Schema) -> bool:
 
 
 def _find_footer(
-    block: Block, schema: Schema, records: list[tuple[int, bytes]], cell_counts: list[int]
+    block: Block, schema: Schema, records: list[tuple[int, bytes]], keeps_empty_rows: bool
 ) -> int:
-    """Where a report's closing notice begins: lines of words in one cell, after an empty line."""
-    footer = first_words = len(block.text)
+    """Where a report's closing notice begins, after an empty line.
+
+    Its first line is words alone, or a caption such as `Report Time:` and its value. None of its
+    lines could be a row, though a spreadsheet may have padded them to a row's width.
+    """
+    footer = notice = len(block.text)
     if not block.ends_file or len(schema.names) == 1:
         return footer
-    for (start, record), n_cells in zip(reversed(records), reversed(cell_counts), strict=True):
+    for start, record in reversed(records):
         if _is_empty(record, schema):
-            footer = first_words
-        elif n_cells == 1 and b" " in record:
-            first_words = start
-        else:
+            footer = min(footer, notice)
+            continue
+        cells = read_record(record, 0, schema.separator, block.separator is not None).cells
+        if len(cells) >= len(schema.names) and (
+            keeps_empty_rows or cells[schema.names.index(schema.label or "")].strip()
+        ):
             break
+        is_notice = cells[0].endswith(":") or (" " in cells[0] and not any(cells[1:]))
+        notice = start if is_notice else len(block.text)
     return footer
 
 

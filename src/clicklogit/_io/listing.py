@@ -18,6 +18,7 @@ Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 STDIN = "-"
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
 
 # These tables keep files that no longer count, and only their logs say which.
 _TABLE_LOGS = {
@@ -65,7 +66,20 @@ def _expand(path: str) -> list[str]:
     if not files:
         problem = "No files with rows here" if matches else "No such file"
         raise FileNotFoundError(errno.ENOENT, problem, path)
+    _refuse_compressed_copies(files)
     return sorted(files, key=_counting_order)
+
+
+def _refuse_compressed_copies(files: list[str]) -> None:
+    """`gzip --keep`, and Zstandard by default, leave the original beside the compressed file."""
+    listed = set(files)
+    for file in files:
+        original, suffix = os.path.splitext(file)
+        if suffix in CODECS and original in listed:
+            raise ValueError(
+                f"{file} seems to be a copy of {original}, whose rows would be read twice; "
+                "remove one, or give a pattern that matches only one"
+            )
 
 
 def _match_pattern(pattern: str) -> list[str]:

@@ -16,6 +16,8 @@ from .source import Boundary, Source
 from .tables import is_row_index
 
 BATCH_ROWS = 1 << 14
+# A longer file is a log, whose unused columns would take most of the time to read.
+_MAX_REPORT_ROWS = 100_000
 
 
 def recognises(head: bytes) -> bool:
@@ -68,7 +70,11 @@ def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
         names = [name for name in names if not is_row_index(name, request.required)]
         check_distinct(names, source.name)
         roles = _declared_roles(file.metadata.metadata or {})
-        for first_row, table in _read_range(source, file, request.columns_to_read(names)):
+        n_rows = file.metadata.num_rows
+        if n_rows > BATCH_ROWS or file.num_row_groups > 1:
+            source.is_small = False
+        choose = request.used_columns if n_rows > _MAX_REPORT_ROWS else request.columns_to_read
+        for first_row, table in _read_range(source, file, choose(names)):
             locator = ConsecutiveLocator(source.name, "row", first_row + 1)
             yield partial(Batch, source.name, table, locator, roles=roles, file_columns=names)
 

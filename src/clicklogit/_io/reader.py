@@ -4,8 +4,8 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import PurePath
@@ -22,7 +22,15 @@ from .listing import STDIN, file_identity, list_files, partition_columns
 from .names import MAX_COLUMNS, matches_any, matching_names, missing_names, too_many_keys_error
 from .pipeline import FULL_ROWS, join_small_batches, map_in_order
 from .source import FILE_START, Boundary, FileRange, Source, file_version, open_source
-from .tables import are_tables, as_table, index_names, is_table, named_columns, stream_tables
+from .tables import (
+    are_tables,
+    as_array,
+    as_table,
+    index_names,
+    is_table,
+    named_columns,
+    stream_tables,
+)
 from .text import check_text
 
 Result = TypeVar("Result")
@@ -162,7 +170,7 @@ class Reader:
         only the error.
         """
         is_partition = any(file.version for file in self._ranges or ())
-        check = _SparseCheck(self.columns, [] if is_partition else list(self.columns.required))
+        check = _SparseCheck(self.columns, is_partition)
         waiting = None
         for batch, result in results:
             if waiting is not None:
@@ -243,30 +251,42 @@ class Reader:
                 n_rows += rows.num_rows
 
     def _convert_table(self, data: Any) -> tuple[pa.Table, list[str]]:
-        """The columns to read, with nulls for those that are ignored, and all the names."""
-        requested = [*self.columns.required, *index_names(data)]
-        all_names = [name for name, _ in named_columns(data, requested)]
-        names = self.columns.columns_to_read(all_names)
-        ignored = matching_names(names, self.columns.ignored)
-        table = as_table(data, [name for name in names if name not in ignored])
-        for name in ignored:
-            table = table.add_column(names.index(name), name, pa.nulls(table.num_rows))
+        """The columns to read, and all the names. An unused column may be left as nulls."""
+        request = self.columns
+        columns = named_columns(data, [*request.required, *index_names(data)])
+        all_names = [name for name, _ in columns]
+        ignored = matching_names(all_names, request.ignored)
+        used = [name for name in request.used_columns(all_names) if name not in ignored]
+        table = as_table(data, used)
+        cells_by_name = dict(columns)
+        for position, name in enumerate(request.columns_to_read(all_names)):
+            if name in used:
+                continue
+            with_column = table.add_column(position, name, pa.nulls(table.num_rows))
+            if request.is_report:
+                with suppress(ValueError, TypeError):  # it may hold anything
+                    cells = as_array(cells_by_name[name], name)
+                    with_column = table.add_column(position, name, cells)
+            table = with_column
         return table, all_names
 
 
-@dataclass
 class _SparseCheck:
     """What only a whole pass shows of rows that name their own columns.
 
-    `unseen` are the required columns that no row has had so far.
+    `unseen` are the required columns that no row has had so far. For a partition, those and the
+    offset were settled by `partition_reader`.
     """
 
-    request: ColumnRequest
-    unseen: list[str]
-    _keys: set[str] = field(default_factory=set)
-    _first_offset: str | None = None
-    _n_rows: int = 0
-    _n_values: int = 0
+    def __init__(self, request: ColumnRequest, is_partition: bool) -> None:
+        self.unseen = [] if is_partition else list(request.required)
+        self._request = request
+        self._offsets = {None, *request.required, *request.ignored}
+        # A new model takes the offset that its first rows have. Any other would be dropped.
+        self._takes_offset = not (request.only or is_partition)
+        self._keys: set[str] = set()
+        self._n_rows = 0
+        self._n_values = 0
 
     def add(self, batch: Batch | None) -> None:
         """None stands for a batch with fixed columns, which has all that are required."""
@@ -279,15 +299,14 @@ class _SparseCheck:
         self._keys.update(names)
         if len(self._keys) > MAX_COLUMNS:
             raise too_many_keys_error(batch.file)
-        if not self.request.only:
+        if not self._request.only:
             self._check_density(batch)
 
     def _check_offset(self, batch: Batch) -> None:
-        # A new model takes the offset that its first rows have. Any other would be dropped.
-        if not self._keys and not self.request.only:
-            self._first_offset = batch.offset
-        named = (*self.request.required, *self.request.ignored)
-        if batch.offset not in (None, self._first_offset, *named):
+        if self._takes_offset:
+            self._offsets.add(batch.offset)
+            self._takes_offset = False
+        if batch.offset not in self._offsets:
             raise ValueError(
                 f"{batch.locate(0)}: here or soon after, a row has a {batch.offset}, but the "
                 f"first rows of training had none; train with `offset=` as {batch.offset}"
@@ -318,6 +337,7 @@ def partition_reader(reader: Reader, n: int, whole_below: int = 0) -> list[Reade
             "workers cannot read a table, a pipe or the standard input: "
             "give files that they can open"
         )
+    request = _settle_request(reader)
     total = sum(file.file_size() for file in reader._ranges)
     partitions: dict[int, list[FileRange]] = {}
     done = 0
@@ -335,9 +355,24 @@ def partition_reader(reader: Reader, n: int, whole_below: int = 0) -> list[Reade
             ranges.append(replace(file, start=start, stop=stop))
         done += size
     return [
-        Reader(ranges, reader.columns, reader.requested_format, reader.encoding, n_jobs=1)
+        Reader(ranges, request, reader.requested_format, reader.encoding, n_jobs=1)
         for ranges in partitions.values()
     ]
+
+
+def _settle_request(reader: Reader) -> ColumnRequest:
+    """The request for the partitions, none of which sees the first rows, or every row's keys."""
+    request = reader.columns
+    first = reader.sample(1, one_file=True)[0]
+    unseen = list(request.required)
+    with reader:
+        for batch in reader.batches():  # which ends with an error if no row has one of them
+            unseen = missing_names(unseen, batch.table.schema.names)
+            if not unseen or not batch.sparse:
+                break
+    if first.offset is None or request.only:
+        return request
+    return replace(request, required=(*request.required, first.offset))
 
 
 def _find_boundaries(reader: Reader, file: FileRange) -> list[Boundary]:
@@ -395,8 +430,10 @@ def _add_folder_columns(task: ParseTask, cells: Mapping[str, str | None]) -> Bat
     table, copies = batch.table, batch.copies
     for name, cell in cells.items():
         if batch.matrix is None and not matches_any(name, batch.file_columns):
+            # A sparse format may have filled in nulls for a column that its rows lack.
+            table = table.drop_columns(matching_names(table.schema.names, [name]))
             table = table.append_column(name, _repeat_text(cell, len(table)))
-            if copies is not None:  # which has nulls for a key that the rows lack
+            if copies is not None:
                 copies = copies.drop_columns(matching_names(copies.schema.names, [name]))
     return replace(batch, table=table, copies=copies)
 

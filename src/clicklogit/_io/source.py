@@ -78,6 +78,8 @@ class Source:
         The start of the content, from which its format and header are found.
     is_plain
         Whether it is a real file whose bytes are its content. Only such a file can be partitioned.
+    is_small
+        Whether its rows come as one batch, which may be joined to those of other files.
     offset
         The byte at which `chunks` begins.
     boundaries

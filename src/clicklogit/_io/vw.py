@@ -90,9 +90,11 @@ def parse_block(block: Block, request: ColumnRequest) -> Batch:
     names = request.columns_to_read(numbers_by_name)
     arrays = {name: _make_array(buffers, columns, numbers_by_name[name], n_rows) for name in names}
     if request.usual_format == "vw":
-        # It is usual for a few rows to lack some of a model's features.
-        features = [name for name in request.required if name not in request.copied]
-        arrays |= dict.fromkeys(missing_names(features, names), pa.nulls(n_rows))
+        # It is usual for rows to lack some of a model's features. To lack all is a mistake.
+        features = [name for name in request.required if name not in (*request.copied, *_ROLES)]
+        absent = missing_names(features, names)
+        if not set(features) <= {*absent, LABEL}:
+            arrays |= dict.fromkeys(absent, pa.nulls(n_rows))
     first_base = columns["first_slot"][kernel.BASE]
     has_base = buffers.numbers[first_base : first_base + n_rows].any()
     return Batch(

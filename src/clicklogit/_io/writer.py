@@ -19,10 +19,9 @@ import numpy as np
 import pyarrow as pa
 
 from .cells import JSON_CELL, from_texts
-from .listing import Path
+from .listing import CODECS, Path
 from .pipeline import map_in_order
 
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
 _JSON = (".jsonl", ".ndjson", ".json")
 _PARQUET = (".parquet", ".pq")
 # Other programs would take CSV under such a name for a damaged file.
@@ -156,12 +155,12 @@ def write_batches(
 def _split_suffixes(path: str) -> tuple[str, str | None]:
     """The suffix that names the format, and the codec."""
     stem, suffix = os.path.splitext(path.lower())
-    if codec := _CODECS.get(suffix):
+    if codec := CODECS.get(suffix):
         suffix = os.path.splitext(stem)[1]
     if suffix in _UNSUPPORTED:
         raise ValueError(
             f"{path}: {suffix} files cannot be written; use .csv, .tsv, .jsonl or .parquet, "
-            f"with {', '.join(_CODECS)} or nothing after it"
+            f"with {', '.join(CODECS)} or nothing after it"
         )
     return suffix, codec
 

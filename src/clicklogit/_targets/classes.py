@@ -85,7 +85,7 @@ class Labels:
         """Refuse a text that is no class unless the user says so."""
         text = self.texts[code]
         if not text:
-            problem = "the label is missing"
+            problem = "the label is missing; fill it in, or delete the row"
         elif text in ("?", "--") or any(map(is_missing, (text, text.lower(), text.upper()))):
             problem = f"the label is missing ({quoted_text(text)}); {_HINT}"
         elif isinstance(_name_class(text), str) and _NUMBER.fullmatch(text.replace(",", ".")):

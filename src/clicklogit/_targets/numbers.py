@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from .._features import Column, build_vocabulary, infer_number_column, locate_errors, read_numbers
 from .._glm import Floats
-from .._io import Batch, CellError, JoinedLocator, as_table, matches_any
+from .._io import Batch, CellError, JoinedLocator, as_table, matches_any, text_bytes
 
 # What reports write where they have no value, such as Google's ` --`.
 DASHES = "-\u2013\u2014"
@@ -90,9 +90,7 @@ class CountColumn:
 
     def read(self, batch: Batch) -> Floats:
         cells = _clear_dashes(batch.column(self.name))
-        starts = [0]
-        if self.column is None and _may_have_format(cells):
-            starts = [start for _, start in batch.file_starts()]
+        starts = batch.file_starts() if self.column is None and _may_have_format(cells) else [0]
         counts = np.empty(len(cells))
         for start, stop in pairwise([*starts, len(cells)]):
             try:
@@ -169,7 +167,8 @@ def _infer_from_sample(
 def _may_have_format(cells: pa.Array) -> bool:
     """False for typed numbers, and for the bare digits that most logs have."""
     if cells.type in (pa.string(), pa.large_string()):
-        return bool(bytes(cells.buffers()[2] or b"").translate(None, b"0123456789"))
+        text = text_bytes(cells)
+        return bool(text) and not text.isdigit()
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import astuple, dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._glm import Floats, GrowingArray, Targets, check_targets
 from .._io import LABEL, Batch, CellError, Reader, map_in_order, matches_any, partition_reader
 from .classes import Classes, LabelCounts, Labels
 from .numbers import CountColumn, NumberColumn, cover_clicks
-from .reports import MAX_REPORT_BYTES, MAX_REPORT_ROWS, CountedBatch, drop_totals, warn_of_totals
+from .reports import MAX_REPORT_BYTES, CountedBatch, drop_totals, warn_of_totals
 
 Result = TypeVar("Result")
 
@@ -120,8 +121,8 @@ class LabelledReader:
     """A reader's batches with their target columns parsed, and without a report's total lines.
 
     `roles` are the user's, by column; one for a target column says how its numbers are written.
-    A pass ends with a warning that names the lines that it left out. A partition keeps their
-    locations in `totals` instead.
+    A pass ends with a warning that names the lines that it left out. A partition only keeps their
+    locations, in `totals`.
     """
 
     def __init__(self, reader: Reader, options: TargetOptions, roles: Mapping[str, str]) -> None:
@@ -130,21 +131,24 @@ class LabelledReader:
         self._options, self._roles = options, roles
         self._parser: _Parser | None = None
         self._is_partition = False
+        self._sampled_pass: Iterator[CountedBatch] | None = None
 
     def sample(self, n_rows: int, one_file: bool) -> list[LabelledBatch]:
         """As `Reader.sample`."""
         parser = self._get_parser()
         if self._options.impressions is None:
             return [parser.parse_labelled(batch) for batch in self.reader.sample(n_rows, one_file)]
-        # A total may be at the very end of the last file that the sample reaches into.
-        batches = self.reader.sample(n_rows + MAX_REPORT_ROWS + 1, one_file)
-        sample = []
-        for counted in drop_totals(map(parser.read_counts, batches), self._count_names(), []):
+        rows, taken, sample = self._start_pass(parser), [], list[LabelledBatch]()
+        for counted in rows:
+            taken.append(counted)
+            if one_file and sample and counted.batch.file != sample[0].batch.file:
+                break
             if len(counted.clicks):
                 sample.append(parser.parse_counted(counted))
             n_rows -= len(counted.clicks)
             if n_rows <= 0:
                 break
+        self._sampled_pass = chain(iter(taken), rows)
         return sample
 
     def map(self, function: Callable[[LabelledBatch], Result]) -> Iterator[Result]:
@@ -172,24 +176,28 @@ class LabelledReader:
             self._parser = _Parser.infer(self.reader, self._options, self._roles)
         return self._parser
 
-    def _count_names(self) -> list[str]:
+    def _start_pass(self, parser: _Parser) -> Iterator[CountedBatch]:
+        """The batches without their total lines. A pass that `sample` has begun goes on."""
+        rows, self._sampled_pass = self._sampled_pass, None
+        if rows is not None:
+            return rows
         assert self._options.impressions is not None
-        return [self._options.label, self._options.impressions]
+        self.totals = []
+        count_names = [self._options.label, self._options.impressions]
+        return drop_totals(self.reader.map(parser.read_counts), count_names, self.totals)
 
     def _map_reports(
         self, parser: _Parser, function: Callable[[LabelledBatch], Result]
     ) -> Iterator[Result]:
-        totals: list[str] = []
-        rows = drop_totals(self.reader.map(parser.read_counts), self._count_names(), totals)
+        rows = self._start_pass(parser)
         results = map_in_order(
             lambda counted: function(parser.parse_counted(counted)), rows, self.reader.threads
         )
         with closing(results):
             yield from results
-        if self._is_partition:
-            self.totals = totals
-        else:
-            warn_of_totals(totals)
+        if not self._is_partition:
+            warn_of_totals(self.totals)
+            self.totals = []
 
 
 class TargetBuilder:

@@ -8,22 +8,23 @@ hardly make them so. There are too many sets of rows to try, so two searches pro
   and by their cells, and the suspects are looked up among those sums.
 - A pivot table's subtotals may have no form of their own, but they cut the report into runs.
 
-A name or a blank cell alone never makes a total.
+A name or a blank cell alone never makes a total, but a heading such as `Total: Account` does,
+together with a blank cell where no row has one.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._glm import Floats
 from .._io import CellError
-from .cells import Mask, ReportColumn, encode_columns
+from .._kernels.reports import MAX_DEPTH, cut_into_runs
+from .cells import BLANK, HEADING, NAME, Mask, ReportCells
 
 Codes = NDArray[np.integer[Any]]
 # Impressions + 1j * hundredths of clicks, so that NumPy adds, sorts and looks up the two as a pair.
@@ -33,13 +34,16 @@ Counts = NDArray[np.complex128]
 _SIGNIFICANCE = 1e-5
 # The same for lines that also look like totals, and that account for every row.
 _SIGNIFICANCE_WITH_FORM = 1e-3
-# These bound the work: the levels of nested or repeated totals, and the sets of suspects tried.
-_MAX_DEPTH = 6
+# This bounds the work.
 _MAX_SUSPECT_SETS = 8
+# A total may fall a little short of its rows, if they were rounded or counted later.
+_NEARLY_ALL = 0.9
+# Among fewer rows, a line may well have values that no other has, or by chance be the last.
+_MIN_ROWS_FOR_VALUES, _MIN_ROWS_FOR_POSITION = 20, 100
 
 
-def find_totals(columns: Sequence[pa.ChunkedArray], clicks: Floats, impressions: Floats) -> Mask:
-    """Which lines of one report are totals. `columns` are its other columns.
+def find_totals(cells: ReportCells, clicks: Floats, impressions: Floats) -> Mask:
+    """Which lines of one report are totals.
 
     Raises CellError for a line that looks like a total and outweighs the rows, but is not a sum.
     """
@@ -47,18 +51,19 @@ def find_totals(columns: Sequence[pa.ChunkedArray], clicks: Floats, impressions:
     # A sum of two rows is at least twice the smaller, and floats add exactly only below 2^53.
     if len(clicks) < 2 or impressions.max() < 2 * impressions.min() or impressions.sum() > 2**53:
         return is_total
-    counts = np.rint(impressions) + 1j * np.rint(100 * clicks)
-    encoded = encode_columns(columns)
+    counts = np.empty(len(clicks), np.complex128)
+    np.rint(impressions, counts.real)
+    np.rint(100 * clicks, counts.imag)
     lines = np.arange(len(counts))
-    for _ in range(2 * _MAX_DEPTH):
-        report = _Report(counts, encoded)
+    for _ in range(2 * MAX_DEPTH):
+        report = _Report(counts, cells)
         found = report.confirm_totals()
         if found is None:
             report.refuse_doubtful_total(lines)
             break
         is_total[lines[found]] = True
-        lines, counts = np.delete(lines, found), np.delete(counts, found)
-        encoded = [replace(column, codes=np.delete(column.codes, found)) for column in encoded]
+        rest = np.delete(np.arange(len(lines)), found)
+        lines, counts, cells = lines[rest], counts[rest], cells.take(rest)
     return is_total
 
 
@@ -85,7 +90,7 @@ class _Groups:
 class _Form(Enum):
     BLANK = "leaves cells empty as a total does"
     NAMED = "is worded like a total"
-    HEAVY = "has a column's heaviest value"
+    HEAVY = "stands out as a total does"
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,11 @@ class _Suspects:
 class _Report:
     """The lines of a report that have not yet been found to be totals."""
 
-    def __init__(self, counts: Counts, columns: list[ReportColumn]) -> None:
-        self._counts, self._columns = counts, columns
+    def __init__(self, counts: Counts, cells: ReportCells) -> None:
+        self._counts, self._cells = counts, cells
         self._sum = counts.sum()
         self._impressions = np.ascontiguousarray(counts.real)
+        self._is_named, self._is_sure = self._find_named_lines()
         # The smaller a set, the less likely it is to have rows among its totals.
         self._suspect_sets = sorted(
             self._find_suspects(),
@@ -115,7 +121,7 @@ class _Report:
 
     @cached_property
     def _by_column(self) -> list[_Groups]:
-        return [_Groups.sum(column.codes, self._counts) for column in self._columns]
+        return [_Groups.sum(codes, self._counts) for codes in self._cells.renumber()]
 
     def confirm_totals(self) -> Codes | None:
         """Some lines that are totals, by the first search that finds any. The surest are first."""
@@ -134,63 +140,95 @@ class _Report:
                     return found
                 if partial is None and suspects.form is not _Form.HEAVY:
                     partial = self._match_some_groups(suspects, groups)
+        if partial is None and self._is_sure.any():
+            return np.flatnonzero(self._is_sure)
         return partial
 
     def refuse_doubtful_total(self, line_numbers: Codes) -> None:
-        """Stop at suspects that are about as large as all the rows, as a total of them would be."""
+        """Stop at lines that are about as large as all the rows, as a total of them would be."""
+
+        def error(line: int, form: _Form) -> CellError:
+            rename = "give it another name and " if form is _Form.NAMED else ""
+            return CellError(
+                f"this line {form.value} and would outweigh the rows, but their sums do not prove "
+                f"it to be one; delete the total lines or, if it is a row, {rename}move it to the "
+                "middle of the report",
+                int(line_numbers[line]),
+            )
+
         for suspects in self._suspect_sets:
-            lines, counts = suspects.lines, self._counts[suspects.lines]
-            largest = lines[counts.real.argmax()]
-            if suspects.form is _Form.NAMED:
-                amount, remedy = counts.sum(), "give it another name and fill in its empty cells"
-            elif suspects.form is _Form.BLANK and self._is_header_or_footer(suspects):
-                # Rows with a blank cell may well outweigh the others together, but hardly alone.
-                amount, remedy = self._counts[largest], "fill in its empty cells"
-            else:
+            is_blank_end = suspects.form is _Form.BLANK and self._is_header_or_footer(suspects)
+            if suspects.form is not _Form.NAMED and not is_blank_end:
                 continue
-            rows = self._sum - counts.sum()
-            # A total may fall a little short of its rows, if they were rounded or counted later.
-            if amount.real >= 0.9 * rows.real > 0 and amount.imag >= 0.9 * rows.imag:
-                raise CellError(
-                    f"this line {suspects.form.value} and would outweigh the rows, but their sums "
-                    "do not prove it to be one; "
-                    f"delete the total lines or, if it is a row, {remedy}",
-                    int(line_numbers[largest]),
-                )
+            counts = self._counts[suspects.lines]
+            largest = suspects.lines[counts.real.argmax()]
+            # Rows with a blank cell may well outweigh the others together, but hardly alone.
+            amount = counts.sum() if suspects.form is _Form.NAMED else self._counts[largest]
+            if _outweighs(amount, self._sum - counts.sum()):
+                raise error(largest, suspects.form)
+        if (line := self._find_outsider()) is not None:
+            raise error(line, _Form.HEAVY)
+
+    def _find_outsider(self) -> int | None:
+        """A line that is unlike the rows, and outweighs them from above or from below."""
+        counts, n_lines = self._counts, len(self._counts)
+        if _outweighs(counts[0], self._sum - counts[0]) and self._has_new_values(0, slice(1, None)):
+            return 0
+        footer = n_lines - n_lines // 5
+        largest = self._impressions[footer:].max(initial=0)
+        if largest < _NEARLY_ALL * self._impressions[:footer].sum():
+            return None
+        for line in np.flatnonzero(_outweighs(counts, counts.cumsum() - counts)).tolist():
+            if line >= footer and self._has_new_values(line, slice(line)):
+                return line
+        is_sorted = self._impressions[:-1].argmax() >= footer
+        if n_lines > _MIN_ROWS_FOR_POSITION and not is_sorted:
+            return n_lines - 1 if _outweighs(counts[-1], self._sum - counts[-1]) else None
+        return None
+
+    def _has_new_values(self, line: int, rows: slice) -> bool:
+        """Whether a line has none of the rows' values, in the columns where those all repeat.
+
+        Such columns are the report's dimensions. A subtotal may keep one of several.
+        """
+        if len(self._counts[rows]) < _MIN_ROWS_FOR_VALUES:
+            return False
+        is_new = []
+        for codes in self._cells.codes:
+            values, sizes = np.unique(codes[rows], return_counts=True)
+            if len(values) > 1 and sizes.min() > 1:
+                is_new.append(codes[line] not in values)
+        return 2 * sum(is_new) > len(is_new)
 
     def _find_suspects(self) -> Iterator[_Suspects]:
-        found = [(_Form.NAMED, self._named_lines())]
-        for column in self._columns:
-            if column.is_blank.any():
-                found.append((_Form.BLANK, column.is_blank[column.codes]))
-            is_heavy = _find_heavy_values(np.bincount(column.codes, self._impressions))
-            if is_heavy is not None:
-                found.append((_Form.HEAVY, is_heavy[column.codes]))
-        # Of the forms that pick the same lines, keep the one that says most.
-        found.sort(key=lambda item: item[0] is _Form.HEAVY)
+        # Of the forms that pick the same lines, the first says most.
+        found = [
+            (_Form.NAMED, self._is_named),
+            *((_Form.BLANK, mask) for mask in self._cells.find_lines(BLANK)),
+            *((_Form.HEAVY, mask) for mask in self._cells.find_heavy_lines(self._impressions)),
+        ]
         seen = set()
         for form, mask in found:
-            key = np.packbits(mask).tobytes()
-            if key not in seen and mask.any() and not mask.all():
+            (lines,) = mask.nonzero()
+            if 0 < len(lines) < len(mask) and (key := lines.tobytes()) not in seen:
                 seen.add(key)
-                yield _Suspects(form, np.flatnonzero(mask))
+                yield _Suspects(form, lines)
 
-    def _named_lines(self) -> Mask:
-        """Lines that are worded like a total, and do not pass for rows of a brand of that name."""
-        is_named, stands_out = np.zeros((2, len(self._counts)), bool)
-        for column in self._columns:
-            if column.is_name.any():
-                is_named |= column.is_name[column.codes]
-                stands_out |= column.is_heading[column.codes]
-        if not is_named.any():
-            return is_named
-        for column in self._columns:
-            is_blank = column.is_blank[column.codes]
-            if not is_blank[~is_named].any():
-                stands_out |= is_blank
+    def _find_named_lines(self) -> tuple[Mask, Mask]:
+        """Lines worded like a total that do not pass for a brand's rows, and the sure ones."""
+        is_named, has_heading, has_blank = np.zeros((3, len(self._counts)), bool)
+        if not (names := self._cells.find_lines(NAME)):
+            return is_named, is_named
+        is_named = np.logical_or.reduce(names)
+        for mask in self._cells.find_lines(HEADING):
+            has_heading |= mask
+        for mask in self._cells.find_lines(BLANK):
+            if not mask[~is_named].any():
+                has_blank |= mask
+        stands_out = has_heading | has_blank
         if np.count_nonzero(is_named) == 1:
             stands_out[[0, -1]] = True
-        return is_named & stands_out
+        return is_named & stands_out, has_heading & has_blank & ~is_named.all()
 
     def _is_header_or_footer(self, suspects: _Suspects) -> bool:
         """Whether the suspects are a few lines that together begin or end the report."""
@@ -203,8 +241,10 @@ class _Report:
 
         A sum of rows is several times a typical row, where a row with a blank cell is not.
         """
-        chosen = []
-        log_sizes = np.log1p(self._impressions)
+        chosen: list[_Suspects] = []
+        if not self._suspect_sets:
+            return chosen
+        log_sizes = np.log1p(self._impressions.astype(np.float32))
         for suspects in self._suspect_sets:
             lines = suspects.lines
             amount = self._impressions[lines].sum()
@@ -216,7 +256,7 @@ class _Report:
             log_amount = log_sizes[lines].sum()
             # Of geometric means, which one large row does not move.
             log_ratio = log_amount / n_suspects - (log_sizes.sum() - log_amount) / n_others
-            if _is_small_multiple(amount, rest) or log_ratio > np.log(2):
+            if (amount <= MAX_DEPTH * rest and amount % rest == 0) or log_ratio > np.log(2):
                 chosen.append(suspects)
         return chosen[:_MAX_SUSPECT_SETS]
 
@@ -291,36 +331,26 @@ class _Report:
         return np.where(groups.sizes[chosen] > 1, chances, 1.0)
 
 
-def _find_heavy_values(impressions: NDArray[Any]) -> Mask | None:
-    """A column's few heaviest values, if the last has a multiple of all lighter ones' impressions.
-
-    So it is with a value such as `All`, whose lines count every row once or several times.
-    """
-    if impressions.max() * (_MAX_DEPTH + 1) < impressions.sum():
-        return None
-    heaviest = np.sort(impressions)[::-1][:_MAX_DEPTH]
-    lighter = impressions.sum() - heaviest.cumsum()
-    for amount, rest in zip(heaviest.tolist(), lighter.tolist(), strict=True):
-        if _is_small_multiple(amount, rest):
-            return impressions >= amount
-    return None
-
-
-def _is_small_multiple(amount: float, rest: float) -> bool:
-    return 0 < amount <= _MAX_DEPTH * rest and amount % rest == 0
+def _outweighs(line: Any, rows: Any) -> Any:
+    """Whether counts are at least about as large as the rows', in impressions and in clicks."""
+    least = _NEARLY_ALL * rows
+    return (line.real >= least.real) & (line.imag >= least.imag) & (rows.real > 0)
 
 
 def _find_pivot_subtotals(counts: Counts) -> Codes | None:
     """The outermost totals of a report in which each run of rows has its total below, or above."""
-    nonzero = np.flatnonzero(counts)
-    for lines in (nonzero, nonzero[::-1]):
-        ordered = counts[lines]
-        sums_before = np.concatenate([[0], ordered.cumsum()])
-        for depth in range(_MAX_DEPTH, 0, -1):
-            starts = _cut_into_runs(ordered, sums_before, depth)
-            if starts is None:
+    nonzero = np.arange(len(counts))
+    if not counts.real.all():
+        (nonzero,) = counts.nonzero()
+        counts = counts[nonzero]
+    pairs, found = counts.view(np.float64).reshape(-1, 2), np.empty(len(counts), np.int64)
+    for step in (1, -1):
+        lines, ordered = nonzero[::step], counts[::step]
+        for depth in range(MAX_DEPTH, 0, -1):
+            if not (n_totals := cut_into_runs(pairs[::step], depth, found)):
                 continue
-            totals = np.append(starts[1:], len(lines)) - 1
+            totals = found[:n_totals][::-1]
+            starts = np.append(0, totals[:-1] + 1)
             steps = np.gcd.reduceat(ordered.real.astype(np.int64), starts)
             chances = _chance_of_sum(ordered[totals], steps)
             lengths = totals - starts
@@ -329,23 +359,6 @@ def _find_pivot_subtotals(counts: Counts) -> Codes | None:
             if _joint_chance(ordered[totals], chances) <= _SIGNIFICANCE:
                 return lines[totals]
     return None
-
-
-def _cut_into_runs(counts: Counts, sums_before: Counts, depth: int) -> Codes | None:
-    """The runs' first lines, if all the lines fall into runs that each end with their total.
-
-    The lines above a total add up to `depth` times as much: once as rows, and once more for each
-    level of subtotals. So the last line settles where its run begins, and so on upwards.
-    """
-    starts = [len(counts)]
-    while starts[-1] > 0:
-        total = starts[-1] - 1
-        wanted = sums_before[total] - depth * counts[total]
-        start = int(sums_before.searchsorted(wanted))
-        if start >= total or sums_before[start] != wanted:
-            return None
-        starts.append(start)
-    return np.array(starts[:0:-1]) if len(counts) else None
 
 
 def _chance_of_sum(sums: Counts, steps: Codes | int) -> Floats:

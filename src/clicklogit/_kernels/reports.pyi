@@ -1,0 +1,9 @@
+from numpy import ndarray
+
+MAX_DEPTH: int
+
+def hash_texts(offsets: ndarray, data: ndarray, keys: ndarray) -> None: ...
+def find_heavy_values(
+    codes: ndarray, impressions: ndarray, sums: ndarray, present: ndarray, least: ndarray
+) -> None: ...
+def cut_into_runs(counts: ndarray, depth: int, totals: ndarray) -> int: ...
