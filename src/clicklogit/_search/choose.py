@@ -90,7 +90,8 @@ def choose_terms(
             priors = {members: (common[members], common[members]) for members in start}
             for members, term in terms.items():
                 priors[members] = term.penalty / nat, term.common_penalty / nat
-            correction = fit_correction(folds, savings) if settings.fit_intercept else None
+            l1_rates = {m: settings.l1_ratio * f * nat for m, f in choice.factors.items()}
+            correction = fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
             choice = replace(choice, priors=priors, correction=correction)
         if sample.times is not None:
             half_life = choose_half_life(cases, sample.times, terms, nat, settings.fit_intercept)

@@ -77,8 +77,12 @@ class Correction:
             raise ValueError("the model's saved correction is damaged") from None
 
 
-def fit_correction(folds: Folds, savings: dict[Members, float]) -> Correction | None:
-    """The correction of the folds' models, or None if it does not pay."""
+def fit_correction(folds: Folds, savings: dict[Members, float], l1_rates: dict[Members, float]) -> Correction | None:
+    """The correction of the folds' models, or None if it does not pay.
+
+    `l1_rates` are the terms' L1 penalties in the final fit. A value that those would leave without
+    a weight counts as unseen, as it will be when served.
+    """
     n_scores, copies = folds.cases.classes.size, folds.cases.copies
     n_by_class = _N_COUNT_FEATURES * n_scores
     block_size = n_by_class + _N_FEATURES - _N_COUNT_FEATURES
@@ -95,6 +99,7 @@ def fit_correction(folds: Folds, savings: dict[Members, float]) -> Correction | 
     X[:n_scores] = is_class
     total, blocks = X[n_scores], X[n_scores + 1 :].reshape(n_blocks, block_size, -1)
     rare_terms: list[Members] = []
+    mean_curvature = folds.residual_and_curvature()[1].mean()
     for members in sorted(savings, key=savings.__getitem__, reverse=True):
         term = folds.terms[members]
         effects = term.design.scores(term.weights, folds.row_folds)[rows]
@@ -105,6 +110,9 @@ def fit_correction(folds: Folds, savings: dict[Members, float]) -> Correction | 
         if np.mean(counts < _RARE_COUNT) < _MIN_RARE_SHARE:
             continue
         rare_terms.append(members)
+        if l1_rate := l1_rates.get(members):
+            has_weight = np.abs(effects) * (counts * mean_curvature + term.penalty) > l1_rate
+            counts, effects = counts * has_weight, effects * has_weight
         features = _expand(effects, counts)
         by_class = [feature * is_class for feature in features[:_N_COUNT_FEATURES]]
         block = np.vstack([*by_class, *features[_N_COUNT_FEATURES:]])

@@ -30,7 +30,9 @@ def predict(odds: Singles, copies: int) -> Singles:
 
 def log_losses(odds: Singles, targets: Singles, copies: int) -> Singles:
     if copies == 1:
-        return np.log1p(odds) - targets * np.log(odds)
+        # As exact as `log1p`, which NumPy does not vectorise on every processor.
+        totals = odds + np.float32(1)
+        return np.log(totals) + (odds - (totals - 1)) / totals - targets * np.log(odds)
     return -targets * np.log(predict(odds, copies))
 
 
@@ -97,7 +99,7 @@ class Folds:
 
     def _shift_spans(self) -> None:
         """A step under a standard normal prior, which keeps a span without clicks finite."""
-        residual, curvature = self._residual_and_curvature()
+        residual, curvature = self.residual_and_curvature()
         descent = self.sum_strata(residual) - self.span_shifts.ravel()
         step = descent / (self.sum_strata(curvature) + 1 + _DAMPING * np.abs(descent))
         step.reshape(self.span_shifts.shape)[N_FOLDS] = 0
@@ -118,16 +120,16 @@ class Folds:
         """The summed loss of the rows, each under the model that holds it out."""
         return self._sum_losses(self.held_out_odds())
 
-    def _residual_and_curvature(self) -> tuple[Singles, Singles]:
+    def residual_and_curvature(self) -> tuple[Singles, Singles]:
         p = predict(self.held_out_odds(), self.cases.copies)
         return self.weights * (self.targets - p), self.weights * p * (np.float32(1) - p)
 
     def squared_error(self) -> float:
-        return float(np.square(self._residual_and_curvature()[0]).sum())
+        return float(np.square(self.residual_and_curvature()[0]).sum())
 
     def dispersion(self) -> float:
         """The residuals' variance over their curvature: how much of the loss is worth one nat."""
-        residual, curvature = self._residual_and_curvature()
+        residual, curvature = self.residual_and_curvature()
         return float((np.square(residual).sum() + 1e-9) / (curvature.sum() + 1e-9))
 
     def prune(self, required: Set[Members]) -> dict[Members, float]:
@@ -136,7 +138,7 @@ class Folds:
         That is how far the loss would rise without the term, if only the intercepts made up for it.
         """
         odds, savings = self.held_out_odds(), {}
-        loss, curvature = self._sum_losses(odds), self._residual_and_curvature()[1]
+        loss, curvature = self._sum_losses(odds), self.residual_and_curvature()[1]
         scales = self._fit_intercept / (self.sum_strata(curvature) + 1e-9)
         least = _NEGLIGIBLE * loss / max(len(self.terms), 1)
         for members in sorted(self.terms, key=lambda m: -len(self.terms[m].weights)):

@@ -35,7 +35,10 @@ class Fitter:
         self._final, self._min_count = final, plan.features.min_count
         self._class_weights = data.weigh_classes(plan.config)
         self._clock = _make_fading_clock(data, order, final.half_life, plan)
-        self._corrects = True
+        # The search's folds had a weight for every value, so only held-out rows can vouch for the
+        # correction of a table that lacks some.
+        is_whole = not (settings.l1_ratio or self._min_count > 1 or final.recipe.bits)
+        self._corrects = final.has_paid and is_whole
         self._matrix: DesignMatrix | None = None
         self._start: Model | None = None
 
@@ -63,7 +66,9 @@ class Fitter:
         if selection is self._final:
             self._start = model
 
-        self._corrects = False
+        # The end of a sorted file is no fair judge of the correction, as it is none of C.
+        is_settled = self._corrects and split.chooses_C is not None
+        self._corrects = is_settled
         if matrix.index and selection.correction:
             counts = matrix.index.count_columns() - held_out.count_columns()
             corrected = matrix.index.correct(model, selection.correction, counts)
@@ -72,7 +77,7 @@ class Fitter:
                 measure(rows, self.settings.as_sampled(candidate), ranked=False).log_loss
                 for candidate in (model, corrected)
             )
-            if after < before:
+            if is_settled or after < before:
                 model, self._corrects = corrected, True
         self.summary |= {"held_out": self._measure_traffic(held_out, model), "rule": split.rule}
 

@@ -12,7 +12,7 @@ from .._io import printable
 from .._kernels.terms import cross_keys
 from .dataset import Dataset, Partition, RowSample, label_numbers, random_by_row
 from .guards import count_changes, is_grouped
-from .row_time import guess_time, read_as_time
+from .row_time import guess_time, is_one_day, read_as_time
 
 # With fewer distinct numbers, their order may be chance.
 _MIN_NUMBERS = 50
@@ -33,7 +33,8 @@ class Meaning(Enum):
     """What the order says of the rows that the model will score."""
 
     TIME = auto()  # they come after the last row
-    TIME_OR_SORT = auto()  # they may, or they may be like any of the rows
+    ONE_DAY = auto()  # they do, but come round to the first rows' hours again
+    TIME_OR_SORT = auto()  # they may come after it, or be like any of the rows
     SHUFFLED = auto()  # nothing, since the last rows are like the first
     OUTCOME = auto()  # nothing, and the last rows must not be held out
 
@@ -54,7 +55,7 @@ class RowOrder:
 
     @property
     def sure_time(self) -> Column | None:
-        return self.time if self.meaning is Meaning.TIME else None
+        return None if self.is_sorted else self.time
 
     @property
     def is_sorted(self) -> bool:
@@ -76,15 +77,16 @@ def find_order(data: Dataset, recipe: Recipe, sample: RowSample, time_name: str 
         time, is_sure = read_as_time(data.vocabularies[time_name], recipe), True
     copy_distance = _measure_copy_distance(sample, recipe.names, data.n_rows)
 
-    if is_sure:
+    if time is not None and is_sure:
         # Sessions may share a time that is only a date.
         sessions = [name for name in _find_sort_keys(data, recipe, changes) if changes[name] >= 100]
-        order = RowOrder(Meaning.TIME, time, together=tuple(sessions[-1:]))
+        meaning = Meaning.ONE_DAY if is_one_day(time, sample) else Meaning.TIME
+        order = RowOrder(meaning, time, together=tuple(sessions[-1:]))
     elif copy_distance is not None and copy_distance > 0.01:
         order = RowOrder(Meaning.OUTCOME, cause="copies of a row are far apart")
     else:
         order = _read_file_order(data, recipe, sample, changes)
-    if time is not None and order.meaning is not Meaning.TIME:
+    if time is not None and not is_sure and order.meaning is not Meaning.TIME:
         order = RowOrder(Meaning.TIME_OR_SORT, time)
     if copy_distance is None:
         return order

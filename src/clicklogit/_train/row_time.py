@@ -102,6 +102,15 @@ def read_times(time: Column, rows: Partition | RowSample) -> Floats:
     return np.where(np.isnan(by_cell), -np.inf, by_cell)[rows.codes[time.name].codes]
 
 
+def is_one_day(time: Column, rows: RowSample) -> bool:
+    """Whether the rows go round the clock about once, so that drift looks like the hours' effect."""
+    moments = np.unique(read_times(time, rows))
+    moments = moments[moments > -np.inf]
+    if time.role != "time" or len(moments) < _MIN_MOMENTS:
+        return False
+    return bool(0.8 * _DAY < moments[-1] - moments[0] < 1.7 * _DAY)
+
+
 def make_clock(data: Dataset, time: Column | None, in_seconds: bool) -> Clock:
     if in_seconds and (time is None or time.role != "time"):
         raise ValueError(

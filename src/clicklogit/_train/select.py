@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .._features import Recipe, Term, estimate_sizes
+from .._features import Recipe, Term, Transform, estimate_sizes
 from .._io import find_columns
 from .._model import HalfLife
 from .._search import Choice, Correction, Members, Sample, choose_terms, sample_size
@@ -13,18 +13,23 @@ from .plan import TrainPlan
 from .row_time import make_clock
 from .split import Split, cut_folds
 
-# How many times its first sample a search may go on to, in a large log that has crosses.
-_GROWTH = 4
+# In a large log the search goes on with so many times its first sample, unless that had enough
+# clicks and no cross. From a tenth of flights, this wins back two thirds of what sampling loses.
+_GROWTH, _ENOUGH_CLICKS = 4, 10_000
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What is settled before a fit. Without a `C`, validation rows are to choose one."""
+    """What is settled before a fit. Without a `C`, validation rows are to choose one.
+
+    A `correction` that `has_paid` did so in the search's folds, or in the model that it is from.
+    """
 
     recipe: Recipe
     C: float | None
     half_life: HalfLife | None
     correction: Correction | None
+    has_paid: bool
     is_searched: bool = False
 
 
@@ -38,34 +43,40 @@ def select_terms(
 ) -> tuple[Selection | None, Selection]:
     """What to measure on the held-out rows, if anything, and what to fit to all the rows.
 
-    The terms that are measured never saw a held-out row. The others differ where the search has
-    gone on with more rows: in a large log, or with the held-out ones if they are unlike the rest.
+    The terms that are measured never saw a held-out row. If those rows are unlike the rest, the
+    search then goes on with them, and the two differ.
     """
     if split is None or not plan.search or recipe.is_identity:
         C = None if split and plan.choose_C else settings.C
-        given = Selection(recipe, C, plan.config.half_life, _inherit_correction(plan, data))
+        has_paid = plan.source is not None and plan.source.summary.get("corrected") is True
+        given = Selection(recipe, C, plan.config.half_life, _inherit_correction(plan, data), has_paid)
         return given if split else None, given
 
+    if order.meaning is Meaning.ONE_DAY and order.time:
+        # The times themselves never come again, and would take half of their hours' effect.
+        moments = (Transform(order.time.name),)
+        recipe = replace(recipe, terms=tuple(t for t in recipe.terms if t.transforms != moments))
     search = _Search(data, order, recipe, plan, settings)
     size = sample_size(len(recipe.transforms), len(data.class_totals))
-    misses_rows = plan.hold_out and order.meaning in (Meaning.TIME, Meaning.TIME_OR_SORT)
+    unseen = split if plan.hold_out else None
+    misses_rows = plan.hold_out and order.meaning not in (Meaning.SHUFFLED, Meaning.OUTCOME)
     fades = order.meaning is Meaning.TIME and plan.config.half_life is None
-    first = last = search.run(size, split if plan.hold_out else None, fades and not misses_rows)
-    if data.n_rows >= 2 * size and any(len(members) > 1 for members in first.factors):
-        last = search.run(_GROWTH * size, None, fades, first)
-    elif misses_rows:
-        last = search.run(size, None, fades, first)
-
-    final = search.read(last)
-    if not plan.hold_out:
-        return None, final
-    return final if last is first else search.read(first), final
+    first = search.run(size, unseen, fades and not misses_rows)
+    has_crosses = any(len(members) > 1 for members in first.factors)
+    has_few_clicks = (data.n_rows - data.class_rows.max()) * size / data.n_rows < _ENOUGH_CLICKS
+    grows = data.n_rows >= 2 * size and (has_crosses or has_few_clicks)
+    if grows:
+        size *= _GROWTH
+    if misses_rows:
+        return search.read(first), search.read(search.run(size, None, fades, first))
+    final = search.read(search.run(size, unseen, fades, first) if grows else first)
+    return final if plan.hold_out else None, final
 
 
 def _inherit_correction(plan: TrainPlan, data: Dataset) -> Correction | None:
     """The correction of the model whose terms are refitted, if it still has its meaning."""
     source = plan.source
-    if source is None or not plan.hold_out or "correction" not in source.summary:
+    if source is None or not plan.corrects or "correction" not in source.summary:
         return None
     if list(source.classes) != list(data.classes.spelled) or not plan.config.solver.fit_intercept:
         return None
@@ -143,7 +154,7 @@ class _Search:
         if choice.half_life is not None:
             half_life = _round_half_life(choice.half_life, self._in_seconds)
         recipe = estimate_sizes(recipe, self._data.vocabularies)
-        return Selection(recipe, float(choice.C), half_life, correction, is_searched=True)
+        return Selection(recipe, float(choice.C), half_life, correction, has_paid=True, is_searched=True)
 
 
 def _round_half_life(length: float, in_seconds: bool) -> HalfLife:

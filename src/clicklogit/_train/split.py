@@ -130,7 +130,7 @@ def cut_folds(rows: RowSample, order: RowOrder, seed: int) -> tuple[RowSample, S
         ranks = np.where(ends - starts <= _MAX_MOMENT_SHARE * n_rows, starts, ranks)
     if order.meaning is Meaning.TIME:
         return rows, Splits.in_spans(ranks / n_rows)
-    if order.meaning is Meaning.TIME_OR_SORT:
+    if order.meaning in (Meaning.ONE_DAY, Meaning.TIME_OR_SORT):
         return rows, Splits.both_ways(ranks / n_rows, draws)
     # Neighbours stay together, in case they are related in a way that no column shows.
     return rows, Splits.at_random(ranks / n_rows)
