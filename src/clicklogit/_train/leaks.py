@@ -62,7 +62,8 @@ def _group_rows(view: View, labels: Ints) -> Ints:
         codes = view.codes.astype(np.intp)
     else:
         codes = _pick_telling_items(view, labels)
-    return np.where(np.bincount(codes)[codes] < _MIN_COUNT, 0, codes + 1)
+    is_common = np.bincount(codes) >= _MIN_COUNT
+    return (is_common.cumsum() * is_common)[codes]
 
 
 def _pick_telling_items(lists: Codes, labels: Ints) -> Ints:
@@ -82,17 +83,18 @@ def _pick_telling_items(lists: Codes, labels: Ints) -> Ints:
 
 
 def _predicts_classes(groups: Ints, labels: Ints) -> bool:
-    shares = np.bincount(labels)[labels] / len(labels)
-    cells = Codes(groups, int(groups.max()) + 1).crossed(Codes(labels, int(labels.max()) + 1)).codes
-    n_alike, n_others = np.bincount(cells)[cells] - 1, np.bincount(groups)[groups] - 1
-    predicted = (n_alike + _PRIOR_ROWS * shares) / (n_others + _PRIOR_ROWS)
-    return bool(np.log(predicted).sum() > _MAX_DEVIANCE_SHARE * np.log(shares).sum())
+    shares = np.bincount(labels) / len(labels)
+    cells, counts = np.unique(groups * len(shares) + labels, return_counts=True)
+    of_cell, classes = np.divmod(cells, len(shares))
+    n_others = np.bincount(of_cell, counts)[of_cell] - 1
+    predicted = (counts - 1 + _PRIOR_ROWS * shares[classes]) / (n_others + _PRIOR_ROWS)
+    return bool(counts @ np.log(predicted) > _MAX_DEVIANCE_SHARE * counts @ np.log(shares[classes]))
 
 
 def _predicts_rates(groups: Ints, targets: Targets) -> bool:
-    rates, shown = targets.targets, targets.weights
-    assert shown is not None
-    base = np.average(rates, weights=shown)
+    rates = targets.targets
+    shown = np.ones_like(rates) if targets.weights is None else targets.weights
+    base = float(rates.mean())
     others = np.bincount(groups, rates)[groups] - rates + _PRIOR_ROWS * base
     predicted = others / (np.bincount(groups)[groups] - 1 + _PRIOR_ROWS)
 

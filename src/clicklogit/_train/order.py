@@ -18,6 +18,8 @@ from .row_time import guess_time, is_one_day, read_as_time
 _MIN_NUMBERS = 50
 # A column whose values come back more often is sorted within something else, such as a day's file.
 _MAX_RUNS_A_VALUE = 4
+# A run of one class is no chance if its likelihood is this many factors of e below 1.
+_RUN_NATS = 40
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # The range of a field that counts up, then the least and the possible greatest of one within it.
 _CALENDARS = (
@@ -36,7 +38,8 @@ class Meaning(Enum):
     ONE_DAY = auto()  # they do, but come round to the first rows' hours again
     TIME_OR_SORT = auto()  # they may come after it, or be like any of the rows
     SHUFFLED = auto()  # nothing, since the last rows are like the first
-    OUTCOME = auto()  # nothing, and the last rows must not be held out
+    MISLEADING = auto()  # nothing, and a cut would part the classes, or a row from its copies
+    APPENDED = auto()  # nothing, and the last rows are all of one class
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,11 @@ class RowOrder:
     @property
     def is_sorted(self) -> bool:
         """Whether the order may be that of something other than time."""
-        return self.meaning in (Meaning.TIME_OR_SORT, Meaning.OUTCOME)
+        return self.meaning in (Meaning.TIME_OR_SORT, Meaning.MISLEADING)
+
+    @property
+    def is_cut_at_random(self) -> bool:
+        return self.meaning in (Meaning.MISLEADING, Meaning.APPENDED)
 
     def draw(self, rows: Partition | RowSample, seed: int) -> Floats:
         """A uniform number from 0 to 1 for each row, the same for rows that belong together."""
@@ -83,7 +90,7 @@ def find_order(data: Dataset, recipe: Recipe, sample: RowSample, time_name: str 
         meaning = Meaning.ONE_DAY if is_one_day(time, sample) else Meaning.TIME
         order = RowOrder(meaning, time, together=tuple(sessions[-1:]))
     elif copy_distance is not None and copy_distance > 0.01:
-        order = RowOrder(Meaning.OUTCOME, cause="copies of a row are far apart")
+        order = RowOrder(Meaning.MISLEADING, cause="copies of a row are far apart")
     else:
         order = _read_file_order(data, recipe, sample, changes)
     if time is not None and not is_sure and order.meaning is not Meaning.TIME:
@@ -101,8 +108,10 @@ def _read_file_order(
     weights = np.ones(0) if targets.weights is None else targets.weights
     outcomes = [targets.targets] + ([weights * targets.targets] if len(weights) else [])
     if is_grouped(label_changes, data.class_rows) or any(map(_is_sorted, outcomes)):
-        return RowOrder(Meaning.OUTCOME, cause="the rows are sorted or grouped by the label")
+        return RowOrder(Meaning.MISLEADING, cause="the rows are sorted or grouped by the label")
     keys = _find_sort_keys(data, recipe, changes)
+    if not keys and _ends_in_one_class(targets):
+        return RowOrder(Meaning.APPENDED, cause="the last rows are all of one class")
     vocabularies = [data.vocabularies[name] for name in changes]
     in_runs = [v for v in vocabularies if is_grouped(changes[v.name], v.counts)]
     for name in keys:
@@ -116,6 +125,13 @@ def _read_file_order(
 def _is_sorted(numbers: Floats) -> bool:
     distinct = numbers[1:][numbers[1:] != numbers[:-1]]
     return len(distinct) >= 10 and is_monotonic(distinct)
+
+
+def _ends_in_one_class(targets: Targets) -> bool:
+    labels = label_numbers(targets)
+    is_like_last = labels == labels[-1]
+    length = int(is_like_last[::-1].argmin())
+    return bool(-length * np.log(is_like_last.mean()) > _RUN_NATS)
 
 
 def _count_changes_by_column(data: Dataset, recipe: Recipe) -> dict[str, int]:

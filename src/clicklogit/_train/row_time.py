@@ -21,6 +21,8 @@ from .dataset import Dataset, Partition, RowSample
 _SECOND, _DAY = 1e6, 86_400e6
 # With fewer values a time is more likely that of an export than of a row.
 _MIN_MOMENTS = 5
+# So many rows must share their value with another, to show how two columns are related.
+_MIN_REPEATS = 100
 # The rows' ranks in time are interpolated between at most so many moments.
 _MAX_MOMENTS = 100_000
 
@@ -49,6 +51,8 @@ def guess_time(data: Dataset, recipe: Recipe, sample: RowSample) -> tuple[Column
         follows = _follows_from_another(column.name, sample)
         if is_scattered and (follows or column.role != "time"):
             continue
+        if follows and not is_in_order:
+            follows = not _has_short_lived_values(as_time, recipe, sample)
         is_sure = is_in_order or not (is_scattered or follows)
         # The log's own window is the shortest: users and items are older, or outlive it.
         rank = is_sure, len(times) >= _MIN_MOMENTS, not follows, is_in_order, -span
@@ -62,8 +66,27 @@ def _follows_from_another(name: str, sample: RowSample) -> bool:
     for other, codes in sample.codes.items():
         if other != name and codes.indptr is None:
             n_values = np.count_nonzero(np.bincount(codes.codes))
-            repeats = n_values <= codes.n_rows - 100
+            repeats = n_values <= codes.n_rows - _MIN_REPEATS
             if repeats and codes.crossed(sample.codes[name]).size == n_values:
+                return True
+    return False
+
+
+def _has_short_lived_values(time: Column, recipe: Recipe, sample: RowSample) -> bool:
+    """Whether some category's values come and go with this time, as a feed's items do.
+
+    That tells the time of a request, which has several rows, from the date of a user.
+    """
+    times, moments = read_times(time, sample), sample.codes[time.name]
+    ranks, n_moments = np.sort(times).searchsorted(times), len(np.unique(times))
+    for column in recipe.columns:
+        cells = sample.codes.get(column.name)
+        if cells is None or column.role != "category":
+            continue
+        _, values, counts = np.unique(cells.codes, return_inverse=True, return_counts=True)
+        if cells.crossed(moments).size >= max(n_moments, len(counts)) + _MIN_REPEATS:
+            deviations = ranks - (np.bincount(values, ranks) / counts)[values]
+            if deviations @ deviations / (len(ranks) - len(counts)) < ranks.var() / 4:
                 return True
     return False
 

@@ -58,8 +58,9 @@ def select_terms(
         recipe = replace(recipe, terms=tuple(t for t in recipe.terms if t.transforms != moments))
     search = _Search(data, order, recipe, plan, settings)
     size = sample_size(len(recipe.transforms), len(data.class_totals))
+    is_ordered = not order.is_cut_at_random and order.meaning is not Meaning.SHUFFLED
     unseen = split if plan.hold_out else None
-    misses_rows = plan.hold_out and order.meaning not in (Meaning.SHUFFLED, Meaning.OUTCOME)
+    misses_rows = plan.hold_out and is_ordered
     fades = order.meaning is Meaning.TIME and plan.config.half_life is None
     first = search.run(size, unseen, fades and not misses_rows)
     has_crosses = any(len(members) > 1 for members in first.factors)
@@ -106,7 +107,8 @@ class _Search:
         self._required = {
             members
             for members, term in self._start.items()
-            if len(members) > 1 or term.transforms[0].column in with_roles
+            if {transform.column for transform in term.transforms} <= set(recipe.names)
+            and (len(members) > 1 or term.transforms[0].column in with_roles)
         }
 
     def run(
@@ -127,7 +129,7 @@ class _Search:
             rows = data.sample(lambda part: share * ~split.is_held_out(part), seed + 101)
         rows, splits = cut_folds(rows, self._order, seed)
         transforms, transformed = recipe.transforms, rows.transform(recipe)
-        column_numbers = {name: k for k, name in enumerate(recipe.names)}
+        column_numbers = {column.name: k for k, column in enumerate(recipe.used)}
         return Sample(
             transforms=[transformed[transform] for transform in transforms],
             columns=[column_numbers[transform.column] for transform in transforms],

@@ -55,7 +55,7 @@ def choose_split(data: Dataset, order: RowOrder, seed: int) -> Split | None:
 
 def _list_splits(data: Dataset, order: RowOrder, seed: int) -> Iterator[Split]:
     reason = order.cause
-    if order.meaning is not Meaning.OUTCOME:
+    if not order.is_cut_at_random:
         yield _split_forward(data, order, seed)
         reason = "one side of a cut would have one class"
     for attempt in range(10):
@@ -119,7 +119,7 @@ def _mark_latest(data: Dataset, order: RowOrder, seed: int) -> RowMask:
 def cut_folds(rows: RowSample, order: RowOrder, seed: int) -> tuple[RowSample, Splits]:
     """A sample in the rows' order, and the search's folds of it."""
     draws, n_rows = order.draw(rows, seed + 102), rows.targets.n_rows
-    if order.meaning is Meaning.OUTCOME:
+    if order.is_cut_at_random:
         return rows, Splits.at_random(draws)
     ranks = np.arange(n_rows)
     if order.time is not None:
