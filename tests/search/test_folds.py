@@ -47,3 +47,27 @@ def test_loss_and_its_gradient_by_each_log_penalty():
     assert folds.loss() == pytest.approx(loss(np.zeros(3)), rel=1e-5)
     gradient = [(loss(change) - loss(-change)) / 2e-3 for change in np.eye(3) * 1e-3]
     assert [t.slope[0].sum() for t in folds.terms.values()] == pytest.approx(gradient, abs=2e-3)
+
+
+def test_both_ways_judges_each_row_once_and_hides_whole_spans():
+    positions, draws = np.arange(4000) / 4000, np.random.default_rng(0).random(4000)
+    splits = Splits.both_ways(positions, draws)
+    fitted, held_out = splits.fitted[splits.parts], splits.held_out[splits.parts]
+    assert (held_out.sum(axis=1) == 1).all() and not (fitted * held_out).any()
+    for span in range(4):
+        assert (fitted[:, span] == (np.arange(4000) // 1000 != span)).all()
+        assert positions[held_out[:, 4 + span] == 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_spans_own_rate_costs_a_term_nothing():
+    """The loss is that of each span at its own base rate."""
+    spans = np.arange(16_000) // 2000
+    y = 1.0 * (np.random.default_rng(0).random(16_000) < 0.1 + 0.1 * spans)
+    zeros = Codes(np.zeros(16_000, np.int32), 1)
+    cases = Cases([], zeros, y, np.ones(16_000), np.zeros(16_000), 1, 1)
+    folds = Folds(cases, Splits.in_spans(spans / 8), True)
+    for _ in range(10):
+        folds.sweep()
+    rates = y.reshape(8, -1).mean(axis=1)
+    entropy = -2000 * (rates @ np.log(rates) + (1 - rates) @ np.log(1 - rates))
+    assert folds.loss() == pytest.approx(entropy, rel=1e-4)

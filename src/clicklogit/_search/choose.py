@@ -91,7 +91,9 @@ def choose_terms(
             for members, term in terms.items():
                 priors[members] = term.penalty / nat, term.common_penalty / nat
             l1_rates = {m: settings.l1_ratio * f * nat for m, f in choice.factors.items()}
-            correction = fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
+            correction = (
+                fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
+            )
             choice = replace(choice, priors=priors, correction=correction)
         if sample.times is not None:
             half_life = choose_half_life(cases, sample.times, terms, nat, settings.fit_intercept)

@@ -77,7 +77,9 @@ class Correction:
             raise ValueError("the model's saved correction is damaged") from None
 
 
-def fit_correction(folds: Folds, savings: dict[Members, float], l1_rates: dict[Members, float]) -> Correction | None:
+def fit_correction(
+    folds: Folds, savings: dict[Members, float], l1_rates: dict[Members, float]
+) -> Correction | None:
     """The correction of the folds' models, or None if it does not pay.
 
     `l1_rates` are the terms' L1 penalties in the final fit. A value that those would leave without
@@ -108,6 +110,8 @@ def fit_correction(folds: Folds, savings: dict[Members, float], l1_rates: dict[M
             continue
         counts = _count_fitted_rows(folds, term, rows)
         if np.mean(counts < _RARE_COUNT) < _MIN_RARE_SHARE:
+            continue
+        if folds.splits.is_span.all() and _is_short_lived(folds, term, rows, counts):
             continue
         rare_terms.append(members)
         if l1_rate := l1_rates.get(members):
@@ -143,6 +147,16 @@ def _count_fitted_rows(folds: Folds, term: Term, rows: Ints) -> Singles:
     # Of many classes, a row has drawn only some.
     scale = np.float32(folds.cases.classes.size / folds.cases.copies)
     return by_fold[codes[rows], folds.row_folds[rows]] * scale
+
+
+def _is_short_lived(folds: Folds, term: Term, rows: Ints, counts: Singles) -> bool:
+    """Whether most of some span's rows have a value that recurs there, and in no other span.
+
+    Such counts tell only how near a row is to its span's ends, which says nothing of tomorrow.
+    """
+    codes, row_folds = term.design.entries, folds.row_folds[rows]
+    is_confined = (counts == 0) & (np.bincount(codes)[codes[rows]] > 1)
+    return bool((2 * np.bincount(row_folds, is_confined) > np.bincount(row_folds)).any())
 
 
 def _fit_ridge(folds: Folds, rows: Ints, X: Singles) -> Floats | None:

@@ -49,7 +49,9 @@ def select_terms(
     if split is None or not plan.search or recipe.is_identity:
         C = None if split and plan.choose_C else settings.C
         has_paid = plan.source is not None and plan.source.summary.get("corrected") is True
-        given = Selection(recipe, C, plan.config.half_life, _inherit_correction(plan, data), has_paid)
+        given = Selection(
+            recipe, C, plan.config.half_life, _inherit_correction(plan, data), has_paid
+        )
         return given if split else None, given
 
     if order.meaning is Meaning.ONE_DAY and order.time:
@@ -156,7 +158,9 @@ class _Search:
         if choice.half_life is not None:
             half_life = _round_half_life(choice.half_life, self._in_seconds)
         recipe = estimate_sizes(recipe, self._data.vocabularies)
-        return Selection(recipe, float(choice.C), half_life, correction, has_paid=True, is_searched=True)
+        return Selection(
+            recipe, float(choice.C), half_life, correction, has_paid=True, is_searched=True
+        )
 
 
 def _round_half_life(length: float, in_seconds: bool) -> HalfLife:
