@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._model import ClickModel as ClickModel
     from ._model import TrainConfig as TrainConfig
     from ._model import load as load
+    from ._model import observe as observe
     from ._model import predict as predict
     from ._model import write_predictions as write_predictions
     from ._sklearn.click_classifier import ClickClassifier as ClickClassifier
@@ -42,6 +43,7 @@ _HOMES = {
     "train": "._train",
     "predict": "._model",
     "write_predictions": "._model",
+    "observe": "._model",
     "evaluate": "._evaluate",
     "inspect": "._evaluate",
     "export": "._export.export",

@@ -121,6 +121,24 @@ def _predict(model: str, data: list[str], output: str = "-", **options: Any) -> 
     write_predictions(model, data, sys.stdout.buffer if output == "-" else output, **options)
 
 
+def _observe(model: str, data: list[str], **options: Any) -> None:
+    """Add newer rows to a model's history, and save it. It needs no labels, and fits nothing."""
+    from ._io import printable
+    from ._model import load, observe
+
+    old = load(model)
+    new = observe(old, data, **options)
+    if new is not old:
+        new.save(model)
+    if not options["verbose"]:
+        return
+    if new.history is None:
+        print(f"{printable(model)} uses no history, so it stays as it was.")
+    else:
+        outcome = "No row was new to" if new is old else "Saved"
+        print(f"{outcome} {printable(model)}, whose history has {new.history}.")
+
+
 def _evaluate(
     model: str, data: list[str], as_json: bool = False, gate: bool = False, **options: Any
 ) -> int:
@@ -259,6 +277,7 @@ def _add_train_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("time and held-out rows").add_argument
     add("--time", metavar="COLUMN", help="the rows' time (default: looked for)")
     add("--half-life", metavar="AGE", help="of old rows: as in 3d, rows, or inf (default: chosen)")
+    add("--no-history", dest="history", action="store_false", help="use no id's age or counts")
     add("--validate", action="append", metavar="FILE", help="judge on these rows, not on a fifth")
 
     add = parser.add_argument_group("fitting").add_argument
@@ -283,6 +302,10 @@ def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add("data", **_FILES)
     add("--output", "-o", metavar="PATH", help="write there, not to stdout")
     add("--keep", **_NAMES, metavar="COLUMN", help="copy a column, such as an id")
+
+
+def _add_observe_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", **_FILES)
 
 
 def _add_evaluate_flags(parser: argparse.ArgumentParser) -> None:
@@ -321,6 +344,7 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
 _COMMANDS: dict[str, Any] = {
     "train": (_train, _add_train_flags),
     "predict": (_predict, _add_predict_flags),
+    "observe": (_observe, _add_observe_flags),
     "evaluate": (_evaluate, _add_evaluate_flags),
     "inspect": (_inspect, _add_inspect_flags),
     "export": (_export, _add_export_flags),

@@ -143,9 +143,11 @@ def _choose_evidence(recipe: Recipe) -> dict[str, _Evidence]:
         for transform in term.transforms:
             (single if len(term.transforms) == 1 else crossed)[transform].append(term)
     evidence: dict[str, _Evidence] = {}
+    derived = {column.name for column in recipe.derived}
     for terms in (single, crossed):
         for transform in sorted(terms, key=lambda transform: _FINEST_FIRST.index(transform.kind)):
-            evidence.setdefault(transform.column, _Evidence(transform, terms[transform]))
+            if transform.column not in derived:
+                evidence.setdefault(transform.column, _Evidence(transform, terms[transform]))
     return evidence
 
 

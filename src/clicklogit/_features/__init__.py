@@ -1,6 +1,7 @@
 """The feature recipe: inferring it from a table, and encoding rows by it.
 
 schema      columns, transforms and terms; the user's options
+history     the counts by id that derived columns read
 recipe      the recipe, and its table of weights
 text        one text in plain form; its items and words
 cells       Arrow arrays as the kernels parse them; errors about cells
@@ -13,6 +14,7 @@ stored      the recipe in a model file
 names       names for features, from rows that have them
 """
 
+from .buckets import drop_empty
 from .cells import (
     Unparseable,
     UnparseableCells,
@@ -39,6 +41,7 @@ from .encoder import (
     only_entries,
 )
 from .formats import infer_format, infer_number_column
+from .history import HOUR, MAX_LAG, History, Observations, Update, format_time
 from .infer import (
     FitMode,
     enough_bits,
@@ -46,6 +49,8 @@ from .infer import (
     infer_column,
     infer_recipe,
     is_monotonic,
+    make_terms,
+    refit_column,
     refit_recipe,
 )
 from .names import (
@@ -58,7 +63,7 @@ from .names import (
     name_columns,
     name_index,
 )
-from .recipe import Recipe, compact_weights, settle_formats
+from .recipe import Recipe, compact_weights, replace_transforms, settle_formats
 from .schema import (
     COMPACT,
     Column,
@@ -79,6 +84,16 @@ from .vocabulary import (
 )
 
 __all__ = [
+    "HOUR",
+    "MAX_LAG",
+    "History",
+    "Observations",
+    "Update",
+    "format_time",
+    "drop_empty",
+    "make_terms",
+    "refit_column",
+    "replace_transforms",
     "COMPACT",
     "MAX_INDEX",
     "MISSING",

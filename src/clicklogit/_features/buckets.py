@@ -68,11 +68,11 @@ class Histogram:
             first = min(nearest, int(cuts.searchsorted((k - 0.2) / n_buckets)))
             last = max(nearest, int(cuts.searchsorted((k + 0.2) / n_buckets)) - 1)
             edges.add(_find_roundest(self.numbers[first], self.numbers[last + 1]))
-        return Transform(self.name, kind, _drop_empty(np.array(sorted(edges)), self.numbers))
+        return Transform(self.name, kind, drop_empty(np.array(sorted(edges)), self.numbers))
 
     def cut_counts(self) -> Transform:
         numbers = self.numbers.clip(self.quantile(_TAIL), self.quantile(1 - _TAIL))
-        return Transform(self.name, "fine", _drop_empty(_SIGNED_COUNT_EDGES, numbers))
+        return Transform(self.name, "fine", drop_empty(_SIGNED_COUNT_EDGES, numbers))
 
     def standardize(self) -> Transform:
         """The number, or its logarithm if that is less skewed, with mean 0 and deviation 1."""
@@ -117,7 +117,7 @@ class Histogram:
         return abs(skewness), mean, deviation
 
 
-def _drop_empty(edges: Floats, numbers: Floats) -> tuple[float, ...]:
+def drop_empty(edges: Floats, numbers: Floats) -> tuple[float, ...]:
     """Only the edges that leave no bucket empty, since that would have no weight."""
     buckets = np.unique(edges.astype(np.float32).searchsorted(numbers, "right"))
     return tuple(edges[buckets[1:] - 1].tolist())

@@ -217,7 +217,9 @@ def read_numbers(column: Column, cells: pa.Array | pa.ChunkedArray) -> Floats:
 
 
 def item_column(column: Column) -> Column:
-    """How each single value of a column is parsed."""
+    """How each single value of a column is parsed, once it is there."""
+    if column.is_derived:
+        return replace(column, measure="", inputs=())
     return replace(column, role="category") if column.is_list else column
 
 

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -31,6 +30,7 @@ from .._glm import (
     stamps_for,
 )
 from .._io import Batch, CellError, as_table, find_columns, named_columns, plain_cell
+from .._kernels.derived import Measure
 from .._kernels.one_row import RowModel
 from .._kernels.terms import Method, Plan, cross_keys
 from .cells import (
@@ -45,6 +45,7 @@ from .cells import (
     show_cell,
     split_cell,
 )
+from .history import History
 from .recipe import Recipe
 from .schema import MAX_BITS, MAX_MEMBERS, Column, Term, Transform
 from .text import rewrite_cell
@@ -61,6 +62,9 @@ _METHODS = {
     "weekday": Method.DAY_OF_WEEK,
     "count1": Method.COUNT_V1,
     "number1": Method.NUMBER_V1,
+    "id": Method.VALUE,
+    "time": Method.PLAIN_TIME,
+    "number": Method.PLAIN_NUMBER,
 }
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
@@ -93,30 +97,32 @@ class _CompiledRecipe:
     """The kernels' `plan`, and its order of columns and of keyed terms, in which lists come last.
 
     `slots` has each transform's row among a block's keys or, if linear, its dense column.
+    Beside the recipe's transforms, those are the inputs and the numbers of the derived columns.
     """
 
     def __init__(self, recipe: Recipe, verbatim: bool) -> None:
-        self.singles = [column for column in recipe.used if not column.is_list]
+        self.singles = [column for column in recipe.required if not column.is_list]
         self.lists = [column for column in recipe.used if column.is_list]
-        self.columns = self.singles + self.lists
+        self.columns = [*self.singles, *recipe.derived, *self.lists]
         list_names = {column.name for column in self.lists}
 
         def has_list(term: Term) -> bool:
             return any(transform.column in list_names for transform in term.transforms)
 
         self.terms = sorted(recipe.keyed, key=has_list)
-        transforms = [t for column in self.columns for t in recipe.by_column[column.name]]
+        by_column = _list_transforms(recipe)
+        transforms = [t for column in self.columns for t in by_column[column.name]]
         keyed = [transform for transform in transforms if not transform.is_linear]
         self.slots = {transform: slot for slot, transform in enumerate(keyed)}
         self.slots |= {term.transforms[0]: slot for slot, term in enumerate(recipe.linear)}
 
         rules = []
         for column in self.columns:
-            has_value = any(t.kind == "value" for t in recipe.by_column[column.name])
+            has_value = any(t.kind in ("value", "id") for t in by_column[column.name])
             exact = has_value and column.hashes_digits
             rules.append(column.rule() | {"exact": exact, "verbatim": verbatim})
-        n_transforms = Counter(transform.column for transform in transforms)
-        first_transforms = [0, *accumulate(n_transforms[column.name] for column in self.singles)]
+        n_transforms = (len(by_column[c.name]) for c in self.columns if not c.is_list)
+        first_transforms = [0, *accumulate(n_transforms)]
         transform_structs, edges = self._describe_transforms(recipe, transforms)
         term_structs, n_slots = self._describe_terms(recipe, first_free_slot=len(keyed))
         self.plan = Plan(
@@ -130,6 +136,16 @@ class _CompiledRecipe:
             n_slots=n_slots,
             slots=None if recipe.keys is None else _build_table(recipe.keys),
         )
+        if recipe.derived:
+            self._set_derivations(recipe.derived, recipe.history or History(unit=1))
+
+    def _set_derivations(self, columns: Sequence[Column], history: History) -> None:
+        derivations = np.zeros((len(columns), 5), np.int32)
+        for struct, column in zip(derivations, columns, strict=True):
+            inputs = [self.slots[transform] for transform in column.input_transforms]
+            struct[: 2 + len(inputs)] = Measure[column.measure.upper()], len(inputs), *inputs
+        table = _build_table(history.keys)
+        self.plan.set_derivations(derivations, table, history.entries, history.time, history.unit)
 
     def _describe_transforms(
         self, recipe: Recipe, transforms: list[Transform]
@@ -138,11 +154,12 @@ class _CompiledRecipe:
         edges: list[float] = []
         for transform in transforms:
             n_edges = (1 << len(transform.edges).bit_length()) - 1
+            has_missing_key = not transform.averaged and transform.kind != "id"
             struct = {
                 "method": _METHODS[transform.kind],
                 "slot": self.slots[transform],
                 "seed": recipe.seed(transform),
-                "missing": 0 if transform.averaged else recipe.missing_key(transform),
+                "missing": recipe.missing_key(transform) if has_missing_key else 0,
                 "first_edge": len(edges),
                 "n_edges": n_edges,
             }
@@ -173,6 +190,17 @@ class _CompiledRecipe:
             }
             structs.append(struct)
         return structs, n_slots
+
+
+def _list_transforms(recipe: Recipe) -> dict[str, list[Transform]]:
+    """By column: those of the terms, and the plain ones that go into and out of derived columns."""
+    transforms = list(recipe.transforms)
+    for column in recipe.derived:
+        transforms += [*column.input_transforms, Transform(column.name, "number")]
+    by_column: dict[str, list[Transform]] = {}
+    for transform in dict.fromkeys(transforms):
+        by_column.setdefault(transform.column, []).append(transform)
+    return by_column
 
 
 def _build_table(keys: Keys) -> Keys:
@@ -339,7 +367,7 @@ class Encoder:
         columns, arrays = self._compiled.singles, chunk.columns
         alive: list[Any] = []
         sources = [kernel_source(a, c, alive) for a, c in zip(arrays, columns, strict=True)]
-        tallies = _new_tallies(columns)
+        tallies = _new_tallies(self._compiled.columns)
         refusal = self._compiled.plan.read_rows(np.array(sources), keys, dense, tallies, *csr)
         if refusal:
             k, row, kind = refusal
@@ -347,7 +375,7 @@ class Encoder:
         return [
             Unparseable(column, count, show_cell(array, row), start + row, n_missing)
             for column, array, (count, row, n_missing) in zip(
-                columns, arrays, tallies.tolist(), strict=True
+                columns, arrays, tallies.tolist(), strict=False
             )
             if count
         ]
@@ -382,7 +410,7 @@ class RowScorer:
         if recipe.is_identity:
             return
         self._columns = compiled.columns
-        self._names = names = [sys.intern(column.name) for column in compiled.columns]
+        self._names = names = [sys.intern(c.name) for c in compiled.singles + compiled.lists]
         # Asked for one name, `itemgetter` would give a cell, not a tuple.
         self._cells: Callable[[Any], Any] = itemgetter(*names, names[0]) if names else lambda _: ()
         coef = model.coef if recipe.width else np.zeros((1, model.n_scores))

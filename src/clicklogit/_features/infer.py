@@ -84,14 +84,14 @@ def infer_recipe(
 
     inferred = dict(zip(declared, run_all(infer, declared, threads), strict=True))
     columns = tuple(column for column, _ in inferred.values())
-    terms = [term for _, transforms in inferred.values() for term in _make_terms(transforms, mode)]
+    terms = [term for _, transforms in inferred.values() for term in make_terms(transforms, mode)]
     if not terms:
         raise ValueError(f"no column is left to make features from\n{Recipe(columns, ())}".strip())
     terms += _make_crosses(inferred, crosses, ALL_PAIRS in options.crosses, mode)
     return estimate_sizes(Recipe(columns, tuple(terms), options.bits), vocabularies)
 
 
-def _make_terms(transforms: list[Transform], mode: FitMode) -> list[Term]:
+def make_terms(transforms: list[Transform], mode: FitMode) -> list[Term]:
     """A column's one-hot transforms share the prior variance that a category has alone."""
     if not mode.has_term_penalties:
         return [Term((transform,)) for transform in transforms]
@@ -131,13 +131,14 @@ def _make_crosses(
 
 def estimate_sizes(recipe: Recipe, vocabularies: Mapping[str, Vocabulary]) -> Recipe:
     """The recipe with about how many features each term has in these rows."""
+    n_rows = max((vocabulary.n_rows for vocabulary in vocabularies.values()), default=0)
 
     def estimate_size(term: Term) -> int:
         sizes = [
-            len(vocabularies[transform.column]) if transform.kind == "value" else transform.n_levels
-            for transform in term.transforms
+            len(vocabularies[t.column]) if t.kind == "value" and not t.edges else t.n_levels
+            for t in term.transforms
         ]
-        return min(math.prod(sizes), vocabularies[term.transforms[0].column].n_rows)
+        return min(math.prod(sizes), n_rows)
 
     terms = tuple(replace(term, size=estimate_size(term)) for term in recipe.terms)
     return replace(recipe, terms=terms)
@@ -152,16 +153,20 @@ def enough_bits(recipe: Recipe) -> int:
 def refit_recipe(
     recipe: Recipe, vocabularies: Mapping[str, Vocabulary], mode: FitMode, threads: int = 1
 ) -> Recipe:
-    """The same terms and penalties, with formats, edges and clamps from new rows, and no keys."""
+    """The same terms and penalties, with formats, edges and clamps from new rows, and no keys.
+
+    Derived columns stay as they are.
+    """
     if recipe.is_identity:
         return Recipe.identity()
-    recipe = recipe.with_keys(None)
+    recipe, required = recipe.with_keys(None), set(recipe.names)
 
     def refit(column: Column) -> Inferred:
         column = replace(column, hash=HASH_VERSION)
-        if column.name not in recipe.by_column:
-            return column, []
-        return _refit_column(column, recipe.by_column[column.name], vocabularies[column.name], mode)
+        transforms = recipe.by_column.get(column.name, [])
+        if column.name not in required:
+            return column, transforms
+        return refit_column(column, transforms, vocabularies[column.name], mode)
 
     refitted = run_all(refit, recipe.columns, threads)
     new_transforms: dict[Transform, Transform] = {}
@@ -169,10 +174,10 @@ def refit_recipe(
         new_transforms |= zip(recipe.by_column.get(column.name, []), transforms, strict=True)
     columns = tuple(column for column, _ in refitted)
     terms = replace_transforms(recipe.terms, new_transforms)
-    return estimate_sizes(Recipe(columns, terms, recipe.bits), vocabularies)
+    return estimate_sizes(replace(recipe, columns=columns, terms=terms), vocabularies)
 
 
-def _refit_column(
+def refit_column(
     old: Column, transforms: list[Transform], vocabulary: Vocabulary, mode: FitMode
 ) -> Inferred:
     probe = vocabulary.sample(_PROBE_SIZE)

@@ -4,6 +4,7 @@ A model holds keys and no values, so a feature can be named only from a row that
 """
 
 import calendar
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +25,15 @@ from .._glm import (
 )
 from .._io import Batch, as_table, printable
 from .._kernels.cells import Kind
-from .cells import cells_at, flatten_lists, item_column, locate_errors, parse_cells, show_cell
+from .cells import (
+    cells_at,
+    flatten_lists,
+    from_numpy,
+    item_column,
+    locate_errors,
+    parse_cells,
+    show_cell,
+)
 from .encoder import Encoder, RowKeys, combine_keys, named_cells
 from .recipe import Recipe
 from .schema import FORMATS, Column, Term, Transform
@@ -33,6 +42,7 @@ MISSING = "(missing)"
 _MAX_VALUE_LENGTH = 200
 _MICROSECONDS_AN_HOUR = 3600 * 10**6
 _EPOCH_WEEKDAY = calendar.THURSDAY
+_UNITS = {"age": " hours", "lag": " hours", "difference": " days"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,11 @@ class FeatureBatch:
         transform_keys = encoder.read(table, [])
         cells: dict[Transform, pa.Array] = {}
         for column in encoder.recipe.used:
-            array = table.column(column.name)
+            if column.is_derived:
+                numbers = transform_keys[Transform(column.name, "number")].keys
+                array = from_numpy(numbers.view(np.float64))
+            else:
+                array = table.column(column.name)
             if isinstance(array, pa.ChunkedArray):
                 array = array.combine_chunks()
             if column.is_list:
@@ -271,8 +285,12 @@ def name_features(recipe: Recipe, term: Term, cells: Sequence[pa.Array]) -> list
     """
     parts = []
     for transform, array in zip(term.transforms, cells, strict=True):
-        column = recipe.used[recipe.names.index(transform.column)]
-        values = _name_values(item_column(column), transform, array)
+        column = next(column for column in recipe.used if column.name == transform.column)
+        if column.is_derived:
+            numbers = np.asarray(array).tolist()
+            values = [_name_derived_value(column, transform, number) for number in numbers]
+        else:
+            values = _name_values(item_column(column), transform, array)
         parts.append([f"{printable(column.name)}={value}" for value in values])
     return [" & ".join(feature) for feature in zip(*parts, strict=True)]
 
@@ -306,6 +324,20 @@ def _name_values(column: Column, transform: Transform, cells: pa.Array) -> list[
     return names
 
 
+def _name_derived_value(column: Column, transform: Transform, number: float) -> str:
+    """Such as `new`, `[2, 2.8) hours` or `3`."""
+    if math.isnan(number):
+        return "(no history)" if column.reads_history else MISSING
+    if column.measure == "age" and number < 0:
+        return "new"
+    low, high = _find_bucket(transform, number)
+    if column.reads_history:
+        low = max(low, 0)
+    if column.measure == "seen" and high == low + 1:
+        return f"{low:g}"
+    return f"[{low:.9g}, {high:.9g}){_UNITS.get(column.measure, '')}"
+
+
 def _name_period(transform: Transform, microseconds: int) -> str:
     days, hour = divmod(microseconds // _MICROSECONDS_AN_HOUR, 24)
     if transform.kind == "hour":
@@ -314,7 +346,12 @@ def _name_period(transform: Transform, microseconds: int) -> str:
 
 
 def _name_bucket(transform: Transform, number: float) -> str:
+    low, high = _find_bucket(transform, number)
+    return f"[{low:.9g}, {high:.9g})"
+
+
+def _find_bucket(transform: Transform, number: float) -> tuple[float, float]:
     with np.errstate(over="ignore"):  # to infinity, as in the kernel
         bucket = np.array(transform.edges, np.float32).searchsorted(np.float32(number), "right")
     low, high = (-np.inf, *transform.edges, np.inf)[bucket : bucket + 2]
-    return f"[{low:.9g}, {high:.9g})"
+    return low, high

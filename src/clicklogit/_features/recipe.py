@@ -12,8 +12,10 @@ from .._display import Table, wrap_for_notebook
 from .._glm import Floats, Keys, Model
 from .._io import printable
 from .._kernels import terms as kernel
+from .history import History
 from .schema import (
     HASH_VERSION,
+    PLAIN_KINDS,
     ROLES,
     Column,
     Term,
@@ -34,7 +36,7 @@ class Recipe:
     The linear terms have the first matrix columns. Each feature of the others has a 64-bit key,
     which `bits` cuts down to one of `2**bits` hashed columns. `keys` lists the hashed columns, or
     else the digests of the keys, that have a weight. The matrix then has a column for each of
-    those alone.
+    those alone. `history` is what the derived columns read.
     """
 
     columns: tuple[Column, ...]
@@ -43,6 +45,7 @@ class Recipe:
     keys: Keys | None = field(default=None, repr=False, compare=False)
     is_identity: bool = False
     identity_width: int | None = None
+    history: History | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def identity(cls, width: int | None = None) -> Self:
@@ -61,10 +64,11 @@ class Recipe:
             raise ValueError("two columns have the same name")
         for transform in self.transforms:
             column = columns.get(transform.column)
-            if column is None or transform.kind not in ROLES[column.role]:
+            if column is None or transform.kind not in (*ROLES[column.role], *PLAIN_KINDS):
                 raise ValueError(f"column {transform.column!r} has no {transform.kind!r} transform")
             if transform.edges and not column.reads_numbers:
                 raise ValueError(f"column {column.name!r} has edges, but no numbers")
+        self._check_derived(columns)
         if len({(t.column, t.kind) for t in self.transforms}) < len(self.transforms):
             raise ValueError("two different transforms have the same name")
         if len({frozenset(term.transforms) for term in self.terms}) < len(self.terms):
@@ -73,6 +77,14 @@ class Recipe:
             raise ValueError(f"{self.bits} bits leave no room beside the linear terms")
         if self.keys is None and any(transform.averaged for transform in self.transforms):
             raise ValueError("an averaged transform needs a list of keys")
+
+    def _check_derived(self, columns: Mapping[str, Column]) -> None:
+        for derived in self.derived:
+            for name in derived.inputs:
+                if name not in columns or columns[name].is_derived or columns[name].is_list:
+                    raise ValueError(f"column {derived.name!r} cannot be derived from {name!r}")
+            if derived.reads_history and self.history is None:
+                raise ValueError(f"column {derived.name!r} needs a history")
 
     @cached_property
     def hash(self) -> int:
@@ -105,9 +117,20 @@ class Recipe:
         return tuple(column for column in self.columns if column.name in self.by_column)
 
     @cached_property
+    def derived(self) -> tuple[Column, ...]:
+        """The derived columns that some term reads."""
+        return tuple(column for column in self.used if column.is_derived)
+
+    @cached_property
+    def required(self) -> tuple[Column, ...]:
+        """The columns that a table must have, for a term or for a derived column."""
+        names = set(self.by_column).union(*(column.inputs for column in self.derived))
+        return tuple(c for c in self.columns if c.name in names and not c.is_derived)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        """The names of the columns that a table must have."""
-        return tuple(column.name for column in self.used)
+        """The names of the `required` columns."""
+        return tuple(column.name for column in self.required)
 
     @property
     def crosses(self) -> tuple[tuple[str, ...], ...]:
@@ -178,18 +201,29 @@ class Recipe:
         new = {old: replace(old, averaged=old in averaged) for old in self.transforms}
         return replace(self, terms=replace_transforms(self.terms, new), keys=keys)
 
+    def without_derived(self, kept: Collection[Column] = ()) -> Self:
+        """The recipe without its derived columns and their terms, but for the `kept` ones."""
+        columns = tuple(c for c in self.columns if not c.is_derived or c in kept)
+        names = {column.name for column in columns}
+        terms = tuple(t for t in self.terms if all(m.column in names for m in t.transforms))
+        history = self.history if any(column.reads_history for column in columns) else None
+        return replace(self, columns=columns, terms=terms, history=history)
+
     def __str__(self) -> str:
         if self.is_identity:
             return "numbered features"
         groups: dict[str, list[str]] = {}
         dropped = []
-        for column in sorted(self.columns, key=lambda column: list(ROLES).index(column.role)):
+        required = set(self.names)
+        in_table = (column for column in self.columns if not column.is_derived)
+        for column in sorted(in_table, key=lambda column: list(ROLES).index(column.role)):
             note = column.reason or column.unit
             name = printable(column.name) + (f" ({printable(note)})" if note else "")
-            if column.name in self.by_column or column.role == "ignore":
+            if column.name in required or column.role == "ignore":
                 groups.setdefault(column.full_role, []).append(name)
             else:
                 dropped.append(name)
+        groups["derived"] = [printable(column.name) for column in self.derived]
         groups["dropped"] = dropped
         groups["crosses"] = self._list_crosses()
         groups["width"] = [f"2^{self.bits}"] if self.bits else []
@@ -214,6 +248,8 @@ class Recipe:
         for column in sorted(self.columns, key=lambda column: column.name not in self.by_column):
             kinds = ", ".join(transform.kind for transform in self.by_column.get(column.name, []))
             reason = column.reason or ("ignored" if column.role == "ignore" else "dropped")
+            if column.name in self.names:
+                reason = "for derived columns"
             read_as = kinds or f"({printable(reason)})"
             columns.append([printable(column.name), column.full_role, read_as])
         terms = [[f"{term.size:,}", f"{term.penalty:.3g}", term.name] for term in self.terms]

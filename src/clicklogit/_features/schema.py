@@ -32,6 +32,17 @@ ROLES = {
     "tokens": ("value",),
     "ignore": (),
 }
+# Transforms that no term has. Each hands on a cell, of a column of any role: as the key of an id,
+# which is 0 if it is missing, or as the bits of a double, which for a time counts microseconds.
+PLAIN_KINDS = ("id", "time", "number")
+# What a derived column can measure, with the kinds that its inputs may be read as.
+MEASURES = {
+    "age": [("time", "id")],
+    "recent": [("time", "id")],
+    "seen": [("time", "id"), ("time", "id", "id")],
+    "lag": [("time",)],
+    "difference": [("time", "time")],
+}
 COMMA_FORMATS = ("decimal-comma", "thousands-comma")
 DATE_ORDERS = ("day-first", "month-first")
 COMPACT = ("yyyymmdd", "yymmdd")
@@ -48,7 +59,11 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class Column:
-    """A table's column: its role, and how its cells are parsed."""
+    """A table's column: its role, and how its cells are parsed.
+
+    A *derived* column is in no table. It is a number that is computed from the columns `inputs`,
+    as its `measure` says: from the history of their ids, or as the difference of two times.
+    """
 
     name: str
     role: str
@@ -63,6 +78,8 @@ class Column:
     has_words: bool = False  # training often met text among its numbers or times
     reason: str = ""  # why it is ignored
     hash: int = HASH_VERSION  # the version of the rules by which a cell becomes a key
+    measure: str = ""
+    inputs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         texts = (self.name, self.role, self.format, self.unit or "", self.reason)
@@ -84,6 +101,19 @@ class Column:
             raise ValueError(f"the id length of column {self.name!r} must be from 0 to 15")
         if self.hash not in range(1, HASH_VERSION + 1):
             raise ValueError(f"hash version {self.hash!r} needs a newer clicklogit")
+        if (self.measure or self.inputs) and not (self.role == "number" and self.input_transforms):
+            raise ValueError(f"column {self.name!r} cannot be derived as {self.measure!r}")
+
+    @classmethod
+    def derive(cls, measure: str, *inputs: str) -> Self:
+        """From a time and any ids, or from two times. It is named as in `(user:article)[seen]`."""
+        if measure == "difference":
+            name = f"({'-'.join(inputs)})"
+        elif len(inputs) == 3:
+            name = f"({':'.join(inputs[1:])})[{measure}]"
+        else:
+            name = f"{inputs[-1]}[{measure}]"
+        return cls(name, "number", measure=measure, inputs=inputs)
 
     @classmethod
     def from_role(cls, name: str, role: str) -> Self:
@@ -95,6 +125,22 @@ class Column:
     def full_role(self) -> str:
         """The role with its format, as users write it."""
         return f"{self.role}:{self.format}" if self.format else self.role
+
+    @property
+    def is_derived(self) -> bool:
+        return bool(self.measure)
+
+    @property
+    def reads_history(self) -> bool:
+        return self.measure not in ("", "difference")
+
+    @property
+    def input_transforms(self) -> list["Transform"]:
+        """How a derived column reads each of its inputs."""
+        for kinds in MEASURES.get(self.measure, []):
+            if len(kinds) == len(self.inputs):
+                return list(map(Transform, self.inputs, kinds))
+        return []
 
     @property
     def is_list(self) -> bool:

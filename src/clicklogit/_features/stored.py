@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._glm import Keys
+from .history import History
 from .recipe import Recipe, digest_keys
 from .schema import Column, Term, Transform
 
@@ -16,6 +17,7 @@ Fields = dict[str, Any]
 _COLUMN_KEYS = (
     *("name", "role", "format", "unit", "zone_names", "refuses_rounded", "id_length"),
     *("decimals_are_text", "letter_booleans", "na_is_text", "has_words", "reason"),
+    *("measure", "inputs"),
 )
 _KEYS_BY_KIND = {
     "value": ("edges",),
@@ -35,7 +37,7 @@ _VERSION_1_KINDS = {
 
 
 def dump_recipe(recipe: Recipe) -> Fields:
-    """The recipe as the header of the current version has it. Its keys are stored beside."""
+    """The recipe as the header of the current version has it. Its keys and history are beside."""
     positions = {transform: k for k, transform in enumerate(recipe.transforms)}
     terms = []
     for term in recipe.terms:
@@ -50,7 +52,7 @@ def dump_recipe(recipe: Recipe) -> Fields:
     }
 
 
-def load_recipe(fields: Fields, keys: Keys, version: int) -> Recipe:
+def load_recipe(fields: Fields, keys: Keys, history: History | None, version: int) -> Recipe:
     """The recipe in a model file of any `version`."""
     if version == 1:
         fields = _upgrade_version_1(fields)
@@ -59,7 +61,10 @@ def load_recipe(fields: Fields, keys: Keys, version: int) -> Recipe:
         if fields["bits"] is None:
             keys = digest_keys(keys)
 
-    columns = [Column(**_pick(c, _COLUMN_KEYS), hash=fields["hash"]) for c in fields["columns"]]
+    columns = []
+    for stored in fields["columns"]:
+        stored = _pick(stored, _COLUMN_KEYS) | {"inputs": tuple(stored["inputs"])}
+        columns.append(Column(**stored, hash=fields["hash"]))
     transforms = []
     for stored in map(_pick_transform, fields["transforms"]):
         edges = tuple(stored.pop("edges", ()))
@@ -68,7 +73,7 @@ def load_recipe(fields: Fields, keys: Keys, version: int) -> Recipe:
     for stored in fields["terms"]:
         members = tuple(transforms[position] for position in stored["transforms"])
         terms.append(Term(members, **_pick(stored, _TERM_KEYS)))
-    return Recipe(tuple(columns), tuple(terms), fields["bits"], keys)
+    return Recipe(tuple(columns), tuple(terms), fields["bits"], keys, history=history)
 
 
 def _pick(source: Mapping[str, Any], keys: tuple[str, ...]) -> Fields:
@@ -101,7 +106,7 @@ def _upgrade_version_1(recipe: Fields) -> Fields:
 
 
 def _upgrade_version_2(recipe: Fields) -> Fields:
-    """Version 3 renamed some keys, and added parse flags and the edges of a `value`."""
+    """Version 3 renamed some keys, and added parse flags, derived columns and the edges of a `value`."""
     columns = [
         column
         | {
@@ -113,6 +118,8 @@ def _upgrade_version_2(recipe: Fields) -> Fields:
             "zone_names": False,
             "na_is_text": False,
             "has_words": False,
+            "measure": "",
+            "inputs": (),
         }
         for column in recipe["columns"]
     ]

@@ -22,6 +22,7 @@ from .transforms cimport (
     count_unparseable,
     cross_block,
     crossed_key,
+    derive_value,
     is_refused,
     is_unparseable,
     linear_value,
@@ -53,7 +54,7 @@ cdef wide_void write_table_keys(
 @cython.final
 @cython.auto_pickle(False)
 cdef class RowModel:
-    """A plan and its weights. A row is a tuple with a cell for each column, lists last.
+    """A plan and its weights. A row is a tuple with the cells of the columns, lists last.
 
     `cells` does what is rare, in Python: see `_features/encoder.py`. `n_stamps` is 0 if no two
     terms can share a column.
@@ -117,7 +118,7 @@ cdef class RowModel:
         cdef uint64_t* keys = <uint64_t*>(scores + n_scores)
         cdef uint64_t* table_keys = keys + self.plan.n_slots
         cdef int32_t* columns = <int32_t*>(table_keys + self.n_terms)
-        if len(row) < steps.n_columns + self.n_lists:
+        if len(row) < steps.n_with_cells + self.n_lists:
             raise ValueError("a row needs a cell for each column")
         for c in range(n_scores):
             scores[c] = self.intercept[c] + offset
@@ -166,7 +167,10 @@ cdef class RowModel:
         cdef Py_ssize_t i
         for i in range(steps.n_columns):
             rule = steps.rules + i
-            self.read_cell(i, <object>PyTuple_GetItem(row, i), &value)
+            if i < steps.n_with_cells:
+                self.read_cell(i, <object>PyTuple_GetItem(row, i), &value)
+            else:
+                value = derive_value(steps, i, keys, 1)
             if tallies:
                 tallies[i].n_missing += value.kind == MISSING
                 if is_unparseable(value, rule):
@@ -190,7 +194,7 @@ cdef class RowModel:
         by_slot, found = {}, set()
         for i in range(steps.n_columns, steps.n_columns + self.n_lists):
             by_slot[transform.slot] = item_keys = []
-            for item in self.cells.items(i, row[i]):
+            for item in self.cells.items(i, row[i - steps.n_columns + steps.n_with_cells]):
                 self.read_cell(i, item, &value)
                 item_keys.append(value_key(value, transform, steps.rules + i, steps.edges))
             transform += 1

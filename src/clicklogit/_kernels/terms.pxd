@@ -4,6 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from .cells cimport Rule
+from .derived cimport Derivation, History
 from .numbering cimport Table
 
 
@@ -15,6 +16,9 @@ cpdef enum Method:
     DAY_OF_WEEK
     COUNT_V1
     NUMBER_V1
+    # The key is the bits of a double, which is NaN if the cell has none.
+    PLAIN_TIME
+    PLAIN_NUMBER
 
 
 cdef struct Transform:
@@ -53,7 +57,10 @@ cdef struct Steps:
     const Transform* transforms
     const float* edges
     const Term* terms  # those that a row has once, and then those of lists
+    const Derivation* derivations  # for the last columns, which have no cells
+    History history
     Py_ssize_t n_columns
+    Py_ssize_t n_with_cells
     Py_ssize_t n_single
     Py_ssize_t n_dense
     Table table  # without slots, the hashed columns are the matrix's own

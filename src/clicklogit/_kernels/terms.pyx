@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from .arrow_cells cimport cell_value
 from .cell_value cimport is_number
 from .cells cimport BUCKET, LARGE_STRING, MISSING, Rule, Source, Value
+from .derived cimport Entry
 from .numbering cimport view_table, without_repeats
 from .portable cimport wide_void
 from .short_cells cimport MOST_BLOCK_ROWS, UNREAD, Values, read_short_cells, start_of, value_at
@@ -14,6 +15,7 @@ from .transforms cimport (
     count_unparseable,
     cross_block,
     crossed_key,
+    derive_value,
     feature_key,
     hashed_column,
     is_inexact,
@@ -73,6 +75,18 @@ cdef wide_void read_values(
             values.numbers[row] = value.number
 
 
+cdef void derive_values(
+    const Steps* steps, Py_ssize_t column, Block block, Values* values
+) noexcept nogil:
+    cdef Py_ssize_t row
+    cdef Value value
+    for row in range(block.n_rows):
+        value = derive_value(steps, column, block.keys + row, block.stride)
+        values.kinds[row], values.words[row] = value.kind, value.word
+        values.numbers[row] = value.number
+    values.all_plain = True
+
+
 cdef wide_void count_missing(const Values* values, Py_ssize_t n_rows, Tally* tally) noexcept nogil:
     cdef Py_ssize_t row
     cdef int64_t n_missing = 0
@@ -129,7 +143,7 @@ cdef wide_void write_buckets(
 
 
 cdef Refusal read_column(
-    const Steps* steps, Py_ssize_t column, Source source, Block block
+    const Steps* steps, Py_ssize_t column, const Source* sources, Block block
 ) noexcept nogil:
     cdef Values values
     cdef Value value
@@ -137,7 +151,10 @@ cdef Refusal read_column(
     cdef const Transform* transform
     cdef uint64_t* keys
     cdef Py_ssize_t k, row, n_rows = block.n_rows
-    read_values(source, block.start, n_rows, rule, &values)
+    if column < steps.n_with_cells:
+        read_values(sources[column], block.start, n_rows, rule, &values)
+    else:
+        derive_values(steps, column, block, &values)
     for row in range(0 if values.all_plain else n_rows):
         value = value_at(&values, row)
         if is_refused(value, rule):
@@ -169,7 +186,7 @@ cdef Refusal read_block(const Steps* steps, const Source* sources, Block block) 
     cdef Refusal refusal = Refusal(-1, 0, 0)
     cdef Py_ssize_t column
     for column in range(steps.n_columns):
-        refusal = read_column(steps, column, sources[column], block)
+        refusal = read_column(steps, column, sources, block)
         if refusal.column >= 0:
             return refusal
     cross_block(steps, block.keys, block.stride, block.n_rows)
@@ -270,9 +287,19 @@ cdef class Plan:
         self.steps.terms = term_structs
         self.steps.first_transforms, self.steps.edges = &first_transforms[0], &edges[0]
         self.steps.n_single, self.steps.n_dense = n_single, n_dense
-        self.steps.n_columns = first_transforms.shape[0] - 1
+        self.steps.n_columns = self.steps.n_with_cells = first_transforms.shape[0] - 1
         if slots is not None:
             self.steps.table = view_table(slots)
+
+    def set_derivations(
+        self, const int32_t[:, ::1] derivations, const uint64_t[:, ::1] slots,
+        const double[:, ::1] entries, double time, double unit,
+    ):
+        """Derive the last columns, each by a row that is a `Derivation`, from this history."""
+        self.buffers += (derivations, slots, entries)
+        self.steps.derivations = <const Derivation*>&derivations[0, 0]
+        self.steps.n_with_cells = self.steps.n_columns - derivations.shape[0]
+        self.steps.history = History(view_table(slots), <const Entry*>&entries[0, 0], time, unit)
 
     def read_rows(
         self, const int64_t[:, ::1] sources, uint64_t[:, ::1] keys, float[:, ::1] dense,

@@ -1,10 +1,11 @@
 # From a value to a transform's key, from keys to a term's, and from that to a matrix column.
 
-from libc.math cimport fabs, floor, log
+from libc.math cimport INFINITY, NAN, fabs, floor, log
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from .cell_time cimport as_instant
-from .cell_value cimport floor_divide, integer_value, is_number, make_value
+from .cell_value cimport double_value, floor_divide, integer_value, is_number, make_value
 from .cells cimport (
     BUCKET,
     FRACTION,
@@ -18,6 +19,7 @@ from .cells cimport (
     Rule,
     Value,
 )
+from .derived cimport DIFFERENCE, LAG, Derivation, Entry, days_between, history_value
 from .numbering cimport home, slot_of
 from .portable cimport prefetch
 from .terms cimport (
@@ -25,6 +27,8 @@ from .terms cimport (
     COUNT_V1,
     DAY_OF_WEEK,
     HOUR_OF_DAY,
+    PLAIN_NUMBER,
+    PLAIN_TIME,
     VALUE,
     Steps,
     Tally,
@@ -124,6 +128,11 @@ cdef inline uint64_t transform_key(
         return value_key(value, transform, rule, edges)
     if method == BUCKETS:
         return bucket_key(value.number, transform, edges) if is_number(value) else transform.missing
+    if method == PLAIN_NUMBER:
+        return double_bits(value.number if is_number(value) else NAN)
+    if method == PLAIN_TIME:
+        value = as_instant(value, rule.format)
+        return double_bits(<double><int64_t>value.word if value.kind == INSTANT else NAN)
     if method == HOUR_OF_DAY or method == DAY_OF_WEEK:
         value = as_instant(value, rule.format)
         if value.kind == INSTANT:
@@ -149,6 +158,35 @@ cdef inline float linear_value(Value value, const Transform* transform) noexcept
 
 cdef inline uint64_t crossed_key(uint64_t left, uint64_t right) noexcept nogil:
     return mix(left * GOLDEN + right) * ((left != 0) & (right != 0))
+
+
+cdef inline double plain_double(uint64_t key) noexcept nogil:
+    cdef double number
+    memcpy(&number, &key, 8)
+    return number
+
+
+cdef inline Value derive_value(
+    const Steps* steps, Py_ssize_t column, const uint64_t* keys, Py_ssize_t stride
+) noexcept nogil:
+    """A derived column's value, from the keys of one row's cells."""
+    cdef const Derivation* derivation = steps.derivations + column - steps.n_with_cells
+    cdef double number, time = plain_double(keys[derivation.inputs[0] * stride])
+    cdef const Entry* entry = NULL
+    cdef uint64_t key = keys[derivation.inputs[1] * stride]
+    cdef uint32_t found
+    if derivation.measure == DIFFERENCE:
+        return double_value(days_between(time, plain_double(key)), INFINITY)
+    if derivation.measure != LAG:
+        if derivation.n_inputs == 3:
+            key = crossed_key(key, keys[derivation.inputs[2] * stride])
+        if not key:
+            return make_value(MISSING, 0)
+        found = slot_of(steps.history.table, siphash(key)).number
+        if found:
+            entry = steps.history.entries + found - 1
+    number = history_value(derivation.measure, entry, time, steps.history.time, steps.history.unit)
+    return double_value(number, INFINITY)
 
 
 cdef inline void cross_block(

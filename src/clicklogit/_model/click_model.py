@@ -14,6 +14,7 @@ from .._display import Table, wrap_for_notebook
 from .._features import (
     Encoder,
     FeatureOptions,
+    History,
     Recipe,
     RowScorer,
     UnparseableCells,
@@ -56,6 +57,9 @@ class ClickModel:
     ----------
     recipe : Recipe or None
         How a table becomes features; print it. None for a model of numbered features (LIBSVM).
+    history : History or None
+        What the model remembers of its log's ids, if its terms use that; print it.
+        `clicklogit.observe` adds newer rows.
     model : Model
         The weights: `coef`, with a row for each of the recipe's matrix columns, and `intercept`.
     classes : tuple
@@ -162,6 +166,10 @@ class ClickModel:
         return FeatureOptions() if self.config is None else self.config.features
 
     @property
+    def history(self) -> History | None:
+        return None if self.recipe is None else self.recipe.history
+
+    @property
     def settings(self) -> Settings | None:
         return None if self.config is None else self.config.solver
 
@@ -265,8 +273,8 @@ class ClickModel:
     def save(self, path: Path) -> None:
         """Write the model file. If that fails, a file already at `path` stays as it was.
 
-        A resumed stream or a refit will not replace the file that it came from if another job has
-        replaced it since.
+        A resumed stream, a refit or a refreshed model will not replace the file that it came from
+        if another job has replaced it since.
         """
         self.lock.write(path, *_dump(self))
 
@@ -291,10 +299,12 @@ class ClickModel:
         facts = describe.describe_training(
             self.config, self.classes, self.summary, n_weights, bool(self.stream)
         )
+        if self.history is not None:
+            facts += f"\nhistory   {self.history}"
         return "\n\n".join([facts, *describe.describe_results(self.summary, self.run)])
 
     def __repr__(self) -> str:
-        reads = "numbered features" if self.recipe is None else f"{len(self.recipe.used)} columns"
+        reads = "numbered features" if self.recipe is None else f"{len(self.recipe.names)} columns"
         return f"<ClickModel: {reads}, {len(self.classes)} classes, {self.model.width:,} weights>"
 
     def _repr_html_(self) -> str:
@@ -382,7 +392,10 @@ def _dump(model: ClickModel) -> tuple[Header, Arrays]:
         "intercept": model.model.intercept.astype(np.float64),
     }
     _check_finite(arrays)
-    for prefix, group in [("stream.", model.stream), ("seen.", model.seen_rows)]:
+    groups = {"stream.": model.stream, "seen.": model.seen_rows}
+    if model.history is not None:
+        groups["history."] = model.history.dump()
+    for prefix, group in groups.items():
         arrays |= {prefix + name: array for name, array in (group or {}).items()}
     header = {
         "classes": model.classes,
@@ -402,7 +415,11 @@ def _restore(header: Header, arrays: Arrays, version: int, lock: OptimisticLock)
     _check_finite(arrays)
     if keys.dtype != np.uint64 or keys.ndim != 1:
         raise ValueError("the keys are not a list of 64-bit numbers")
-    recipe = None if header["recipe"] is None else load_recipe(header["recipe"], keys, version)
+    recipe = None
+    if header["recipe"] is not None:
+        stored = _select_arrays(arrays, "history.")
+        history = None if stored is None else History.load(stored)
+        recipe = load_recipe(header["recipe"], keys, history, version)
     width = header["width"] if recipe is None else recipe.width
     _check_size(recipe, width, header["classes"])
     n_scores = score_count(len(header["classes"]))

@@ -78,6 +78,7 @@ class TrainConfig:
     class_weight: Mapping[str, float] | str | None = None
     time: str | None = None
     half_life: HalfLife | None = None
+    history: bool = True
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -95,6 +96,7 @@ class TrainConfig:
             class_weight=_check_class_weight(given.get("class_weight")),
             time=_check_column("time", given.get("time")),
             half_life=HalfLife.parse(given["half_life"]) if "half_life" in given else None,
+            history=bool(given.get("history", True)),
         )
 
     def to_options(self) -> dict[str, Any]:
@@ -107,6 +109,7 @@ class TrainConfig:
             "class_weight": self.class_weight,
             "time": self.time,
             "half_life": None if self.half_life is None else str(self.half_life),
+            "history": self.history,
         }
 
     @property

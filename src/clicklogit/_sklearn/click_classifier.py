@@ -28,7 +28,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes, impressions, offset, class_weight, negative_sample_rate
         As for `train`. `impressions` and `offset` name columns of the table.
-    ignore, roles, crosses, bits, min_count, search, terms_from, time, half_life
+    ignore, roles, crosses, bits, min_count, search, terms_from, time, half_life, history
         As for `train`.
     C, l1_ratio, solver, fit_intercept, tol, max_iter, learning_rate, batch_size, force
         As for `train`.
@@ -70,6 +70,7 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
     terms_from: Any = None
     time: str | None = None
     half_life: str | float | None = None
+    history: bool | None = None
     C: float | None = None
     l1_ratio: float | None = None
     solver: str | None = None

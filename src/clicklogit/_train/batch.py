@@ -19,8 +19,10 @@ from .._io import Batch, find_columns, matches_any
 from .._model import ClickModel
 from .._solvers import Settings
 from .dataset import Dataset, Partitioned, label_numbers
+from .derived import derive_columns
 from .fitting import Fitter
 from .guards import check_batch_labels, sample_seen_rows
+from .history import build_history
 from .leaks import warn_of_leaks
 from .order import RowOrder, find_order, hash_rows
 from .plan import TrainPlan
@@ -38,10 +40,13 @@ def train_batch(
     data = _read_dataset(readers, first, plan)
     with locate_errors(first.file, data.locate):
         recipe = _infer_features(data, first, plan, settings.threads)
-        order, split = _split_rows(data, recipe, plan)
+        order, split = _split_rows(data, recipe.without_derived(), plan)
         seen_rows, summary = _check_rows(data, order, plan)
+        data, recipe = derive_columns(data, recipe, order, split, plan)
+        _look_for_leaks(data, recipe, order, plan.config.solver.seed)
         trial, final = select_terms(data, order, split, recipe, plan, settings)
         plan.show(final.recipe)
+        history = build_history(data, final.recipe)
 
         classes, fitter = data.classes.spelled, Fitter(data, order, final, plan, settings)
         del data  # so that its codes can make way for the matrix
@@ -49,6 +54,7 @@ def train_batch(
             fitter.evaluate(trial, split)
         recipe, weights = fitter.fit()
 
+    recipe = replace(recipe.without_derived(kept=recipe.derived), history=history)
     config = replace(
         plan.config,
         solver=replace(plan.config.solver, C=fitter.settings.C),
@@ -103,26 +109,26 @@ def _infer_features(data: Dataset, first: Batch, plan: TrainPlan, threads: int) 
     else:
         terms = replace(plan.terms, bits=plan.features.bits)
         recipe = refit_recipe(terms, data.vocabularies, FitMode.BATCH, threads)
-    found = (data.vocabularies[column.name].unparseable(column) for column in recipe.used)
+    found = (data.vocabularies[column.name].unparseable(column) for column in recipe.required)
     UnparseableCells(replace(cells, locate=data.locate) for cells in found if cells).warn()
     return recipe
 
 
 def _split_rows(data: Dataset, recipe: Recipe, plan: TrainPlan) -> tuple[RowOrder, Split | None]:
-    """The rows' order, and those to hold out. A column that gives away the label gets a warning."""
+    """The rows' order, and those to hold out."""
     seed, needs_split = plan.config.solver.seed, plan.search or plan.choose_C or plan.hold_out
     name, names = plan.config.time, list(data.vocabularies)
     is_there = name is not None and matches_any(name, names)
     name = names[find_columns([str(name)], names)[0]] if is_there else None
     share = (_ORDER_ROWS if needs_split else _LEAK_ROWS) / data.n_rows
     order = find_order(data, recipe, data.sample(lambda _: share, seed + 100), name)
-    if not recipe.is_identity:
-        _look_for_leaks(data, recipe, order, seed)
     return order, choose_split(data, order, seed) if needs_split else None
 
 
 def _look_for_leaks(data: Dataset, recipe: Recipe, order: RowOrder, seed: int) -> None:
-    """In as many rows of each class, so that rare clicks are all there."""
+    """Warn of a column that gives away the label, in as many rows of each class."""
+    if recipe.is_identity:
+        return
     by_class = (_LEAK_ROWS / len(data.class_rows) / np.maximum(data.class_rows, 1)).astype("f4")
     rows = data.sample(lambda part: by_class[label_numbers(part.targets)], seed)
     if order.has_copies:

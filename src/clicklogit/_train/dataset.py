@@ -18,6 +18,7 @@ from .._features import (
     Vocabulary,
     VocabularyBuilder,
     build_vocabulary,
+    from_numpy,
     locate_errors,
     merge_vocabularies,
     wanted_names,
@@ -226,6 +227,25 @@ class Dataset:
     def total(self, function: Callable[[Partition], Any]) -> Any:
         return sum(self.partitions.gather(function))
 
+    def gather_codes(self, name: str) -> Codes:
+        """A column's codes in all the rows, brought to this process."""
+        parts = self.partitions.gather(lambda part: part.codes[name])
+        return concat_codes(parts, self.code_maps[name], len(self.vocabularies[name]))
+
+    def add_column(self, name: str, numbers: Floats) -> "Dataset":
+        """The same rows with one more column, which has these numbers."""
+        first_rows = np.cumsum([0, *self.partitions.gather(lambda part: part.n_rows)])
+        by_partition = np.split(numbers, first_rows[1:-1])
+        partitions = self.partitions.map(partial(_add_column, name), by_partition)
+        parts = partitions.gather(lambda part: part.vocabularies[name])
+        vocabulary, code_maps = merge_vocabularies(parts, first_rows)
+        return replace(
+            self,
+            partitions=partitions,
+            vocabularies=self.vocabularies | {name: vocabulary},
+            code_maps=self.code_maps | {name: code_maps},
+        )
+
     def sample(self, probabilities: Callable[[Partition], Any], seed: int) -> RowSample:
         """Draw each row with its probability, in order. The partitioning makes no difference."""
         drawn = self.partitions.gather(partial(_draw_rows, probabilities, seed))
@@ -368,6 +388,15 @@ def _read_partition(
     builder.close(threads)
     builder.total_lines = labelled.totals
     return builder
+
+
+def _add_column(name: str, part: Partition, numbers: Floats) -> Partition:
+    builder = VocabularyBuilder(name, Column(name, "number"))
+    cache = CodeCache(len(part.codes) + 1)
+    for codes in builder.add([from_numpy(numbers)]):
+        cache.append(codes)
+    vocabularies = part.vocabularies | {name: builder.vocabulary()}
+    return replace(part, codes=part.codes | {name: cache.finish()}, vocabularies=vocabularies)
 
 
 def _draw_rows(

@@ -128,14 +128,14 @@ def _select_first_rows(sample: list[LabelledBatch], names: Any) -> list[Any]:
 
 def _transform_first_rows(recipe: Recipe, sample: list[LabelledBatch]) -> dict[Any, Any]:
     """The keys of each transform that has one key a row."""
-    encoder, parts = Encoder(recipe), []
+    encoder, in_terms, parts = Encoder(recipe), set(recipe.transforms), []
     for labelled, table in zip(sample, _select_first_rows(sample, recipe.names), strict=True):
         with locate_errors(labelled.batch.file, labelled.batch.locate):
             parts.append(encoder.read(table, []))
     return {
         transform: replace(first, keys=np.concatenate([part[transform].keys for part in parts]))
         for transform, first in parts[0].items()
-        if first.indptr is None and not transform.is_linear
+        if first.indptr is None and not transform.is_linear and transform in in_terms
     }
 
 

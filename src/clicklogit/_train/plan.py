@@ -1,5 +1,6 @@
 """What one call of `train` is to do: its options, completed from an earlier model and checked."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -100,7 +101,7 @@ class TrainPlan:
         batch.select(self.terms.names)
         if target_positions & set(find_columns(self.terms.names, names)):
             raise ValueError("the label, weight, impressions and offset cannot be terms too")
-        return {column.name: column for column in self.terms.used}
+        return {column.name: column for column in self.terms.required}
 
     def declare_new_columns(self, batch: Batch, known: list[str]) -> dict[str, Column | None]:
         """The feature columns of a batch that are not among the `known` ones of earlier batches."""
@@ -154,6 +155,8 @@ def plan_training(
         if name in options and not _is_in_force(source, plan.features, name):
             raise ValueError(f"`terms_from=` settles the terms, so `{name}=` cannot change them")
     terms = source.recipe.with_keys(None)
+    if config.is_online or not config.history:
+        terms = _leave_out_history(terms, warn=config.history)
     old_ratio, new_ratio = inherited.get("l1_ratio", 0), config.solver.l1_ratio
     if old_ratio == new_ratio:
         return replace(plan, terms=terms)
@@ -161,6 +164,18 @@ def plan_training(
         return replace(plan, terms=_convert_penalties(terms, old_ratio, new_ratio))
     # One C was chosen for another kind of penalty.
     return replace(plan, terms=terms, choose_C=is_free)
+
+
+def _leave_out_history(recipe: Recipe, warn: bool) -> Recipe:
+    kept = recipe.without_derived([column for column in recipe.derived if not column.reads_history])
+    left_out = [term.name for term in recipe.terms if term not in kept.terms]
+    if left_out and warn:
+        warnings.warn(
+            f"a stream keeps no history, so it leaves out the terms {', '.join(left_out)}; refit "
+            "without `solver=` to keep them",
+            stacklevel=4,
+        )
+    return kept
 
 
 def _inherit_options(source: ClickModel, given: Options) -> Options:
@@ -236,6 +251,7 @@ def plan_resuming(options: Options, model: ClickModel, source: ClickModel | None
         "class_weight": _list_class_weights(model.config, classes),
         "bits": terms.bits if terms else None,
         "max_iter": 1,
+        "history": asked.history,  # a stream keeps none either way
         # A stream that was given no rate starts from the default, and saves the one it chooses.
         "learning_rate": saved["learning_rate"]
         or float(np.mean(model.stream.get("rate", DEFAULT_RATE))),

@@ -33,6 +33,7 @@ def train(
     validate: Any = None,
     time: str | int | None = None,
     half_life: str | float | None = None,
+    history: bool | None = None,
     C: float | None = None,
     l1_ratio: float | None = None,
     solver: str | None = None,
@@ -87,6 +88,9 @@ def train(
     half_life : str or float, optional
         The age at which a row counts half as much as the latest: a time such as ``"3d"``, a number
         of rows, or ``"inf"``. By default the search chooses it.
+    history : bool, default=True
+        Whether the search may use the log's own history, such as how new an item is and how often
+        a user has seen it. It needs a column of times. `observe` keeps it fresh.
     C : float, optional
         The inverse strength of the penalty. By default it is chosen, and for a stream it is 1.
     l1_ratio, solver, fit_intercept, tol, max_iter, learning_rate, batch_size
@@ -141,6 +145,7 @@ def train(
         "min_count": min_count,
         "time": time,
         "half_life": half_life,
+        "history": history,
         "C": C,
         "l1_ratio": l1_ratio,
         "solver": solver,

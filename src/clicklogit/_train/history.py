@@ -1,0 +1,165 @@
+"""What each training row would have got from a history of some staleness, and the final history.
+
+A model is served with whatever history it has, which may be minutes or a day old. So each request
+draws a *lag*, and sees only the rows up to a *cutoff* that long before it. The lag is an input too.
+
+The constants follow a recipe that was measured on a fortnight of news clicks, with an hour as the
+unit of time. `benchmarks/sections/history.py` measures it on a synthetic feed.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._features import (
+    HOUR,
+    MAX_LAG,
+    Column,
+    History,
+    Observations,
+    Recipe,
+    RowKeys,
+    Transform,
+    combine_keys,
+    drop_empty,
+)
+from .._glm import Floats, Ints, KeyDictionary, Keys
+from .._kernels import derived as kernel
+from .._kernels.derived import Measure
+from .._model import Observer, add_observations
+from .dataset import Dataset, Partition, random_by_row
+
+Singles = NDArray[np.float32]
+
+# The unit is an hour for a log of 5 to 20 days. It moves in steps of 4, so that the daily refits
+# of a growing log seldom change it.
+_SPAN_IN_UNITS, _UNIT_STEP = 240, 4
+# Lags are log-uniform, in units. One in 16 is over the limit, and teaches the model to do without.
+MIN_LAG, _MAX_DRAWN_LAG = 0.1, 1.5 * MAX_LAG
+# The rows within so short a time draw one lag, since a request's rows may not quite share a time.
+_REQUEST_LENGTH = 1 / 64
+# With fewer draws, as where times are only dates, a lag would stand for the days that drew it.
+_MIN_DRAWS = 200
+
+_LAG_EDGES = 2.0 ** np.arange(-1, 6)
+_AGE_EDGES = np.append(0, 2.0 ** np.arange(-2, 9, 0.5))  # a new id has -1
+_RECENT_EDGES = 2.0 ** np.arange(-3, 32)
+_PAIR_EDGES = np.arange(1.0, 5)
+_SEEN_EDGES = np.append(_PAIR_EDGES, 2.0 ** np.arange(3, 40))
+
+
+def read_keys(data: Dataset, column: Column, kind: str) -> Keys:
+    """One of the plain transforms of a column, for all the rows."""
+    transform = Transform(column.name, kind)
+    by_cell = data.vocabularies[column.name].read(column, [transform])[transform]
+    return by_cell[data.gather_codes(column.name).codes]
+
+
+def read_times(data: Dataset, column: Column) -> Floats:
+    return read_keys(data, column, "time").view(np.float64)
+
+
+class Timeline:
+    """The rows that have a time, in order of it, and the cutoff of each.
+
+    Arrays of rows are in this order, unless they say that they are in the dataset's.
+    """
+
+    def __init__(self, data: Dataset, time: Column, requests: Sequence[Column], seed: int) -> None:
+        """Where times are too coarse to tell requests apart, the columns `requests` do."""
+        self._data = data
+        times = read_times(data, time)
+        self.rows = times.argsort(kind="stable")[: np.count_nonzero(~np.isnan(times))]
+        self.times = times[self.rows]
+        self.unit = _choose_unit(self.times)
+        self.cutoffs = self._draw_cutoffs(requests, seed)
+        self._by_cutoff = self.cutoffs.argsort()
+
+    def _draw_cutoffs(self, requests: Sequence[Column], seed: int) -> Floats:
+        """As when a model is served, the cutoff is the time of the last row that it has seen."""
+        draws = (self.times // (_REQUEST_LENGTH * self.unit)).astype(np.int64)
+        if np.count_nonzero(np.diff(draws)) < _MIN_DRAWS:
+            for column in requests:
+                draws += self.read_ids(column).view(np.int64)
+        lags = self.unit * MIN_LAG * (_MAX_DRAWN_LAG / MIN_LAG) ** random_by_row(draws, seed + 200)
+        n_seen = self.times.searchsorted(self.times - lags, "right")
+        return np.append(-np.inf, self.times)[n_seen]
+
+    def read_ids(self, column: Column) -> Keys:
+        return read_keys(self._data, column, "id")[self.rows]
+
+    def number_ids(self, keys: Sequence[Keys]) -> tuple[NDArray[np.int32], Ints]:
+        """Each row's code for an id or a pair, or -1 if it is missing, and each code's first row."""
+        crossed = combine_keys([RowKeys(member) for member in keys], len(self.rows)).keys
+        codes, firsts = KeyDictionary().add(crossed)
+        codes[crossed == 0] = -1
+        return codes, firsts
+
+    def replay(self, codes: NDArray[np.int32], columns: Sequence[Column]) -> Singles:
+        """The values of derived columns of one id or pair, with a row for each column."""
+        values = np.full((len(columns), len(codes)), np.nan, np.float32)
+        entries = np.zeros((codes.max(initial=0) + 1, 4))
+        measures = np.array([Measure[column.measure.upper()] for column in columns], np.int32)
+        kernel.replay_rows(
+            entries, codes, self.times, self.cutoffs, self._by_cutoff, self.unit, measures, values
+        )
+        return values
+
+    def compute(self, column: Column, ids: Sequence[Column]) -> Singles:
+        """The values of one derived column, whose inputs are the time and these ids."""
+        codes = np.zeros(len(self.rows), np.int32)
+        if ids:
+            codes, _ = self.number_ids([self.read_ids(member) for member in ids])
+        return self.replay(codes, [column])[0]
+
+    def list_edges(self, column: Column) -> Singles:
+        """All the bucket edges that a derived column may need."""
+        if column.measure == "recent":
+            edges = _RECENT_EDGES
+        elif column.measure == "seen":
+            edges = _PAIR_EDGES if len(column.inputs) == 3 else _SEEN_EDGES
+        else:
+            in_units = _AGE_EDGES if column.measure == "age" else _LAG_EDGES
+            edges = np.array([float(f"{hours:.3g}") for hours in in_units * self.unit / HOUR])
+        return edges
+
+    def cut(self, column: Column, values: Singles) -> tuple[Transform, Floats]:
+        """The column's buckets, and in the dataset's order a number that stands for each row's."""
+        edges = self.list_edges(column)
+        buckets = edges.astype(np.float32).searchsorted(values, "right")
+        lows = np.append(-1.0, edges)
+        is_present = ~np.isnan(values)
+        numbers = np.full(self._data.n_rows, np.nan)
+        numbers[self.rows] = np.where(is_present, lows[buckets], np.nan)
+        # The first edge stays in any case: below it, an id is new.
+        occupied = np.bincount(buckets[is_present], minlength=len(lows))[1:] > 0
+        others = drop_empty(edges[1:], edges[occupied].astype(np.float32))
+        return Transform(column.name, "value", (float(edges[0]), *others)), numbers
+
+
+def _choose_unit(times: Floats) -> float:
+    """From the span of rising times, which a few stray dates do not change."""
+    margin = len(times) // 100
+    span = times[-1 - margin] - times[margin] if len(times) else 0
+    if span <= 0:
+        return HOUR
+    return float(HOUR * _UNIT_STEP ** np.round(np.emath.logn(_UNIT_STEP, span / HOUR / _SPAN_IN_UNITS)))
+
+
+def build_history(data: Dataset, recipe: Recipe) -> History | None:
+    """The history of all the rows, for the ids that the recipe's terms read."""
+    if recipe.history is None or not any(column.reads_history for column in recipe.derived):
+        return None
+    parts = data.partitions.gather(partial(_observe_partition, Observer(recipe)))
+    return add_observations(recipe.history, Observations.concatenate(parts))
+
+
+def _observe_partition(observer: Observer, part: Partition) -> Observations:
+    keys = {}
+    for column in observer.recipe.used:
+        transforms = observer.recipe.by_column[column.name]
+        by_cell = part.vocabularies[column.name].read(column, transforms)
+        keys |= {t: by_cell[t][part.codes[column.name].codes] for t in transforms}
+    return observer.collect(keys)
