@@ -106,7 +106,7 @@ def _upgrade_version_1(recipe: Fields) -> Fields:
 
 
 def _upgrade_version_2(recipe: Fields) -> Fields:
-    """Version 3 renamed some keys, and added parse flags, derived columns and the edges of a `value`."""
+    """Version 3 renamed some keys, and added parse flags, derived columns and a `value`'s edges."""
     columns = [
         column
         | {

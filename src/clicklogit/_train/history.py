@@ -7,6 +7,7 @@ The constants follow a recipe that was measured on a fortnight of news clicks, w
 unit of time. `benchmarks/sections/history.py` measures it on a synthetic feed.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -91,7 +92,7 @@ class Timeline:
         return read_keys(self._data, column, "id")[self.rows]
 
     def number_ids(self, keys: Sequence[Keys]) -> tuple[NDArray[np.int32], Ints]:
-        """Each row's code for an id or a pair, or -1 if it is missing, and each code's first row."""
+        """Each row's code for an id or a pair (-1 if missing), and each code's first row."""
         crossed = combine_keys([RowKeys(member) for member in keys], len(self.rows)).keys
         codes, firsts = KeyDictionary().add(crossed)
         codes[crossed == 0] = -1
@@ -145,7 +146,7 @@ def _choose_unit(times: Floats) -> float:
     span = times[-1 - margin] - times[margin] if len(times) else 0
     if span <= 0:
         return HOUR
-    return float(HOUR * _UNIT_STEP ** np.round(np.emath.logn(_UNIT_STEP, span / HOUR / _SPAN_IN_UNITS)))
+    return HOUR * float(_UNIT_STEP) ** round(math.log(span / HOUR / _SPAN_IN_UNITS, _UNIT_STEP))
 
 
 def build_history(data: Dataset, recipe: Recipe) -> History | None:
