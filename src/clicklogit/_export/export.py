@@ -34,8 +34,9 @@ def export(
         over a table named ``impressions``, ``.onnx`` for a graph, or ``.clk`` for the model without
         a stream's state. A file at the path is replaced only by a whole new one.
     data : path, glob pattern, a list of them, or a table, optional
-        The training rows. A model keeps no raw values, so their names come from here, as do the
-        types of ONNX's inputs. It needs no labels, and ``.clk`` does not read it.
+        The training rows, and any that were observed since. A model keeps no raw values, so their
+        names come from here, as do the types of ONNX's inputs. It needs no labels, and ``.clk``
+        does not read it.
     format, encoding, n_jobs, verbose
         As for `train`.
 
@@ -68,15 +69,16 @@ def export(
         return write_batches(numbered_batches(model), output)
     write_graph = _import_onnx_writer() if suffix == ".onnx" else None
 
+    with_ids = suffix not in _TABLE_SUFFIXES
     if data is None:
-        table = build_table(model, [])
+        table = build_table(model, [], with_ids)
     else:
         names = recipe.names
         label = model.targets.label
         request = ColumnRequest(label, names, only=bool(names), usual_format=model.format)
         with Reader(data, request, format, encoding, n_jobs, verbose) as reader:
             check_output(output, reader.files or [])
-            table = build_table(model, _read_batches(reader))
+            table = build_table(model, _read_batches(reader), with_ids)
     if suffix in _TABLE_SUFFIXES:
         return write_batches(table_batches(table), output)
     if write_graph:
@@ -108,6 +110,13 @@ def _check_recipe(recipe: Recipe, suffix: str) -> None:
             f"a model of numbered features (LIBSVM) has no columns for {suffix} to read; "
             "export to .parquet, .csv or .clk"
         )
+    ids = {name for column in recipe.derived if column.reads_history for name in column.inputs[1:]}
+    for transform in recipe.transforms:
+        if transform.column in ids and transform.kind == "value" and transform.edges:
+            raise ValueError(
+                f"column {transform.column!r} now holds fractions, which SQL and ONNX cannot look "
+                "up in the model's history; train again without `terms_from=`"
+            )
     for column in recipe.used:
         if column.is_list:
             raise ValueError(

@@ -162,6 +162,29 @@ class TermLookup:
     weights: Floats
 
 
+@dataclass(frozen=True)
+class IdLookup:
+    """The numbers of a derived column's ids, by key as in `TermLookup`; see `IdNumbers`.
+
+    `unknown` is the column's value for any other id. No row has the first key, -1.
+    """
+
+    transforms: list[Transform]
+    bases: list[int]
+    keys: Ints
+    numbers: Floats
+    unknown: float
+
+    @classmethod
+    def of(cls, table: WeightTable, column: Column) -> "IdLookup":
+        ids = table.id_numbers[column.name]
+        bases = [table.n_codes(transform) for transform in ids.transforms]
+        keys = np.append(-1, np.ravel_multi_index(tuple(ids.codes.T), bases))
+        is_age = column.measure == "age"
+        numbers = np.append(0.0, ids.numbers if is_age else ids.numbers.astype(np.float32))
+        return cls(ids.transforms, bases, keys, numbers, unknown=-1.0 if is_age else 0.0)
+
+
 def term_lookups(table: WeightTable) -> list[TermLookup]:
     """One for each term that has a weight."""
     return [

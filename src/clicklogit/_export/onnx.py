@@ -23,7 +23,7 @@ from onnx import TensorProto, helper, numpy_helper
 from .._features import COMPACT, Column, Transform, missing_words
 from .._kernels.cells import Kind
 from . import matching
-from .matching import MAX_EXACT, TermLookup, ValueCodes
+from .matching import MAX_EXACT, IdLookup, TermLookup, ValueCodes
 from .table import (
     BUCKET_KINDS,
     DAY,
@@ -58,7 +58,7 @@ class _Input(Enum):
 
 
 def write_graph(table: WeightTable) -> bytes:
-    inputs = {name: _choose_input(table, column) for name, column in table.columns.items()}
+    inputs = {name: _choose_input(table, column) for name, column in table.inputs.items()}
     if table.offset is not None:
         inputs.setdefault(table.offset, _Input.DOUBLE)
     graph = _Graph(inputs)
@@ -147,6 +147,7 @@ class _Tensor:
     __floordiv__ = _operator("Div")  # of integers that are not negative
     __mod__ = _operator("Mod")  # of integers; as in Python, it has the sign of the divisor
     __lt__ = _operator("Less")
+    __le__ = _operator("LessOrEqual")
     __ge__ = _operator("GreaterOrEqual")
     __and__ = _operator("And")
     __or__ = _operator("Or")
@@ -245,25 +246,30 @@ class _Graph:
 
 def _add_up_scores(graph: _Graph, table: WeightTable) -> _Tensor:
     """The log odds, or with many classes each class's score, as a row for each row."""
-    columns = {name: _Column(graph, table, column) for name, column in table.columns.items()}
+    columns = {name: _Column(graph, table, column) for name, column in table.inputs.items()}
+    for name, column in table.columns.items():
+        if column.is_derived:
+            columns[name] = _Derived(graph, table, column, [columns[n] for n in column.inputs])
     scores = graph.as_tensor(table.intercept[None])
     if table.offset is not None:
         scores += _Column(graph, table, Column(table.offset, "number")).offset().as_column()
     for transform, weights in table.linear.items():
         scores += columns[transform.column].linear(transform).as_column() * weights
-    codes: dict[Transform, _Tensor] = {}
     for lookup in matching.term_lookups(table):
-        for transform in lookup.transforms:
-            if transform not in codes:
-                codes[transform] = columns[transform.column].code(transform)
+        codes = {t: columns[t.column].code(t) for t in lookup.transforms}
         scores += _look_up_weights(graph, lookup, codes)
     return scores
 
 
-def _look_up_weights(graph: _Graph, lookup: TermLookup, codes: dict[Transform, _Tensor]) -> _Tensor:
+def _make_key(lookup: TermLookup | IdLookup, codes: dict[Transform, _Tensor]) -> _Tensor:
     key = codes[lookup.transforms[0]]
     for transform, base in zip(lookup.transforms[1:], lookup.bases[1:], strict=True):
         key = key * base + codes[transform]
+    return key
+
+
+def _look_up_weights(graph: _Graph, lookup: TermLookup, codes: dict[Transform, _Tensor]) -> _Tensor:
+    key = _make_key(lookup, codes)
     if lookup.averaged and len(lookup.transforms) > 1:
         is_missing = reduce(or_, [codes[transform].equals(0) for transform in lookup.averaged])
         key = is_missing.where(0, key)
@@ -278,10 +284,19 @@ class _Column:
     def __init__(self, graph: _Graph, table: WeightTable, column: Column) -> None:
         self._graph, self._table, self._column = graph, table, column
         self._input = _Tensor(graph, column.name)
-        self._kind = graph.inputs[column.name]
+        self._codes: dict[Transform, _Tensor] = {}
+
+    @property
+    def _kind(self) -> _Input:
+        return self._graph.inputs[self._column.name]
 
     def code(self, transform: Transform) -> _Tensor:
         """The transform's code for the cell; see `TermWeights`."""
+        if transform not in self._codes:
+            self._codes[transform] = self._make_code(transform)
+        return self._codes[transform]
+
+    def _make_code(self, transform: Transform) -> _Tensor:
         if transform.kind == "value":
             return self._value_code(transform)
         if transform.kind in BUCKET_KINDS:
@@ -376,6 +391,11 @@ class _Column:
     @cached_property
     def _is_time(self) -> _Tensor:
         return ~self._time.equals(MISSING_INTEGER)
+
+    @cached_property
+    def microseconds(self) -> _Tensor:
+        """The time as a double, or NaN."""
+        return self._is_time.where(self._time.as_double(), np.nan)
 
     def _refuse_other_units(self) -> None:
         low, high = _LIKELY_MICROSECONDS
@@ -488,3 +508,36 @@ class _Column:
         if transform.edges or codes.integers or codes.floats:
             code = (is_unlisted & self._is_number).where(self._number_code(transform, codes), code)
         return code
+
+
+class _Derived(_Column):
+    """A derived column, as `_kernels/derived.pxd` defines it."""
+
+    def __init__(
+        self, graph: _Graph, table: WeightTable, column: Column, inputs: list[_Column]
+    ) -> None:
+        super().__init__(graph, table, column)
+        self._inputs = inputs
+
+    def _make_code(self, transform: Transform) -> _Tensor:
+        return self._bucket_code(transform)
+
+    @cached_property
+    def _number(self) -> _Tensor:
+        history, measure = self._table.history, self._column.measure
+        time, others = self._inputs[0].microseconds, self._inputs[1:]
+        if measure == "difference":
+            return (time - others[0].microseconds) / float(DAY)
+        assert history is not None
+        lag = time - history.time
+        is_present = (lag >= 0.0) & (lag <= history.max_lag)
+        if measure == "lag":
+            return is_present.where(lag / float(HOUR), np.nan)
+        lookup = IdLookup.of(self._table, self._column)
+        codes = {t: column.code(t) for t, column in zip(lookup.transforms, others, strict=True)}
+        for code in codes.values():
+            is_present &= ~code.equals(0)
+        rows = _make_key(lookup, codes).look_up(dict(zip(lookup.keys.tolist(), count())), default=0)
+        found = self._graph.add_node("Gather", lookup.numbers, rows)
+        known = (time - found) / float(HOUR) if measure == "age" else found
+        return is_present.where(rows.equals(0).where(lookup.unknown, known), np.nan)

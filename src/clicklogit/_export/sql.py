@@ -19,8 +19,8 @@ from .._features import COMPACT, Column, Transform, missing_words
 from .._kernels.cells import Kind
 from .._model import class_columns
 from . import matching
-from .matching import DATE, MAX_EXACT, MAX_EXACT_SINGLE, TermLookup, ValueCodes
-from .table import BUCKET_KINDS, ColumnProfile, WeightTable, white_space
+from .matching import DATE, MAX_EXACT, MAX_EXACT_SINGLE, IdLookup, TermLookup, ValueCodes
+from .table import BUCKET_KINDS, DAY, HOUR, ColumnProfile, WeightTable, white_space
 
 # Both databases have limits of their own a little beyond these.
 MAX_JOINS = 900
@@ -51,9 +51,9 @@ _READ_AS_TEXT = "read the column as text, in DuckDB with all_varchar = true"
 def write_query(table: WeightTable, other_names: Iterable[str]) -> str:
     """`other_names` are those of training's columns, whether or not the model reads them."""
     outputs = class_columns("probability", table.classes)
-    inputs = [*table.columns, *([] if table.offset is None else [table.offset])]
+    inputs = [*table.inputs, *([] if table.offset is None else [table.offset])]
     _check_names(inputs, outputs, other_names)
-    for name, column in table.columns.items():
+    for name, column in table.inputs.items():
         _check_durations(column, table.profiles[name])
     return _Query(table).text(outputs)
 
@@ -97,7 +97,10 @@ class _Query:
         self._layers: list[list[str]] = []
         self._layer_of: dict[str, int] = {}
         self._joins: list[str] = []
-        self._columns = {name: _Column(self, column) for name, column in table.columns.items()}
+        self.columns = {
+            name: (_Derived if column.is_derived else _Column)(self, column)
+            for name, column in table.columns.items()
+        }
         self._codes: dict[Transform, str] = {}
 
     def text(self, outputs: list[str]) -> str:
@@ -156,7 +159,7 @@ class _Query:
         if table.offset is not None:
             addends.append([_Column(self, Column(table.offset, "number")).offset()])
         for transform, weights in table.linear.items():
-            x = self._columns[transform.column].linear(transform)
+            x = self.columns[transform.column].linear(transform)
             addends.append([f"{x} * {_double(weight)}" for weight in weights])
         for lookup in matching.term_lookups(table):
             addends.append([f"coalesce({weight}, 0)" for weight in self._look_up(lookup)])
@@ -170,9 +173,7 @@ class _Query:
 
     def _look_up(self, lookup: TermLookup) -> list[str]:
         """A row's weight for each score: from an array if that is full enough, or by a join."""
-        key = self._code(lookup.transforms[0])
-        for transform, base in zip(lookup.transforms[1:], lookup.bases[1:], strict=True):
-            key = f"({key}::int8 * {base} + {self._code(transform)})"
+        key = self.make_key(lookup)
         if lookup.averaged and len(lookup.transforms) > 1:
             is_missing = " OR ".join(f"{self._code(each)} = 0" for each in lookup.averaged)
             key = _case({is_missing: "0"}, key)
@@ -183,9 +184,15 @@ class _Query:
         weights = [_array(column, "float8") for column in lookup.weights.T.tolist()]
         return self.add_join(key, _array(lookup.keys.tolist(), "int8"), weights)
 
+    def make_key(self, lookup: TermLookup | IdLookup) -> str:
+        key = self._code(lookup.transforms[0])
+        for transform, base in zip(lookup.transforms[1:], lookup.bases[1:], strict=True):
+            key = f"({key}::int8 * {base} + {self._code(transform)})"
+        return key
+
     def _code(self, transform: Transform) -> str:
         if transform not in self._codes:
-            self._codes[transform] = self._columns[transform.column].code(transform)
+            self._codes[transform] = self.columns[transform.column].code(transform)
         return self._codes[transform]
 
 
@@ -353,6 +360,15 @@ class _Column:
                 cases[f"{self._number} IS NOT NULL"] = self._unix_time()
         return self._query.add_step(_case(cases))
 
+    @cached_property
+    def microseconds(self) -> str:
+        """The time since 1970, as a double."""
+        return self._query.add_step(f"round(extract(epoch FROM {self._time})::float8 * 1000000)")
+
+    @property
+    def is_missing(self) -> str:
+        return f"{self._text} IS NULL"
+
     def _unix_time(self) -> str:
         x = self._number
         units = {
@@ -390,7 +406,7 @@ class _Column:
     def _value_code(self, transform: Transform) -> str:
         """The first of several ways to find the code that does not give NULL."""
         column, codes = self._column, ValueCodes.of(self._query.table, transform)
-        ways = [_case({f"{self._text} IS NULL": "0"})]
+        ways = [_case({self.is_missing: "0"})]
         if transform.edges:
             ways.append(self._query.add_step(self._bucket_code(transform)))
         elif is_inexact := self._is_inexact_float(codes):
@@ -433,6 +449,46 @@ class _Column:
         keys = _text_array(list(codes)) if sql_type == "text" else _array(codes, sql_type)
         (code,) = self._query.add_join(key, keys, [_array(codes.values(), "int4")])
         return code
+
+
+class _Derived(_Column):
+    """A derived column, as `_kernels/derived.pxd` defines it.
+
+    A step cannot use a join, so what comes from an id's history is written out in place.
+    """
+
+    def code(self, transform: Transform) -> str:
+        history = self._query.table.history
+        if history is None or not self._column.reads_history:
+            return super().code(transform)
+        time, *ids = self._inputs
+        lag = f"{time.microseconds} - {_double(history.time)}"
+        has_history = f"{lag} BETWEEN 0 AND {_double(history.max_lag)}"
+        is_present = " AND ".join([has_history, *(f"NOT {column.is_missing}" for column in ids)])
+        return _case({self._query.add_step(f"({is_present})"): self._bucket_code(transform)}, "0")
+
+    @property
+    def _inputs(self) -> list[_Column]:
+        return [self._query.columns[name] for name in self._column.inputs]
+
+    @cached_property
+    def _single(self) -> str:
+        query, measure, time = self._query, self._column.measure, self._inputs[0].microseconds
+
+        def measure_since(start: str, unit: int) -> str:
+            return f"(({time} - {start}) / {_double(unit)})::float4::float8"
+
+        if measure == "difference":
+            return query.add_step(measure_since(self._inputs[1].microseconds, DAY))
+        assert query.table.history is not None
+        if measure == "lag":
+            return query.add_step(measure_since(_double(query.table.history.time), HOUR))
+        lookup = IdLookup.of(query.table, self._column)
+        keys = _array(lookup.keys.tolist(), "int8")
+        numbers = _array(lookup.numbers.tolist(), "float8")
+        (found,) = query.add_join(query.make_key(lookup), keys, [numbers])
+        known = measure_since(found, HOUR) if measure == "age" else found
+        return f"coalesce({known}, {_double(lookup.unknown)})"
 
 
 def _case(cases: Mapping[str, str], otherwise: str = "NULL") -> str:

@@ -15,6 +15,8 @@ from .._features import (
     Examples,
     FeatureBatch,
     FeatureCounter,
+    History,
+    Recipe,
     RowKeys,
     Term,
     Transform,
@@ -31,6 +33,7 @@ from .._glm import Floats, Ints, KeyDictionary, Keys
 from .._io import Batch
 from .._kernels.cells import Kind
 from .._model import ClickModel, class_columns
+from .history import CrossFinder, IdFinder
 
 BUCKET_KINDS = ("coarse", "fine")
 PERIODIC_KINDS = ("hour", "weekday")
@@ -112,8 +115,20 @@ class TermWeights:
 
 
 @dataclass(frozen=True)
+class IdNumbers:
+    """For each id or pair of a derived column, a row of `codes` for the `transforms`, and a number.
+
+    That is the time of its first row for an age, and otherwise the column's own value.
+    """
+
+    transforms: list[Transform]
+    codes: Ints
+    numbers: Floats
+
+
+@dataclass(frozen=True)
 class WeightTable:
-    """All that scoring needs. `values` and `profiles` are by the name of their column."""
+    """All that scoring needs. The dicts are by the name of a column, which may be derived."""
 
     classes: tuple[Any, ...]
     intercept: Floats
@@ -123,6 +138,13 @@ class WeightTable:
     terms: list[TermWeights]
     values: dict[str, list[Value]]
     profiles: dict[str, ColumnProfile]
+    history: History | None
+    id_numbers: dict[str, IdNumbers]
+
+    @property
+    def inputs(self) -> dict[str, Column]:
+        """The columns that a row has."""
+        return {name: column for name, column in self.columns.items() if not column.is_derived}
 
     def n_codes(self, transform: Transform) -> int:
         """A `value` transform's last code is that of any value which has no weight."""
@@ -141,11 +163,16 @@ def count_buckets(transform: Transform) -> int:
     return len(transform.edges) + 1 if transform.edges or transform.kind in BUCKET_KINDS else 0
 
 
-def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> WeightTable:
-    """Name a model's weights from batches, each with whether it is from a text file."""
+def build_table(
+    model: ClickModel, batches: Iterable[tuple[Batch, bool]], with_ids: bool
+) -> WeightTable:
+    """Name a model's weights and, `with_ids`, its history's ids, from batches.
+
+    Each batch comes with whether it is from a text file.
+    """
     encoder, coef = model.encoder, model.model.coef
     recipe = encoder.recipe
-    columns = {column.name: column for column in recipe.used}
+    columns = {column.name: column for column in (*recipe.required, *recipe.derived)}
     average_key = np.zeros(1, np.uint64)
     averages = {term: encoder.columns_of(term, average_key)[0] for term in recipe.keyed}
     # By matrix column. The last is for column -1, that of a key which has no weight.
@@ -154,27 +181,18 @@ def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> Wei
     needs_name[: len(recipe.linear)] = False
     needs_name[list(averages.values())] = False
 
-    counter = FeatureCounter(encoder, needs_name[:-1].astype(float))
-    profiles = {name: ColumnProfile() for name in columns}
-    for batch, from_text_file in batches:
-        features = FeatureBatch.from_batch(encoder, batch)
-        counter.add(features)
-        for name, column in columns.items():
-            cells = features.cells[recipe.by_column[name][0]]
-            profiles[name].add(item_column(column), cells, from_text_file)
-
-    levels = {
-        transform: _Levels(item_column(columns[transform.column]), transform)
-        for transform in recipe.transforms
-        if not transform.is_linear
-    }
-    lines = _find_lines(encoder, counter.examples, levels, needs_name)
+    of_history = [column for column in recipe.derived if column.reads_history]
+    id_finder = IdFinder(recipe.history, of_history) if recipe.history and with_ids else None
+    examples, profiles = _read_examples(encoder, batches, needs_name, id_finder)
+    levels = _make_levels(recipe, columns)
+    lines = _find_lines(encoder, examples, levels, needs_name)
     if n_unnamed := needs_name.sum() - sum(map(len, lines.values())):
         raise ValueError(
             f"{n_unnamed:,} of the model's {coef.any(axis=1).sum():,} weights are for values that "
             "were not found; a model holds no values, so give all the rows that it was trained on "
             "with `data=`"
         )
+    id_numbers = _tabulate_ids(recipe, id_finder, levels) if id_finder else {}
     return WeightTable(
         classes=model.classes,
         intercept=model.model.intercept,
@@ -187,7 +205,70 @@ def build_table(model: ClickModel, batches: Iterable[tuple[Batch, bool]]) -> Wei
         ],
         values={t.column: found.values for t, found in levels.items() if t.kind == "value"},
         profiles=profiles,
+        history=recipe.history,
+        id_numbers=id_numbers,
     )
+
+
+def _read_examples(
+    encoder: Encoder,
+    batches: Iterable[tuple[Batch, bool]],
+    needs_name: NDArray[np.bool_],
+    id_finder: IdFinder | None,
+) -> tuple[list[Examples], dict[str, ColumnProfile]]:
+    """The cells of the features that need a name, and what each column holds."""
+    recipe, examples = encoder.recipe, list[Examples]()
+    counter = FeatureCounter(encoder, needs_name[:-1].astype(float))
+    cross_finders = {}
+    for term in recipe.keyed:
+        names = {transform.column for transform in term.transforms}
+        of_history = [c for c in recipe.derived if c.reads_history and c.name in names]
+        if 0 < len(of_history) < len(term.transforms):
+            cross_finders[term] = CrossFinder(encoder, term, of_history)
+    profiles = {name: ColumnProfile() for name in recipe.names}
+    for batch, from_text_file in batches:
+        features = FeatureBatch.from_batch(encoder, batch)
+        for term in recipe.keyed:
+            if term in cross_finders:
+                examples += cross_finders[term].find(features, needs_name)
+            else:
+                counter.add_term(features, term)
+        if id_finder:
+            id_finder.add(features)
+        cells = {transform.column: array for transform, array in features.cells.items()}
+        for column in recipe.required:
+            profiles[column.name].add(item_column(column), cells[column.name], from_text_file)
+    return counter.examples + examples, profiles
+
+
+def _make_levels(recipe: Recipe, columns: dict[str, Column]) -> dict[Transform, "_Levels"]:
+    """For each keyed transform, and for the values of ids that only the history reads."""
+    transforms = [transform for transform in recipe.transforms if not transform.is_linear]
+    with_values = {transform.column for transform in transforms if transform.kind == "value"}
+    ids = [name for column in recipe.derived if column.reads_history for name in column.inputs[1:]]
+    transforms += [Transform(name) for name in ids if name not in with_values]
+    return {t: _Levels(item_column(columns[t.column]), t) for t in transforms}
+
+
+def _tabulate_ids(
+    recipe: Recipe, finder: IdFinder, levels: dict[Transform, "_Levels"]
+) -> dict[str, IdNumbers]:
+    assert recipe.history is not None
+    finder.check_complete()
+    of_values = {transform.column: transform for transform in levels if transform.kind == "value"}
+    id_numbers = {}
+    for names, found in finder.found.items():
+        transforms = [of_values[name] for name in names]
+        parts = [np.empty((0, 1 + len(names)), np.int64)]
+        for entries, cells in found:
+            codes = [levels[t].encode(array) for t, array in zip(transforms, cells, strict=True)]
+            parts.append(np.column_stack([entries, *codes]))
+        lines = np.concatenate(parts)
+        for column in recipe.derived:
+            if column.reads_history and column.inputs[1:] == names:
+                numbers = recipe.history.tabulate(column.measure)[lines[:, 0]]
+                id_numbers[column.name] = IdNumbers(transforms, lines[:, 1:], numbers)
+    return id_numbers
 
 
 class _Levels:

@@ -63,7 +63,7 @@ from .names import (
     name_columns,
     name_index,
 )
-from .recipe import Recipe, compact_weights, replace_transforms, settle_formats
+from .recipe import Recipe, compact_weights, digest_keys, replace_transforms, settle_formats
 from .schema import (
     COMPACT,
     Column,
@@ -118,6 +118,7 @@ __all__ = [
     "column_encoder",
     "combine_keys",
     "compact_weights",
+    "digest_keys",
     "drop_empty",
     "dump_recipe",
     "enough_bits",

@@ -91,12 +91,10 @@ class History:
         """A row that is further than this from the history's time gets nothing from it."""
         return MAX_LAG * self.unit
 
-    @property
-    def first_times(self) -> Floats:
-        return self.entries[:, _FIRST]
-
-    def count(self, measure: str) -> Floats:
-        """Each id's `recent` or `seen`, which do not depend on the time of the row."""
+    def tabulate(self, measure: str) -> Floats:
+        """Each id's `recent` or `seen` or, as an `age` depends on the row, its first time."""
+        if measure == "age":
+            return self.entries[:, _FIRST]
         values = np.empty(len(self.keys))
         kernel.measure_entries(self.entries, Measure[measure.upper()], self.time, self.unit, values)
         return values

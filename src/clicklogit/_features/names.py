@@ -26,6 +26,7 @@ from .._glm import (
 from .._io import Batch, as_table, printable
 from .._kernels.cells import Kind
 from .cells import (
+    as_array,
     cells_at,
     flatten_lists,
     from_numpy,
@@ -61,18 +62,14 @@ class FeatureBatch:
     def from_table(cls, encoder: Encoder, table: pa.RecordBatch | pa.Table) -> Self:
         """`table` has the columns `encoder.names`, under those names."""
         transform_keys = encoder.read(table, [])
-        cells: dict[Transform, pa.Array] = {}
-        for column in encoder.recipe.used:
-            if column.is_derived:
-                numbers = transform_keys[Transform(column.name, "number")].keys
-                array = from_numpy(numbers.view(np.float64))
-            else:
-                array = table.column(column.name)
-            if isinstance(array, pa.ChunkedArray):
-                array = array.combine_chunks()
-            if column.is_list:
-                array, _ = flatten_lists(column, array)
-            cells |= dict.fromkeys(encoder.recipe.by_column[column.name], array)
+        arrays = {}
+        for column in encoder.recipe.required:
+            array = as_array(table.column(column.name))
+            arrays[column.name] = flatten_lists(column, array)[0] if column.is_list else array
+        for column in encoder.recipe.derived:
+            numbers = transform_keys[Transform(column.name, "number")].keys
+            arrays[column.name] = from_numpy(numbers.view(np.float64))
+        cells = {transform: arrays[transform.column] for transform in transform_keys}
         return cls(encoder, table.num_rows, transform_keys, cells)
 
     @classmethod
