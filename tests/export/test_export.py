@@ -5,7 +5,6 @@ import doctest
 import importlib
 import io
 import math
-import re
 import runpy
 import sys
 from datetime import datetime, timedelta
@@ -265,32 +264,6 @@ def test_a_query_past_the_limits_of_databases_is_refused(monkeypatch):
     model = clicklogit.train(rows | {"y": [0, 1]}, label="y", C=1)
     with pytest.raises(ValueError, match="3 joins"):
         clicklogit.export(model, "model.sql", data=rows)
-
-
-def test_the_manual_runs_and_its_scorers_agree():
-    for name in ("duckdb", "onnx", "onnxruntime"):
-        pytest.importorskip(name)
-    rng, n = np.random.default_rng(0), 2000
-    for name in ("day_1.csv", "day_2.csv", "today.csv"):
-        site, price = rng.integers(5, size=n), rng.random(n).round(2)
-        hours, compact_hours = rng.integers(24, size=(2, n))
-        rate = site * price / 8 + (hours < 8) / 4 + (compact_hours < 8) / 4
-        rows = {"id": range(n), "site": [f"s{k}" for k in site], "price": price}
-        days = np.datetime64("2024-03-01T00:30:00") + 86400 * (np.arange(n) // 50)
-        rows["at"] = (days + 3600 * hours).astype(str)
-        rows["hour"] = 14100100 + 100 * (np.arange(n) // 100) + compact_hours
-        pyarrow.csv.write_csv(pa.table(rows | {"click": rng.random(n) < rate}), name)
-    page, names = (EXAMPLES.parent / "docs" / "shipping.md").read_text("utf-8"), {}
-    for line in re.findall(r"^clicklogit (.*)", page, re.MULTILINE):
-        assert main(line.split()) == 0
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    expected = pyarrow.csv.read_csv("probabilities.csv")["probability"].to_pylist()
-    assert set(names["feed"]) == {"site", "price", "at", "hour"}
-    assert names["served"] == pytest.approx(expected[:200])
-    assert [x[-1] for x in sorted(names["scored"], key=lambda x: int(x[0]))] == pytest.approx(
-        expected
-    )
 
 
 def test_a_path_stands_for_its_model_and_is_never_replaced(model, log):

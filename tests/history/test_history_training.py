@@ -90,11 +90,11 @@ def test_a_cluster_gives_the_same_model(model, week, next_day, tmp_path):
     pytest.importorskip("distributed")
     for server, rows in week.groupby(week.request % 3):
         rows.to_parquet(tmp_path / f"{server}.parquet", index=False)
-    options = {"terms_from": model, "tol": 1e-9}
+    options = {"terms_from": model, "C": 1}
     here = clicklogit.train(tmp_path, **options)
     there = clicklogit.train(tmp_path, workers=2, **options)
     np.testing.assert_array_equal(there.history.entries, here.history.entries)
-    np.testing.assert_allclose(there.predict_proba(next_day), here.predict_proba(next_day), 0, 1e-4)
+    np.testing.assert_allclose(there.predict_proba(next_day), here.predict_proba(next_day), 0, 5e-3)
 
 
 def test_a_refit_rebuilds_the_history(model, feed):

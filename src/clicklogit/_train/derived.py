@@ -22,10 +22,10 @@ from .._features import (
     refit_column,
     replace_transforms,
 )
-from .._glm import Floats, Ints, Keys, Targets, run_all
+from .._glm import Floats, Keys, Targets, run_all
 from .._kernels.derived import subtract_times
 from .dataset import Dataset
-from .history import MIN_LAG, Singles, Timeline, read_times
+from .history import MIN_LAG, IdCodes, Singles, Timeline, read_times
 from .order import RowOrder
 from .plan import TrainPlan
 from .split import Split
@@ -39,8 +39,9 @@ _MAX_KEYS = 20_000_000  # of one id or pair, which is then 800 MB of the model
 # The share of the rows whose id must have come before, and of the latest whose id must be new.
 _MIN_SHARE = 0.05
 _SCREEN_ROWS, _SCREEN_CLASSES = 200_000, 8
-# By chance, a bucket has a chi-square of about 1. A column needs twice that, and this much more.
-_MIN_CHI_SQUARE = 15
+# The standard deviations above chance that a column's chi-square needs. The first needs more,
+# since with it the model comes to carry a history at all.
+_FIRST_DEVIATIONS, _FURTHER_DEVIATIONS = 6, 2.5
 
 
 def derive_columns(
@@ -174,22 +175,28 @@ def _compute_candidates(
     timeline: Timeline, recipe: Recipe, time: Column, examined: list[Column], threads: int
 ) -> dict[Column, Singles]:
     keys: dict[Column, Keys] = {}
-    sizes: dict[Column, int] = {}
+    numbered: dict[Column, IdCodes] = {}
     candidates: dict[Column, Singles] = {}
     for column in examined:
         row_keys = timeline.read_ids(column)
-        codes, firsts = timeline.number_ids([row_keys])
-        if measures := _choose_measures(timeline, codes, firsts):
+        ids = timeline.number_ids([row_keys])
+        if any(_is_near_copy(ids, finer) for finer in numbered.values()):
+            continue
+        if measures := _choose_measures(timeline, ids):
             derived = [Column.derive(measure, time.name, column.name) for measure in measures]
-            candidates |= zip(derived, timeline.replay(codes, derived), strict=True)
-            keys[column], sizes[column] = row_keys, len(firsts)
+            candidates |= zip(derived, timeline.replay(ids.codes, derived), strict=True)
+            keys[column], numbered[column] = row_keys, ids
         if len(keys) == _MAX_IDS:
             break
 
     def compute_pair(pair: tuple[Column, Column]) -> dict[Column, Singles]:
         codes, firsts = timeline.number_ids([keys[column] for column in pair])
         # A pair in which one id decides the other says nothing new.
-        if not 1.1 * max(sizes[column] for column in pair) < len(firsts) <= _MAX_KEYS:
+        if (
+            not 1.1 * max(len(numbered[column].firsts) for column in pair)
+            < len(firsts)
+            <= _MAX_KEYS
+        ):
             return {}
         derived = Column.derive("seen", time.name, *(column.name for column in pair))
         return {derived: timeline.replay(codes, [derived])[0]}
@@ -200,11 +207,19 @@ def _compute_candidates(
     return candidates
 
 
-def _choose_measures(timeline: Timeline, codes: Ints, firsts: Ints) -> list[str]:
+def _is_near_copy(ids: IdCodes, finer: IdCodes) -> bool:
+    """Whether they follow from the finer ids and are almost as many, as an item's titles are."""
+    if 2 * len(ids.firsts) < len(finer.firsts):
+        return False
+    return bool(np.mean(ids.codes[finer.firsts][finer.codes] == ids.codes) > 0.95)
+
+
+def _choose_measures(timeline: Timeline, ids: IdCodes) -> list[str]:
     """None for an id that does not come back, such as a request's.
 
     Where ids do not come and go, an age or a total would only tell how far the log has got.
     """
+    codes, firsts = ids
     times, n_rows = timeline.times, len(codes)
     first_rows = np.append(firsts, n_rows - 1)[codes]
     has_come_before = times - times[first_rows] >= MIN_LAG * timeline.unit
@@ -242,20 +257,23 @@ def _screen(
         edges = np.append(timeline.list_edges(column), np.inf).astype(np.float32)
         buckets[column] = edges.searchsorted(values[positions], "right")
 
-    def fit_means(column: Column) -> tuple[float, Floats]:
-        """The chi-square beyond twice that of chance, and each bucket's mean residuals."""
+    def fit_means(column: Column) -> tuple[float, float, Floats]:
+        """The chi-square beyond chance's, its deviation by chance, and the buckets' means."""
         counts = np.bincount(buckets[column])
         sums = np.array([np.bincount(buckets[column], outcome) for outcome in residuals])
         means = sums / np.maximum(counts, 1)
-        freedom = len(residuals) * np.count_nonzero(counts)
-        return float((means * sums).sum()) / variance - 2 * freedom, means
+        freedom = len(residuals) * max(np.count_nonzero(counts) - 1, 1)
+        return float((means * sums).sum()) / variance - freedom, np.sqrt(2 * freedom), means
 
     chosen: list[Column] = []
     while buckets and len(chosen) < _MAX_OFFERED:
-        best = max(buckets, key=lambda column: fit_means(column)[0])
-        excess, means = fit_means(best)
-        if excess < _MIN_CHI_SQUARE:
+        needed = _FURTHER_DEVIATIONS if chosen else _FIRST_DEVIATIONS
+        fits = {column: fit_means(column) for column in buckets}
+        gains = {c: gain for c, (gain, deviation, _) in fits.items() if gain > needed * deviation}
+        if not gains:
             break
+        best = max(gains, key=gains.__getitem__)
+        means = fits[best][2]
         residuals -= means[:, buckets.pop(best)]
         chosen.append(best)
     return chosen

@@ -10,6 +10,7 @@ unit of time. `benchmarks/sections/history.py` measures it on a synthetic feed.
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +63,13 @@ def read_times(data: Dataset, column: Column) -> Floats:
     return read_keys(data, column, "time").view(np.float64)
 
 
+class IdCodes(NamedTuple):
+    """Each row's code for an id or a pair, or -1 if it is missing, and each code's first row."""
+
+    codes: NDArray[np.int32]
+    firsts: Ints
+
+
 class Timeline:
     """The rows that have a time, in order of it, and the cutoff of each.
 
@@ -91,12 +99,11 @@ class Timeline:
     def read_ids(self, column: Column) -> Keys:
         return read_keys(self._data, column, "id")[self.rows]
 
-    def number_ids(self, keys: Sequence[Keys]) -> tuple[NDArray[np.int32], Ints]:
-        """Each row's code for an id or a pair (-1 if missing), and each code's first row."""
+    def number_ids(self, keys: Sequence[Keys]) -> IdCodes:
         crossed = combine_keys([RowKeys(member) for member in keys], len(self.rows)).keys
         codes, firsts = KeyDictionary().add(crossed)
         codes[crossed == 0] = -1
-        return codes, firsts
+        return IdCodes(codes, firsts)
 
     def replay(self, codes: NDArray[np.int32], columns: Sequence[Column]) -> Singles:
         """The values of derived columns of one id or pair, with a row for each column."""
