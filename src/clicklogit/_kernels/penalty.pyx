@@ -8,16 +8,43 @@ from .rows cimport address
 from .shrink cimport Strength, dot, factor_of, soft_threshold, view_penalty
 
 
+cdef inline inlined_void add_penalty(
+    Strength strength, const double* point, Py_ssize_t n_scores, Py_ssize_t start, Py_ssize_t stop,
+    double* total,
+) noexcept nogil:
+    cdef double[CHUNK] terms
+    cdef Py_ssize_t t, c, size
+    cdef double w
+    while start < stop:
+        size = min(stop - start, <Py_ssize_t>CHUNK)
+        for t in range(size):
+            terms[t] = 0.0
+            for c in range(n_scores):
+                w = fabs(point[(start + t) * n_scores + c])
+                terms[t] += w * (strength.l1 + 0.5 * strength.l2 * w)
+        for t in range(size):
+            terms[t] *= factor_of(strength, start + t)
+        total[0] += dot(terms, NULL, size)
+        start += size
+
+
+cdef wide_void find_penalty(
+    Strength strength, const double* point, Py_ssize_t n_scores, Py_ssize_t start, Py_ssize_t stop,
+    double* total,
+) noexcept nogil:
+    if n_scores == 1:
+        add_penalty(strength, point, 1, start, stop, total)
+    else:
+        add_penalty(strength, point, n_scores, start, stop, total)
+
+
 def value(penalty, const double[:, ::1] point, Py_ssize_t start, Py_ssize_t stop):
     """Return the penalty of these columns' coefficients."""
     cdef Strength strength = view_penalty(penalty)
-    cdef Py_ssize_t j, c
-    cdef double w, total = 0.0
+    cdef Py_ssize_t width = point.shape[0] - 1
+    cdef double total = 0.0
     with nogil:
-        for j in range(start, min(stop, point.shape[0] - 1)):
-            for c in range(point.shape[1]):
-                w = fabs(point[j, c])
-                total += factor_of(strength, j) * w * (strength.l1 + 0.5 * strength.l2 * w)
+        find_penalty(strength, &point[0, 0], point.shape[1], start, min(stop, width), &total)
     return total
 
 
@@ -52,7 +79,7 @@ cdef inline inlined_void add_slack(
 ) noexcept nogil:
     cdef double[CHUNK] factors, curvatures, terms
     cdef Py_ssize_t t, c, m, size
-    cdef double l1, slope, w, d
+    cdef double l1, curvature, term, slope, w, d
     while start < stop:
         size = min(stop - start, <Py_ssize_t>CHUNK)
         for t in range(size):
@@ -60,17 +87,17 @@ cdef inline inlined_void add_slack(
             curvatures[t] = s.strength.l2 * factors[t]
         for t in range(size if s.extra_curvature != NULL else 0):
             curvatures[t] += s.extra_curvature[start + t]
-        for c in range(n_scores):
-            for t in range(size):
+        for t in range(size):
+            l1, curvature, term = s.strength.l1 * factors[t], curvatures[t], 0.0
+            for c in range(n_scores):
                 m = (start + t) * n_scores + c
-                w, l1 = s.point[m], s.strength.l1 * factors[t]
+                w = s.point[m]
                 slope = s.gradient[m] - s.means[start + t] * s.intercepts[c]
                 slope += s.strength.l2 * factors[t] * w
-                d = soft_threshold(curvatures[t] * w - slope, l1) / curvatures[t] - w
-                terms[t] = d * (slope + 0.5 * curvatures[t] * d) + l1 * (fabs(w + d) - fabs(w))
-            for t in range(size):
-                terms[t] = terms[t] if curvatures[t] > 0 else 0.0
-            total[0] -= dot(terms, NULL, size)
+                d = soft_threshold(curvature * w - slope, l1) / curvature - w
+                term += d * (slope + 0.5 * curvature * d) + l1 * (fabs(w + d) - fabs(w))
+            terms[t] = term if curvature > 0 else 0.0
+        total[0] -= dot(terms, NULL, size)
         start += size
 
 

@@ -6,8 +6,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from .elementary cimport exp_of_negative, log_loss, log_of_positive
-from .link cimport link
-from .portable cimport inlined_void, prefetch, wide_void
+from .portable cimport apart, inlined_void, prefetch, wide_void
 from .rows cimport Data, offset, prefetch_rows, prefetch_span, prefetch_state, view_rows, weight
 from .saga_state cimport MOVE, READ, READ_SPARSE, State, Sums, Access, on_feature, on_row, on_scores
 
@@ -167,43 +166,70 @@ cdef wide_void binary(
         update_specialised(READ_SPARSE, data, state, run, totals)
 
 
-cdef wide_void softmax(
+cdef inline inlined_void solve_classes(
+    apart p, apart shift, apart table, Py_ssize_t n_scores, Py_ssize_t label, double s, double norm,
+    float* smoothness, Totals* totals,
+) noexcept nogil:
+    """Turn a row's scores `p` into the change of its gradient, and update its `table`."""
+    cdef Py_ssize_t c
+    cdef double slope, share, top = p[0], total = 0.0, squares = 0.0, divergence = 0.0
+    cdef double steepest = 0.0, label_score = p[label], label_shift
+    for c in range(n_scores):
+        top = max(top, p[c])
+    for c in range(n_scores):
+        shift[c] = p[c] - log_of_positive(fabs(table[c]) + DBL_EPSILON)
+        p[c] = exp_of_negative(p[c] - top)
+    for c in range(n_scores):
+        total += p[c]
+    if smoothness[0] < 0:
+        totals.loss += s * (log_of_positive(total) + (top - label_score))
+    share, label_shift = 1.0 / total, shift[label]
+    for c in range(n_scores):
+        p[c] = p[c] * share - table[c]
+        squares += p[c] * p[c]
+        divergence += p[c] * (shift[c] - label_shift)
+    totals.divergence += 0.5 * s * divergence
+    # The slope is squares / divergence, and at most 1/2. Anything else is rounding noise.
+    slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
+    share = 1.0 / (1.0 + s * norm * slope)
+    for c in range(n_scores):
+        table[c] += share * p[c]
+        p[c] *= -s * share
+    for c in range(n_scores):
+        # Gershgorin's bound on the curvature.
+        steepest = max(steepest, 2.0 * table[c] * (1.0 - table[c]))
+    smoothness[0] = <float>(s * steepest * norm)
+
+
+cdef inline inlined_void update_classes(
     Access access, Data data, State state, Run run, double* p, Totals* totals
 ) noexcept nogil:
     cdef Py_ssize_t at, i, c, n_scores = data.n_scores
-    cdef double s, squares, divergence, slope, share, steepest
-    cdef double* shift = p + n_scores
-    cdef double* table
     cdef Sums sums
     for at in range(run.start, run.stop):
         fetch(data, state, run, at, 1)
         i, state.t = run.order[at], run.began + (at + 0.5) * run.pace
-        table, s = run.table + i * n_scores, weight(data, i)
         for c in range(n_scores):
             p[c] = offset(data, i, c)
         if access == READ:
             on_row(READ, state, data.x, i, p, &sums)
         else:
             on_row(READ_SPARSE, state, data.x, i, p, &sums)
-        for c in range(n_scores):
-            shift[c] = p[c] - log_of_positive(fabs(table[c]) + DBL_EPSILON)
-        totals.loss += s * (run.smoothness[i] < 0) * link(p, n_scores, data.targets[i])
-        squares = divergence = steepest = 0.0
-        for c in range(n_scores):
-            p[c] -= table[c]
-            squares += p[c] * p[c]
-            divergence += p[c] * (shift[c] - shift[<Py_ssize_t>data.targets[i]])
-        totals.divergence += 0.5 * s * divergence
-        # The slope is squares / divergence, and at most 1/2. Anything else is rounding noise.
-        slope = squares / divergence if divergence > 2.0 * squares + 1e-28 else 0.5
-        share = 1.0 / (1.0 + s * sums.norm * slope)
-        for c in range(n_scores):
-            table[c] += share * p[c]
-            p[c] *= -s * share
-            # Gershgorin's bound on the curvature.
-            steepest = max(steepest, 2.0 * table[c] * (1.0 - table[c]))
-        run.smoothness[i] = <float>(s * steepest * sums.norm)
+        solve_classes(
+            p, p + n_scores, run.table + i * n_scores, n_scores, <Py_ssize_t>data.targets[i],
+            weight(data, i), sums.norm, run.smoothness + i, totals,
+        )
         on_row(MOVE, state, data.x, i, p, &sums)
+
+
+cdef wide_void softmax(
+    Access access, Data data, State state, Run run, double* p, Totals* totals
+) noexcept nogil:
+    if data.x.singles != NULL or data.x.doubles != NULL:
+        update_classes(access, data, state, run, p, totals)
+    else:
+        data.x.singles, data.x.doubles = NULL, NULL
+        update_classes(access, data, state, run, p, totals)
 
 
 def run_rows(

@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 from .elementary cimport CHUNK
 from .portable cimport apart, inlined_void, wide_void
 from .rows cimport address
-from .shrink cimport Strength, factor_of, soft_threshold, view_penalty
+from .shrink cimport Strength, dot, factor_of, soft_threshold, view_penalty
 
 
 cdef struct Sizing:  # `StepSizes` in `_solvers/saga.py`
@@ -53,8 +53,6 @@ cdef struct Chunk:
     double[CHUNK] inverses
     double[CHUNK] shares
     double[CHUNK] upfront
-    double[CHUNK] u
-    double[CHUNK] mean_steps
 
 
 cdef inline inlined_void size_chunk(Sizing sizing, Chunk* f) noexcept nogil:
@@ -78,97 +76,100 @@ cdef inline inlined_void size_chunk(Sizing sizing, Chunk* f) noexcept nogil:
         f.inverses[t] = f.steps[t] / (f.steps[t] * f.steps[t] + 1e-300)
 
 
-cdef inline inlined_void start_scores(
-    Chunk* f, apart point, apart gradient, Py_ssize_t n_scores, double n_workers, bint sparse
+cdef inline inlined_void start_coefficients(
+    const Chunk* f, Arrays arrays, apart point, apart gradient, apart state, bint sparse
 ) noexcept nogil:
-    """One score's `u` and mean step, for each feature."""
-    cdef Py_ssize_t t
-    cdef double w, limit, excess
+    """Write each coefficient's `u` and mean step."""
+    cdef Py_ssize_t t, c, m, n_scores = arrays.n_scores
+    cdef float* mean_steps = <float*>(state + n_scores) + 1
+    cdef double w, u, mean_step, excess
     for t in range(f.size):
-        f.u[t] = point[t * n_scores]
-        f.mean_steps[t] = f.shares[t] * (gradient[t * n_scores] + f.l2[t] * f.u[t])
-    for t in range(f.size if sparse else 0):
-        # What L1 balances is left out, so a coefficient stays at zero until it is due.
-        w, limit = f.u[t], f.l1[t]
-        excess = soft_threshold(f.mean_steps[t], limit)
-        f.u[t] = excess - f.mean_steps[t] if w == 0 else w + copysign(<float>limit, w)
-        f.mean_steps[t] = excess if w == 0 else f.mean_steps[t] + copysign(limit, w)
-    for t in range(f.size):
-        f.u[t] -= f.upfront[t] * f.mean_steps[t]
-        f.mean_steps[t] -= f.upfront[t] * f.mean_steps[t]
-        gradient[t * n_scores] += n_workers * f.u[t] * f.inverses[t]
+        for c in range(n_scores):
+            m = t * n_scores + c
+            u = w = point[m]
+            mean_step = f.shares[t] * (gradient[m] + f.l2[t] * w)
+            if sparse:
+                # What L1 balances is left out, so a coefficient stays at zero until it is due.
+                excess = soft_threshold(mean_step, f.l1[t])
+                u = excess - mean_step if w == 0 else w + copysign(<float>f.l1[t], w)
+                mean_step = excess if w == 0 else mean_step + copysign(f.l1[t], w)
+            u -= f.upfront[t] * mean_step
+            state[t * arrays.stride + c] = u
+            mean_steps[2 * t * arrays.stride + c] = <float>(mean_step - f.upfront[t] * mean_step)
+            gradient[m] += arrays.n_workers * u * f.inverses[t]
 
 
 cdef inline inlined_void lay_out_chunk(
     Sizing sizing, Arrays arrays, Chunk* f, double* sums
 ) noexcept nogil:
-    cdef Py_ssize_t t, c, k, n_scores = arrays.n_scores, stride = arrays.stride
+    cdef Py_ssize_t t, k, n_scores = arrays.n_scores, stride = arrays.stride
+    cdef double* point = arrays.point + f.first * n_scores
+    cdef double* gradient = arrays.gradient + f.first * n_scores
     cdef double* state = arrays.states + f.first * stride
     cdef float* constants = <float*>(state + n_scores)
-    cdef bint sparse = sizing.strength.l1 > 0
     for t in range(f.size):
         f.shares[t] = f.steps[t] / f.workers[t]
         # Rows that cannot hold a feature back do best to see its whole mean step at once.
         f.upfront[t] = 1.0 / (1.0 + f.shares[t] * sizing.curvature * f.squares[t])
         f.l1[t] = min(f.shares[t] * f.l1[t], 1e30)
-    for c in range(n_scores):
-        k = f.first * n_scores + c
-        start_scores(f, arrays.point + k, arrays.gradient + k, n_scores, arrays.n_workers, sparse)
+    if sizing.strength.l1 > 0:
+        start_coefficients(f, arrays, point, gradient, state, True)
         for t in range(f.size):
-            state[t * stride + c] = f.u[t]
-            constants[2 * t * stride + 1 + c] = <float>f.mean_steps[t]
+            constants[2 * t * stride + 1 + n_scores] = <float>f.l1[t]
+    else:
+        start_coefficients(f, arrays, point, gradient, state, False)
     for t in range(f.size):
         constants[2 * t * stride] = <float>f.steps[t]
-        sums[0] += f.steps[t] * f.squares[t]
-        if sparse:
-            constants[2 * t * stride + 1 + n_scores] = <float>f.l1[t]
+    sums[0] += dot(f.steps, f.squares, f.size)
     for k in range(1, arrays.n_workers):
         memcpy(state + k * arrays.state_size, state, 8 * f.size * stride)
 
 
-cdef inline inlined_void step_scores(
-    Chunk* f, apart point, apart gradient, apart last_point, apart move, Py_ssize_t n_scores,
+cdef inline inlined_void read_gradient(
+    const Chunk* f, Arrays arrays, apart gradient, apart state
+) noexcept nogil:
+    """Add one worker's change of the gradient."""
+    cdef Py_ssize_t t, c
+    for t in range(f.size):
+        for c in range(arrays.n_scores):
+            gradient[t * arrays.n_scores + c] -= state[t * arrays.stride + c] * f.inverses[t]
+
+
+cdef inline inlined_void step_coefficients(
+    const Chunk* f, apart point, apart gradient, apart last_point, apart move, Py_ssize_t n_scores,
     double* sums,
 ) noexcept nogil:
-    """`f.u` has the workers' sum."""
-    cdef Py_ssize_t t, m
-    cdef double w, old_old = 0.0, old_new = 0.0, new_new = 0.0
+    cdef Py_ssize_t t, c, m
+    cdef double w, old, old_old = 0.0, old_new = 0.0, new_new = 0.0
     for t in range(f.size):
-        m = t * n_scores
-        gradient[m] -= f.u[t] * f.inverses[t]
-        w = point[m] - f.shares[t] * (gradient[m] + f.l2[t] * point[m])
-        point[m] = soft_threshold(w, f.shares[t] * f.l1[t])
-        f.u[t], move[m] = move[m], point[m] - last_point[m]
-    for t in range(f.size):
-        w = move[t * n_scores]
-        old_old += f.inverses[t] * f.u[t] * f.u[t]
-        old_new += f.inverses[t] * f.u[t] * w
-        new_new += f.inverses[t] * w * w
+        for c in range(n_scores):
+            m = t * n_scores + c
+            w = point[m] - f.shares[t] * (gradient[m] + f.l2[t] * point[m])
+            point[m] = soft_threshold(w, f.shares[t] * f.l1[t])
+            old, move[m] = move[m], point[m] - last_point[m]
+            old_old += f.inverses[t] * old * old
+            old_new += f.inverses[t] * old * move[m]
+            new_new += f.inverses[t] * move[m] * move[m]
     sums[0], sums[1], sums[2] = sums[0] + old_old, sums[1] + old_new, sums[2] + new_new
 
 
 cdef inline inlined_void join_chunk(
     Sizing sizing, Arrays arrays, Chunk* f, double* sums
 ) noexcept nogil:
-    cdef Py_ssize_t t, c, k
+    cdef Py_ssize_t t, k, first = f.first * arrays.n_scores
     cdef double solved
-    cdef const double* state = arrays.states + f.first * arrays.stride
+    cdef double* state = arrays.states + f.first * arrays.stride
     for t in range(f.size):
         # Each worker solves for a frequent feature on its own, so their moves are averaged.
         # Each moves a rare feature only part of the way, so theirs add up.
         solved = sizing.damping * f.steps[t] * (sizing.curvature * f.squares[t] + f.l2[t])
         f.shares[t] = f.steps[t] * (f.workers[t] + solved) / (f.workers[t] * (1.0 + solved))
-    for c in range(arrays.n_scores):
-        for t in range(f.size):
-            f.u[t] = state[t * arrays.stride + c]
-        for k in range(1, arrays.n_workers):
-            for t in range(f.size):
-                f.u[t] += state[k * arrays.state_size + t * arrays.stride + c]
-        k = f.first * arrays.n_scores + c
-        step_scores(
-            f, arrays.point + k, arrays.gradient + k, <double*>arrays.last_point + k,
-            arrays.move + k, arrays.n_scores, sums,
-        )
+    for k in range(arrays.n_workers):
+        read_gradient(f, arrays, arrays.gradient + first, state + k * arrays.state_size)
+    step_coefficients(
+        f, arrays.point + first, arrays.gradient + first, <double*>arrays.last_point + first,
+        arrays.move + first, arrays.n_scores, sums,
+    )
 
 
 cdef inline inlined_void on_chunks(
