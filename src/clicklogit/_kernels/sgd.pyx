@@ -21,23 +21,22 @@ cdef struct Copies:
     double* squares
     double* gradient
     double* missed
+    double* spans
+
+
+cdef inline Copies view_copies(double* work, Py_ssize_t room) noexcept nogil:
+    """Use the four arrays after those of `view_row`."""
+    return Copies(work + 6 * room, work + 7 * room, work + 8 * room, work + 9 * room)
 
 
 cdef inline double short_span(double l2, double times) noexcept nogil:
-    """The sum of `(1 + l2)**-k` over k = 1..times, to 1e-13 where `is_short`, with no division."""
+    """The sum of `(1 + l2)**-k` over k = 1..times, to 1e-13 where `is_short`."""
     cdef double ratio = (1.0 - 0.5 * l2) + l2 * l2 * (1.0 / 3.0 - 0.25 * l2)  # log1p(l2) / l2
-    cdef double u = 0.25 * times * l2 * ratio, u2 = u * u, u4 = u2 * u2
-    # The series of (1 - exp(-u)) / u, in pairs that need not wait for each other.
-    cdef double mean = (
-        ((1.0 - u * (1.0 / 2)) + u2 * (1.0 / 6 - u * (1.0 / 24)))
-        + u4 * ((1.0 / 120 - u * (1.0 / 720)) + u2 * (1.0 / 5040 - u * (1.0 / 40320)))
-        + u4 * u4 * (
-            (1.0 / 362880 - u * (1.0 / 3628800)) + u2 * (1.0 / 39916800 - u * (1.0 / 479001600))
-        )
-    )
-    # The same function of 2 * u, and then of 4 * u.
-    mean -= (0.5 * u) * (mean * mean)
-    return times * ratio * (mean - u * (mean * mean))
+    cdef double scaled = times * ratio, u = scaled * l2, u2 = u * u, u4 = u2 * u2
+    # Pade's approximant of degree 8: exp(-u) = (even - u * odd) / (even + u * odd).
+    cdef double even = (518918400.0 + 60540480.0 * u2) + u4 * ((831600.0 + 2520.0 * u2) + u4)
+    cdef double odd = (259459200.0 + 8648640.0 * u2) + u4 * (55440.0 + 72.0 * u2)
+    return 2.0 * scaled * odd / (even + u * odd)
 
 
 cdef inline bint is_short(double l2, double times) noexcept nogil:
@@ -50,13 +49,16 @@ cdef inline double shrunk(double w, double l1, double l2, double span) noexcept 
 
 
 cdef inline inlined_void catch_up(
-    apart w, apart squares, apart gradient, apart missed, apart l1, apart l2, Py_ssize_t size,
-    double rate,
+    apart w, apart squares, apart gradient, apart missed, apart l1, apart l2, apart spans,
+    Py_ssize_t size, const Learner* learner,
 ) noexcept nogil:
-    """Take the step of each weight's last batch, and the shrinkage of those that it has missed."""
+    """Take the step of each weight's last batch, and the shrinkage of those that it has missed.
+
+    The loops are short, so that the processor can overlap their rounds.
+    """
     cdef Py_ssize_t m
     cdef int64_t left = 0
-    cdef double taken, step, times
+    cdef double taken, step, rate = learner.rate
     for m in range(size):
         taken = gradient[m] if missed[m] > 0 else 0.0
         gradient[m] -= taken
@@ -65,14 +67,18 @@ cdef inline inlined_void catch_up(
         w[m] -= step * taken
         l1[m] *= step
         l2[m] *= step
+    if learner.strength.l2 == 0:
+        for m in range(size):
+            w[m] = soft_threshold(w[m], l1[m] * missed[m])
+        return
     for m in range(size):
-        times = missed[m] if is_short(l2[m], missed[m]) else 0.0
-        missed[m] -= times
-        left += missed[m] > 0
-        w[m] = shrunk(w[m], l1[m], l2[m], short_span(min(l2[m], 1.0), times))
+        spans[m] = short_span(l2[m], missed[m])
+        left += not is_short(l2[m], missed[m])
     for m in range(size if left else 0):
-        if missed[m] > 0:
-            w[m] = shrunk(w[m], l1[m], l2[m], -expm1(-missed[m] * log1p(l2[m])) / l2[m])
+        if not is_short(l2[m], missed[m]):
+            spans[m] = -expm1(-missed[m] * log1p(l2[m])) / l2[m]
+    for m in range(size):
+        w[m] = shrunk(w[m], l1[m], l2[m], spans[m])
 
 
 cdef inline inlined_void copy_in(
@@ -91,7 +97,8 @@ cdef inline inlined_void copy_in(
             row.w[m], copies.squares[m] = feature[1 + c], feature[1 + n_scores + c]
             copies.gradient[m], copies.missed[m] = feature[1 + 2 * n_scores + c], batch - feature[0]
     catch_up(
-        row.w, copies.squares, copies.gradient, copies.missed, row.l1, row.l2, size, learner.rate
+        row.w, copies.squares, copies.gradient, copies.missed, row.l1, row.l2, copies.spans, size,
+        learner,
     )
 
 
@@ -110,17 +117,21 @@ cdef inline inlined_void copy_out(
 
 
 cdef inline inlined_void learn(
-    const Data* data, Py_ssize_t i, const Learner* learner, double* work, Py_ssize_t room,
-    double batch, double* predicted, double* loss, Py_ssize_t n_scores,
+    const Data* data, const int32_t* order, Py_ssize_t left, const Learner* learner, double* work,
+    Py_ssize_t room, double batch, double* predicted, double* loss, Py_ssize_t n_scores,
 ) noexcept nogil:
-    """Add row `i` to its batch's gradient."""
+    """Add the first of the rows that are `left` in `order` to its batch's gradient."""
     cdef Row row = view_row(work, room)
-    cdef Copies copies = Copies(work + 6 * room, work + 7 * room, work + 8 * room)
+    cdef Copies copies = view_copies(work, room)
     cdef Py_ssize_t c, k
     cdef double residual
-    lay_out(&row, data, i, learner, n_scores)
+    lay_out(&row, data, order[0], learner, n_scores)
     copy_in(&row, copies, learner, batch, n_scores)
-    find_residuals(&row, data, i, predicted, loss, n_scores)
+    find_residuals(&row, data, order[0], predicted, loss, n_scores)
+    # Here the processor would only be waiting for the link.
+    prefetch_rows(data[0], order, left)
+    if left > 2:
+        prefetch_state(data.x, order[2], learner.state, 3 * n_scores + 1)
     for c in range(n_scores):
         residual = row.p[c]
         for k in range(row.length):
@@ -132,17 +143,16 @@ cdef wide_void learn_all(
     Data data, const int32_t* order, Py_ssize_t size, Learner learner, double* work,
     Py_ssize_t room, int64_t seen, int64_t batch_size, double* predicted, double* loss,
 ) noexcept nogil:
-    cdef Py_ssize_t t
+    cdef Py_ssize_t t, n_scores = data.n_scores
     cdef double batch
     for t in range(size):
-        prefetch_rows(data, order + t, size - t)
-        if t + 2 < size:
-            prefetch_state(data.x, order[t + 2], learner.state, learner.stride)
         batch = (seen + t) // batch_size
-        if data.n_scores == 1:
-            learn(&data, order[t], &learner, work, room, batch, predicted, loss, 1)
+        if n_scores == 1:
+            learn(&data, order + t, size - t, &learner, work, room, batch, predicted, loss, 1)
         else:
-            learn(&data, order[t], &learner, work, room, batch, predicted, loss, data.n_scores)
+            learn(
+                &data, order + t, size - t, &learner, work, room, batch, predicted, loss, n_scores
+            )
 
 
 def run_rows(
@@ -179,7 +189,7 @@ cdef wide_void settle_all(
 ) noexcept nogil:
     """Take the features in use as rows, each as long as there is room for."""
     cdef Row row = view_row(work, room)
-    cdef Copies copies = Copies(work + 6 * room, work + 7 * room, work + 8 * room)
+    cdef Copies copies = view_copies(work, room)
     cdef Py_ssize_t c, k, j = 0, n_scores = learner.stride // 3
     cdef double gain, factor
     while j <= learner.width:

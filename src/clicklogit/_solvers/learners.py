@@ -111,7 +111,7 @@ class Learner(ABC):
 
     def _scratch(self, length: int) -> Floats:
         """A kernel's scratch arrays, for this many features and the intercept."""
-        return aligned((9, (length + 8) // 8 * 8 * self.n_scores), zero=True)
+        return aligned((10, (length + 8) // 8 * 8 * self.n_scores), zero=True)
 
     def learn(self, rows: Rows, order: Order, predicted: Floats | None = None) -> None:
         """Learn from the rows in `order`, which have positive weights, predicting each first."""

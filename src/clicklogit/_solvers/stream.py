@@ -305,7 +305,7 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
     learner.fix_scales(np.arange(loss.width), _usual_sizes(loss.columns))
     learner.assign(start.point, scales_known=True)
     gap = DualityGap(objective)
-    estimate = np.inf
+    current, estimate = start, np.inf
     for number in count(1):
         order = _epoch_order(rows, settings.seed, number - 1)
         learner.loss = 0.0
@@ -315,7 +315,8 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
         del order
         point = learner.point()
         # Measuring costs half an epoch, and these solvers take twice the epochs to get much nearer.
-        if number.bit_count() == 1 or number >= settings.epochs or estimate <= 4 * settings.tol:
+        may_stop = number.bit_count() == 1 or estimate <= 4 * settings.tol
+        if number >= settings.epochs or (may_stop and settings.tol > 0):
             current, value = evaluate_point(objective, point)
             estimate = gap.estimate(point, value, current.gradient)
         else:
