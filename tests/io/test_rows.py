@@ -247,11 +247,11 @@ def test_output_follows_its_suffix(tmp_path, suffix, codec):
 
 @pytest.mark.parametrize("separator", ",\t")
 def test_output_holds_no_formula(tmp_path, separator):
-    formulas = ["=A1", "@A1", " +A1", "-1+2", "-\nA1", "-1,5*A1", "-1\t&A1", '"=A1']
+    formulas = ["=A1", "@A1", "\uff1dA1", " +A1", "-1+2", "-\nA1", "-1,5*A1", "-1\t&A1", '"=A1']
     others = ["-5", "+1.5e-3", "-1,5", "007", "-", "a-b", "a@b.c", "[-3, -1)", ""]
     path = tmp_path / ("out.csv" if separator == "," else "out.tsv")
     write_batches([pa.record_batch({"c;=1": formulas + others + ["a;=A1"]})], path)
-    with open(path, newline="") as file:
+    with open(path, newline="", encoding="utf-8") as file:
         cells = [cell for [cell] in csv.reader(file, delimiter=separator)]
     assert cells == ["c;'=1", *(f"'{cell}" for cell in formulas), *others, "a;'=A1"]
 

@@ -183,6 +183,8 @@ def test_a_refit_refuses_a_rate_beyond_belief():
     assert train(week(n_days=20), terms_from=terms).summary["rows"] == 80_000
     for days, message in [
         (week(broken=19, n_days=20), r"the last [\d,]+ rows is 0%"),
+        (week(broken=7, n_days=20), r"rows (28|29),\d+ to 3[12],\d+ of 80,000, .* same label"),
+        (week(broken=0), r"rows 1 to [34],\d+ of"),
         (week(broken=3, share=0.1), r"the last 4,0\d\d rows is 1\.\d+%"),
         ([day(9, 20_000, 0.01)], "these 20,000 rows"),
     ]:

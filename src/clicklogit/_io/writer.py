@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from .cells import JSON_CELL, from_texts
+from .cells import JSON_CELL, from_texts, text_bytes
 from .listing import CODECS, Path
 from .pipeline import map_in_order
 
@@ -40,6 +40,8 @@ _UNSUPPORTED = (
 _GROUP_ROWS = 1 << 18
 _MAX_LINKS = 40
 
+# Spreadsheets in East Asian locales take these for -, +, = and @. In UTF-8 each begins with 0xEF.
+_FULL_WIDTH_SIGNS = "\uff0d\uff0b\uff1d\uff20"
 # What begins with a sign and is yet no formula: a number, in any locale, or the sign alone.
 _SIGNED_NUMBER = r" *[-+][0-9.,]*(?:[eE][-+]?[0-9]+)?%?"
 
@@ -213,7 +215,7 @@ def _formula_patterns(separator: str) -> tuple[str, str]:
     One that splits lines at another separator than the file's does not see the cell's quotes.
     """
     other_separators = ",;\t".replace(separator, "")
-    return f"(^|[{other_separators}\r\n])", f'[ "{separator.strip(",")}]*[-+=@]'
+    return f"(^|[{other_separators}\r\n])", f'[ "{separator.strip(",")}]*[-+=@{_FULL_WIDTH_SIGNS}]'
 
 
 def _escape_formula(cell: str, separator: str) -> str:
@@ -239,12 +241,11 @@ def _escape_formulas(cells: pa.Array, separator: str) -> pa.Array:
 
 def _may_hold_formula(cells: pa.LargeStringArray) -> bool:
     """A test of the bytes that clears a column of ids much faster than a pattern can."""
-    _, offset_buffer, data_buffer = cells.buffers()
-    starts = np.frombuffer(offset_buffer, np.int64)[cells.offset :][: len(cells) + 1]
-    text = memoryview(data_buffer or b"")[starts[0] : starts[-1]].tobytes()
+    starts = np.frombuffer(cells.buffers()[1], np.int64)[cells.offset :][: len(cells) + 1]
+    text = text_bytes(cells)
     first_bytes = np.frombuffer(text + b"\0", np.uint8)[starts - starts[0]].tobytes()
     has_separator = any(byte in text for byte in b",;\t\r\n")
-    return has_separator or any(byte in first_bytes for byte in b'-+=@ "')
+    return has_separator or any(byte in first_bytes for byte in b'-+=@ "\xef')
 
 
 def _format_header(names: list[str], separator: str) -> bytes:

@@ -6,7 +6,7 @@ Class weights are left out.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,30 @@ def _find_tail_without_clicks(checkpoints: Checkpoints, first: int, min_rows: fl
         ):
             return n
     return None
+
+
+def _check_no_gap_in_clicks(checkpoints: Checkpoints, min_rows: float, order: str) -> None:
+    """Refuse `min_rows` or more consecutive rows of one class, unless chance explains them.
+
+    So it is when a day whose clicks were lost is no longer the latest of a refit's window.
+    """
+    n_rows = max(checkpoints)
+    checkpoints = {0: np.zeros_like(checkpoints[n_rows]), **checkpoints}
+    gaps = (
+        (start, stop)
+        for start, stop in combinations(sorted(checkpoints), 2)
+        if np.count_nonzero(checkpoints[stop][0] != checkpoints[start][0]) == 1
+    )
+    start, stop = max(gaps, key=lambda gap: gap[1] - gap[0], default=(0, 0))
+    if not min_rows <= stop - start < n_rows:
+        return
+    in_gap = checkpoints[stop] - checkpoints[start]
+    usual = int(in_gap[0].argmax())
+    if _are_unlike(_split_sums(in_gap, usual), _split_sums(checkpoints[n_rows] - in_gap, usual)):
+        raise ValueError(
+            f"rows {start + 1:,} to {stop:,} of {n_rows:,}, {order}, all have the same label, so "
+            "no model was made; leave them out, check the labels, or go on with `force=`"
+        )
 
 
 def _split_sums(sums: ClassSums, usual: int) -> ClassSums:
@@ -154,7 +178,7 @@ def check_batch_labels(
     """The guard of a batch fit. Rows that are ordered are so by `time`, or else as they came.
 
     Any fit refuses an end without clicks. As a stream does, a refit also compares its rate with
-    its model's, and its last day's with its other days'.
+    its model's, and its last day's with its other days'. It refuses any day without clicks.
     """
     checkpoints, last_day = _sum_periods(data, time, plan.config.targets.weight is not None)
     classes, now = data.classes.spelled, checkpoints[data.n_rows]
@@ -169,6 +193,9 @@ def check_batch_labels(
         if start:
             before = {n: sums for n, sums in checkpoints.items() if n <= start}
             _check_click_rate(before, data.n_rows - start, now - before[start], classes, "the last")
+    if is_refit:
+        order = "as they were read" if time is None else f"in the order of {time.name!r}"
+        _check_no_gap_in_clicks(checkpoints, share * data.n_rows, order)
 
 
 def _sum_source_rows(plan: TrainPlan, classes: Sequence[Any]) -> Checkpoints | None:
