@@ -1,7 +1,16 @@
 """Reading rows from files and tables, and writing them."""
 
-from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator
-from .cells import TICKS_PER_SECOND, CellError, is_list, normalize_array, simplify_type, text_bytes
+from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator, join_locators
+from .cells import (
+    TICKS_PER_SECOND,
+    CellError,
+    from_numpy,
+    is_list,
+    normalize_array,
+    simplify_type,
+    text_bytes,
+    to_codes,
+)
 from .libsvm import read_libsvm
 from .listing import STDIN, Path, list_files
 from .names import (
@@ -36,8 +45,10 @@ __all__ = [
     "collect_table",
     "find_columns",
     "format_names",
+    "from_numpy",
     "is_list",
     "is_unnamed",
+    "join_locators",
     "list_files",
     "list_items",
     "map_in_order",
@@ -52,6 +63,7 @@ __all__ = [
     "read_libsvm",
     "simplify_type",
     "text_bytes",
+    "to_codes",
     "write_atomically",
     "write_batches",
 ]

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -212,3 +213,8 @@ class JoinedLocator:
     def __call__(self, row: int) -> str:
         k = bisect_right(self.starts, row) - 1
         return self.locators[k](row - self.starts[k])
+
+
+def join_locators(batches: Sequence[Batch]) -> JoinedLocator:
+    starts = accumulate((batch.table.num_rows for batch in batches[:-1]), initial=0)
+    return JoinedLocator(list(starts), [batch.locate for batch in batches])

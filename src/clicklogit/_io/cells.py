@@ -1,5 +1,7 @@
 """Arrow's many types as the few that the kernels read."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -147,13 +149,19 @@ def text_bytes(cells: pa.Array) -> bytes:
     )
 
 
-def from_integers(values: NDArray[np.int32]) -> pa.Array:
+def from_numpy(values: NDArray[Any]) -> pa.Array:
     """As `pa.array`, which would import pandas."""
-    return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+
+
+def to_codes(encoded: pa.DictionaryArray) -> NDArray[np.int32]:
+    """The indices that `dictionary_encode` gave. Arrow's `to_numpy` would import pandas."""
+    return np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))
 
 
 def from_texts(texts: list[str]) -> pa.Array:
-    """As `from_integers`."""
+    """As `from_numpy`."""
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     data = pa.py_buffer(b"".join(encoded))
@@ -174,7 +182,7 @@ def sparse_column(values: pa.Array, rows: NDArray[np.integer], n_rows: int) -> p
     # The null that every gap takes comes after the values.
     positions = np.where(is_value, np.arange(len(is_value)) // 2, len(values)).astype(np.int32)
     padded = pa.concat_arrays([values, pa.nulls(1, values.type)])
-    runs = [from_integers(run_ends[has_rows]), padded.take(from_integers(positions[has_rows]))]
+    runs = [from_numpy(run_ends[has_rows]), padded.take(from_numpy(positions[has_rows]))]
     kind = pa.run_end_encoded(pa.int32(), values.type)
     return pa.Array.from_buffers(kind, n_rows, [None], children=runs)
 
@@ -183,7 +191,7 @@ def expand_runs(column: pa.Array) -> pa.Array:
     """A sparse column with a cell for each row. Arrow's own decoder does not take lists."""
     run_ends = np.frombuffer(column.run_ends.buffers()[1], np.int32, len(column.run_ends))
     runs = np.repeat(np.arange(len(run_ends), dtype=np.int32), np.diff(run_ends, prepend=0))
-    return column.values.take(from_integers(runs[column.offset : column.offset + len(column)]))
+    return column.values.take(from_numpy(runs[column.offset : column.offset + len(column)]))
 
 
 def count_values(column: pa.Array) -> int:

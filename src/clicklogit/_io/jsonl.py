@@ -24,7 +24,6 @@ from .source import Source
 from .tables import as_array
 from .text import Block, copy_to_arrow, read_blocks
 
-_BLANK = re.compile(rb"^[ \t\r]*+\n", re.MULTILINE)
 # An array, or a comment above the objects, is recognised so that its refusal names the cause.
 _START = re.compile(
     rb'\s*+(?:(?://|#|```).*+\s*+)*+(?:\[\s*+)?\{\s*+(?:"(?:[^"\\\n]|\\.)*+"\s*+:|\})'
@@ -59,7 +58,7 @@ def parse_block(block: Block, request: ColumnRequest) -> Batch:
         # Rows of `{}` have no columns to give their count.
         table = pa.record_batch([*arrays, pa.nulls(n_rows)], [*names, ""]).remove_column(len(names))
     copies = _copy_columns(block, request.copied, table)
-    locator = block.row_locator(table.num_rows, _BLANK)
+    locator = block.row_locator(table.num_rows)
     return Batch(block.file, table, locator, file_columns=keys, sparse=True, copies=copies)
 
 

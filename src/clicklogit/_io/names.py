@@ -22,9 +22,9 @@ def is_unnamed(name: str) -> bool:
 
 def matching_names(present: Collection[str], wanted: Collection[str]) -> list[str]:
     """The present names that are wanted: exactly, or else in another case or spacing."""
-    exact = set(wanted)
-    loose = set(map(normalize_name, exact.difference(present)))
-    return [name for name in present if name in exact or (loose and normalize_name(name) in loose)]
+    names = list(present)
+    positions = set().union(*find_matches(list(wanted), names))
+    return [names[position] for position in sorted(positions)]
 
 
 def matches_any(name: str, wanted: Collection[str], present: Collection[str] = ()) -> bool:

@@ -4,13 +4,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
-from itertools import accumulate
 from typing import TypeVar
 
 import pyarrow as pa
 
 from .._glm import Pool
-from .batch import Batch, JoinedLocator
+from .batch import Batch, join_locators
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -106,6 +105,4 @@ def _join(run: list[Batch]) -> list[Batch]:
         joined_copies = pa.concat_batches(copies) if copies else None
     except pa.ArrowException:  # Arrow cannot unify every dictionary
         return run
-    starts = list(accumulate((batch.table.num_rows for batch in run[:-1]), initial=0))
-    locator = JoinedLocator(starts, [batch.locate for batch in run])
-    return [replace(run[0], table=table, locate=locator, copies=joined_copies)]
+    return [replace(run[0], table=table, locate=join_locators(run), copies=joined_copies)]

@@ -21,6 +21,7 @@ MAX_LINE_BYTES = 1 << 24
 ENCODING_HINT = "save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with `encoding=`"
 QUOTES_HINT = "if quotes are only text in this file, give `format=` as unquoted"
 
+_BLANK_LINE = re.compile(rb"^[ \t\r]*+\n", re.MULTILINE)
 _LINE_BREAK = re.compile(rb"\r*+\n|\r")
 _NOT_TEXT = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or a workbook; unpack it, or save as CSV",
@@ -86,7 +87,7 @@ class Block:
         for start, end in pairwise([0, *self.record_ends().tolist()]):
             yield start, self.text[start:end]
 
-    def row_locator(self, n_rows: int, blank: re.Pattern[bytes]) -> Locator:
+    def row_locator(self, n_rows: int, blank: re.Pattern[bytes] = _BLANK_LINE) -> Locator:
         """Locates the block's rows: its records, but for those whose start matches `blank`."""
         if n_rows == self.n_lines:
             return ConsecutiveLocator(self.file, "line", self.first_line)
@@ -144,12 +145,6 @@ def first_lines_match(pattern: re.Pattern[bytes], lines: Iterator[bytes]) -> boo
     return 2 * (1 + sum(others)) >= 1 + len(others)
 
 
-def ends_lines_with_cr(head: bytes) -> bool:
-    """Whether a bare carriage return ends each line, as Excel on a Mac may still write."""
-    first_break = _LINE_BREAK.search(head)
-    return first_break is not None and first_break[0] == b"\r"
-
-
 def read_blocks(source: Source, separator: bytes | None = None, skip: int = 0) -> Iterator[Block]:
     """Cut a source into blocks, leaving out the file's first `skip` bytes.
 
@@ -159,7 +154,8 @@ def read_blocks(source: Source, separator: bytes | None = None, skip: int = 0) -
     position = source.offset
     if source.range.start.byte:
         skip = 0
-    has_cr = ends_lines_with_cr(source.head)
+    first_break = _LINE_BREAK.search(source.head)
+    has_cr = first_break is not None and first_break[0] == b"\r"  # as Excel on a Mac may write
     unfinished = b""  # the start of a record that the next chunk continues
     for chunk, following in pairwise(chain(source.chunks(BLOCK_BYTES), [b""])):
         position += len(chunk)

@@ -35,7 +35,6 @@ _COLUMN = np.dtype(
 )
 
 _LINE = re.compile(rb"[^\r\n]++")
-_BLANK = re.compile(rb"^[ \t\r]*+\n", re.MULTILINE)
 # A label of any kind or a quoted tag, if any; then a bar and a feature, where a table has a cell.
 _LIKELY_ROW = re.compile(
     rb"(?:(?:[-+]?\.?\d[-+\d.:,eE]*+|shared) [^|#,\t]*+|'[^\s|]*+ *+)?"
@@ -100,7 +99,7 @@ def parse_block(block: Block, request: ColumnRequest) -> Batch:
     return Batch(
         block.file,
         pa.record_batch(arrays),
-        block.row_locator(n_rows, _BLANK),
+        block.row_locator(n_rows),
         roles=_ROLES,
         file_columns=list(numbers_by_name),
         sparse=True,

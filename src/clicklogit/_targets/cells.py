@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._features import from_numpy, missing_words
+from .._features import missing_words
 from .._glm import Floats, KeyDictionary
-from .._io import Batch, matches_any
+from .._io import Batch, from_numpy, matches_any, to_codes
 from .._kernels.reports import find_heavy_values, hash_texts
 from .numbers import DASHES
 
@@ -95,7 +95,7 @@ def _encode_column(chunks: Sequence[pa.Array], codes: NDArray[np.int32]) -> pa.A
     """Fill in the lines' codes, and return the distinct cells: text, or of one primitive type."""
     if len({chunk.type for chunk in chunks}) == 1 and pa.types.is_primitive(chunks[0].type):
         coded = pa.concat_arrays(chunks).dictionary_encode(null_encoding="encode")
-        codes[:] = np.frombuffer(coded.indices.buffers()[1] or b"", np.int32, len(coded))
+        codes[:] = to_codes(coded)
         return coded.dictionary
     # For text this is twice as fast as Arrow's encoder.
     dictionary, distinct, start = KeyDictionary(), [], 0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._features import is_missing
 from .._glm import MAX_CLASSES
-from .._io import Batch, format_names, quoted_text
+from .._io import Batch, format_names, quoted_text, to_codes
 
 ClassName = int | str
 
@@ -97,9 +97,7 @@ class Labels:
 
 def _encode_cells(cells: pa.Array) -> tuple[list[str], NDArray[np.int32]]:
     coded = cells.cast(pa.string()).dictionary_encode(null_encoding="encode")
-    # Arrow's own `to_numpy` would import pandas.
-    codes = np.frombuffer(coded.indices.buffers()[1] or b"", np.int32, len(coded))
-    return [text or "" for text in coded.dictionary.to_pylist()], codes
+    return [text or "" for text in coded.dictionary.to_pylist()], to_codes(coded)
 
 
 def _encode_characters(cells: pa.Array) -> tuple[list[str], NDArray[np.int32]] | None:

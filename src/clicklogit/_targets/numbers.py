@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from .._features import Column, build_vocabulary, infer_number_column, locate_errors, read_numbers
 from .._glm import Floats
-from .._io import Batch, CellError, JoinedLocator, as_table, matches_any, text_bytes
+from .._io import Batch, CellError, as_table, join_locators, matches_any, text_bytes
 
 # What reports write where they have no value, such as Google's ` --`.
 DASHES = "-\u2013\u2014"
@@ -157,10 +157,8 @@ def _infer(name: str, chunks: list[pa.Array], format: str, is_count: bool) -> Co
 def _infer_from_sample(
     name: str, sample: Sequence[Batch], chunks: list[pa.Array], format: str, is_count: bool
 ) -> Column:
-    texts = [k for k, chunk in enumerate(chunks) if _may_have_format(chunk)]
-    starts = np.cumsum([0, *(len(chunks[k]) for k in texts[:-1])]).tolist()
-    locate = JoinedLocator(starts, [sample[k].locate for k in texts])
-    with locate_errors(sample[0].file, locate):
+    with_text = [b for b, chunk in zip(sample, chunks, strict=True) if _may_have_format(chunk)]
+    with locate_errors(sample[0].file, join_locators(with_text)):
         return _infer(name, chunks, format, is_count)
 
 

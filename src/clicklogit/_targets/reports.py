@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._glm import Floats
-from .._io import Batch, CellError, JoinedLocator, Locator
+from .._io import Batch, CellError, Locator, join_locators
 from .cells import Mask, ReportCells
 from .totals import find_totals
 
@@ -94,8 +94,7 @@ def _drop_from_report(
 ) -> Iterator[CountedBatch]:
     """`report` is the batches of one file, or one batch of whole files."""
     batches = [counted.batch for counted in report]
-    starts = np.cumsum([0, *(len(counted.clicks) for counted in report)]).tolist()
-    locate = JoinedLocator(starts[:-1], [batch.locate for batch in batches])
+    locate = join_locators(batches)
     cells = ReportCells.encode(batches, count_names)
     clicks = np.concatenate([counted.clicks for counted in report])
     impressions = np.concatenate([counted.impressions for counted in report])
@@ -110,7 +109,7 @@ def _drop_from_report(
             raise ValueError(f"{locate(start + (error.row or 0))}: {error.problem}") from None
 
     locations.extend(map(locate, np.flatnonzero(is_total).tolist()))
-    for counted, in_batch in zip(report, np.split(is_total, starts[1:-1]), strict=True):
+    for counted, in_batch in zip(report, np.split(is_total, locate.starts[1:]), strict=True):
         yield counted.drop(in_batch) if in_batch.any() else counted
 
 
