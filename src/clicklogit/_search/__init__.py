@@ -2,6 +2,7 @@
 
 from .choose import Choice, choose_terms, convert_penalty
 from .correction import Correction
+from .half_life import choose_half_life
 from .sample import Members, Sample, Splits, sample_size
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Members",
     "Sample",
     "Splits",
+    "choose_half_life",
     "choose_terms",
     "convert_penalty",
     "sample_size",

@@ -9,7 +9,6 @@ from .._solvers import Settings
 from .correction import Correction, fit_correction
 from .crosses import Crosses
 from .folds import Folds
-from .half_life import choose_half_life
 from .penalties import tune, tune_together
 from .sample import Members, Sample, expand_sample
 from .terms import Term
@@ -38,7 +37,6 @@ class Choice:
     saves: dict[Members, float]
     priors: dict[Members, tuple[float, float]] | None = None
     correction: Correction | None = None
-    half_life: float | None = None
 
 
 def choose_terms(
@@ -58,11 +56,10 @@ def choose_terms(
     priors = earlier.priors if earlier else None
     n_rounds = _ROUNDS if priors is None else _FURTHER_ROUNDS
     with _show_progress(settings.verbose, n_rounds + 3) as advance:
-        plain, plain_terms, loss_to_beat = None, {}, math.inf
+        plain, loss_to_beat = None, math.inf
         if priors is None:
             _tune_common_penalty(folds, start)
             plain = _read_choice(folds, folds.prune(set(start)), required, settings)
-            plain_terms = {m: Term(t.design, t.penalty) for m, t in folds.terms.items()}
             loss_to_beat = folds.loss() - _OPTIMISM * len(start) * folds.dispersion()
         else:
             _restore_terms(folds, priors)
@@ -82,31 +79,21 @@ def choose_terms(
                 break
         del crosses
         _take_steps(folds, tune, _ROUND_STEPS)
-        savings, nat = folds.prune(required), folds.dispersion()
-        if plain is not None and folds.loss() >= loss_to_beat:
-            choice, terms = plain, plain_terms
-        else:
-            choice, terms = _read_choice(folds, savings, required, settings), folds.terms
-            priors = {members: (common[members], common[members]) for members in start}
-            for members, term in terms.items():
-                priors[members] = term.penalty / nat, term.common_penalty / nat
-            l1_rates = {m: settings.l1_ratio * f * nat for m, f in choice.factors.items()}
-            correction = (
-                fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
-            )
-            choice = replace(choice, priors=priors, correction=correction)
-        if sample.times is not None:
-            half_life = choose_half_life(cases, sample.times, terms, nat, settings.fit_intercept)
-            choice = replace(choice, half_life=half_life)
-    return choice
+    savings, nat = folds.prune(required), folds.dispersion()
+    if plain is not None and folds.loss() >= loss_to_beat:
+        return plain
+
+    choice = _read_choice(folds, savings, required, settings)
+    priors = {members: (common[members], common[members]) for members in start}
+    for members, term in folds.terms.items():
+        priors[members] = term.penalty / nat, term.common_penalty / nat
+    l1_rates = {m: settings.l1_ratio * factor * nat for m, factor in choice.factors.items()}
+    correction = fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
+    return replace(choice, priors=priors, correction=correction)
 
 
 def _tune_common_penalty(folds: Folds, start: Mapping[Members, float]) -> None:
-    first = _FIRST_PENALTY * folds.dispersion()
-    for members, factor in start.items():
-        design = folds.cases.design(members)
-        # A linear transform is standardised, so its weight is about as large as a category's.
-        folds.terms[members] = Term(design, first * (factor if design.values is None else 1))
+    folds.add_first_terms(start, _FIRST_PENALTY)
     folds.sweep()
     _take_steps(folds, tune_together, _COMMON_STEPS)
     for term in folds.terms.values():
@@ -139,7 +126,7 @@ def _read_choice(
     return Choice(
         C=1 / (cases.unit * nat),
         factors={m: _find_factor(folds.terms[m].penalty / nat, settings.l1_ratio) for m in kept},
-        saves={m: max(savings[m], 0) * cases.copies / folds.n_rows for m in kept},
+        saves={m: max(savings[m], 0) * cases.copies / cases.weights.sum() for m in kept},
     )
 
 

@@ -1,6 +1,6 @@
 """One model for each fold of the rows, all fitted together a term at a time."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 import numpy as np
 
@@ -69,6 +69,13 @@ class Folds:
         spans = np.where(splits.is_span, np.arange(N_FOLDS), N_FOLDS)[self.row_folds]
         self.strata = spans * cases.classes.size + cases.classes.codes
         self.span_shifts = np.zeros((N_FOLDS + 1, cases.classes.size))
+
+    def add_first_terms(self, factors: Mapping[Members, float], common_penalty: float) -> None:
+        first = common_penalty * self.dispersion()
+        for members, factor in factors.items():
+            design = self.cases.design(members)
+            # A linear transform is standardised, so its weight is about as large as a category's.
+            self.terms[members] = Term(design, first * (factor if design.values is None else 1))
 
     def reweigh(self, fitted: Floats) -> None:
         """Give the parts other weights in the fits."""

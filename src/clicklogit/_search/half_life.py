@@ -6,28 +6,36 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._glm import Floats
+from .._solvers import Settings
 from .folds import Folds, log_losses
-from .sample import Cases, Members, Splits
-from .terms import N_FOLDS, Term
+from .sample import Members, Sample, Splits, expand_sample, scale_fading
+from .terms import N_FOLDS
 
 # Rows that are within this share of the log from each other fade alike.
 _N_PERIODS = 400
 # As shares of the rows: where each fold's past ends, and how far it then forecasts.
-_ORIGINS, _HORIZON = np.linspace(0.6, 0.95, N_FOLDS), 0.25
+_ORIGINS, _HORIZON = np.linspace(0.7, 0.95, N_FOLDS), 0.25
 # As shares of the log's span.
 _HALF_LIVES = 0.4 / 2 ** np.arange(7)
 _FIRST_SWEEPS, _NEXT_SWEEPS = 6, 3
 # A forecast that fading makes worse counts this many times, since a base rate that swings to and
 # fro, as that of flight delays does, rewards a short memory at some origins by luck.
 _HARM = 2
-# Fading must save this share of the forecasts' loss, and these nats.
-_MIN_SHARE, _MIN_NATS = 1e-3, 3
+# Fading must save this share of the forecasts' loss, and these nats. Smaller gains did not last,
+# on cuts of bank, hotel and flights, which also set the origins and the terms' common penalty.
+_MIN_SHARE, _MIN_NATS = 5e-3, 3
+_PENALTY = 40
 
 
 def choose_half_life(
-    cases: Cases, times: Floats, terms: Mapping[Members, Term], nat: float, fit_intercept: bool
+    sample: Sample, times: Floats, start: Mapping[Members, float], settings: Settings
 ) -> float:
-    """Halve the half-life for as long as the forecasts gain. It is infinite if they never do."""
+    """Halve the half-life for as long as the forecasts gain. It is infinite if they never do.
+
+    `times` rise. The models have the terms in `start`, untuned: a term whose effect drifts would
+    be tuned away before it could show that it needs a short memory.
+    """
+    cases = expand_sample(sample, settings.fit_intercept, settings.seed)
     span = float(np.ptp(np.quantile(times, [0.01, 0.99])))
     periods = times.searchsorted(times) * _N_PERIODS // len(times)
     period_times = times[-(-np.arange(_N_PERIODS) * len(times) // _N_PERIODS) % len(times)]
@@ -42,13 +50,13 @@ def choose_half_life(
     splits = Splits(
         periods, is_past.astype(float), np.zeros(is_past.shape), np.zeros(N_FOLDS, bool)
     )
-    folds = Folds(cases, splits, fit_intercept)
-    folds.terms = {members: Term(term.design, term.penalty) for members, term in terms.items()}
+    folds = Folds(cases, splits, settings.fit_intercept)
+    folds.add_first_terms(start, _PENALTY)
+    nat = folds.dispersion()
     unfaded = _forecast(folds, is_forecast, _FIRST_SWEEPS)
     best, best_gain = math.inf, 0.0
     for half_life in _HALF_LIVES * span:
-        fading = 0.5 ** (ages / half_life)
-        folds.reweigh(fading * (totals @ fading) / (totals @ fading**2))
+        folds.reweigh(scale_fading(0.5 ** (ages / half_life), totals))
         gains = unfaded - _forecast(folds, is_forecast, _NEXT_SWEEPS)
         gain = float(np.minimum(gains, _HARM * gains).sum())
         if gain <= best_gain:

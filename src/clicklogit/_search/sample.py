@@ -63,8 +63,7 @@ class Sample:
     """Rows to choose terms on.
 
     A transform that is an array is linear and standardised, and is never crossed. Two transforms
-    of one of the table's `columns` cross only if `clock` has both. With `times`, which must rise,
-    the search also chooses a half-life in their unit.
+    of one of the table's `columns` cross only if `clock` has both. `fading` multiplies the weights.
     """
 
     transforms: list[Codes | Singles]
@@ -72,7 +71,7 @@ class Sample:
     clock: frozenset[int]
     targets: Targets
     splits: Splits
-    times: Floats | None = None
+    fading: Floats | None = None
 
 
 def sample_size(n_transforms: int, n_classes: int) -> int:
@@ -134,7 +133,10 @@ def expand_sample(sample: Sample, fit_intercept: bool, seed: int) -> Cases:
             t.take(rows).crossed(classes) if isinstance(t, Codes) else t[rows] for t in transforms
         ]
     designs = [Design(t) if isinstance(t, Codes) else Design(classes, t) for t in transforms]
-    weights = (given.weights / unit).repeat(copies)
+    weights = given.weights / unit
+    if sample.fading is not None:
+        weights *= scale_fading(sample.fading, weights)
+    weights = weights.repeat(copies)
     return Cases(designs, classes, targets, weights, scores.ravel(), copies, unit)
 
 
@@ -156,6 +158,11 @@ def cap_weights(targets: Targets) -> Floats:
             cap = np.partition(positive, rank)[rank]
             weights = weights * (cap / np.maximum(amounts, cap))
     return weights
+
+
+def scale_fading(fading: Floats, weights: Floats) -> Floats:
+    """So that the faded weights add up to the effective number of rows (Kish, 1965)."""
+    return fading * (weights @ fading) / (weights @ fading**2)
 
 
 def _draw_classes(given: Targets, copies: int, seed: int) -> NDArray[np.intp]:

@@ -4,8 +4,6 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._features import Recipe
 from .._glm import Model
 from .._model import HalfLife
@@ -14,7 +12,7 @@ from .dataset import Dataset
 from .matrix import DesignMatrix, measure
 from .order import RowOrder
 from .plan import TrainPlan
-from .row_time import Clock, make_clock
+from .row_time import Clock, make_fading_clock
 from .select import Selection
 from .split import Split
 
@@ -34,7 +32,7 @@ class Fitter:
         self._data: Dataset | None = data
         self._final, self._min_count = final, plan.features.min_count
         self._class_weights = data.weigh_classes(plan.config)
-        self._clock = _make_fading_clock(data, order, final.half_life, plan)
+        self._clock = _choose_clock(data, order, final.half_life, plan)
         # The search's folds had a weight for every value, so only held-out rows can vouch for the
         # correction of a table that lacks some.
         is_whole = not (settings.l1_ratio or self._min_count > 1 or final.recipe.bits)
@@ -117,19 +115,18 @@ class Fitter:
         return measure(matrix.rows(None if rate == 1 else (1 / rate, 1.0)), model).result()
 
 
-def _make_fading_clock(
+def _choose_clock(
     data: Dataset, order: RowOrder, half_life: HalfLife | None, plan: TrainPlan
 ) -> Clock | None:
-    """Each row's time in half-lives, or None if no row fades."""
-    if half_life is None or half_life.length == np.inf:
-        return None
+    """The fading clock, unless a refit's rows may not be in the order that its half-life meant."""
+    clock = make_fading_clock(data, order.time, half_life)
     source = plan.source.config if plan.source else None
-    if source is not None and source.half_life == half_life and order.is_sorted and not order.time:
+    is_inherited = source is not None and source.half_life == half_life
+    if clock and is_inherited and order.is_sorted and not order.time:
         warnings.warn(
             f"old rows do not fade in this refit, since the rows are in order of {order.cause}, "
             "which may not be time; name their time with `time=`",
             stacklevel=2,
         )
         return None
-    clock, length = make_clock(data, order.time, half_life.in_seconds), half_life.length
-    return lambda rows: clock(rows) / length
+    return clock

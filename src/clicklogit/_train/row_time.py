@@ -16,6 +16,7 @@ from .._features import (
 )
 from .._glm import Floats
 from .._io import CellError
+from .._model import HalfLife
 from .dataset import Dataset, Partition, RowSample
 
 _SECOND, _DAY = 1e6, 86_400e6
@@ -25,6 +26,7 @@ _MIN_MOMENTS = 5
 _MIN_REPEATS = 100
 # The rows' ranks in time are interpolated between at most so many moments.
 _MAX_MOMENTS = 100_000
+_MAX_HALVINGS = 60  # so that no class is left without weight
 
 # Each row's time, in seconds or as a count of the rows up to it.
 Clock = Callable[[Partition | RowSample], Floats]
@@ -126,7 +128,7 @@ def read_times(time: Column, rows: Partition | RowSample) -> Floats:
 
 
 def is_one_day(time: Column, rows: RowSample) -> bool:
-    """Whether the rows go round the clock about once, so that drift looks like the hours' effect."""
+    """Whether the rows go round the clock once, so that drift looks like an hour's effect."""
     moments = np.unique(read_times(time, rows))
     moments = moments[moments > -np.inf]
     if time.role != "time" or len(moments) < _MIN_MOMENTS:
@@ -152,3 +154,16 @@ def make_clock(data: Dataset, time: Column | None, in_seconds: bool) -> Clock:
     early, late = moments[ranks.searchsorted(np.array([0.01, 0.99]) * ranks[-1])]
     oldest, latest = moments[0], moments[moments <= late + (late - early)][-1]
     return lambda rows: read_times(time, rows).clip(oldest, latest) / _SECOND
+
+
+def make_fading_clock(data: Dataset, time: Column | None, half_life: HalfLife | None) -> Clock | None:
+    """Each row's time in half-lives, or None if no row fades."""
+    if half_life is None or half_life.length == np.inf:
+        return None
+    clock, length = make_clock(data, time, half_life.in_seconds), half_life.length
+    return lambda rows: clock(rows) / length
+
+
+def compute_fading(now: float, times: Floats) -> Floats:
+    """The weights of rows, from times in half-lives."""
+    return np.exp2(np.maximum(times - now, -_MAX_HALVINGS))

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .._features import Recipe, Term, Transform, estimate_sizes
 from .._io import find_columns
 from .._model import HalfLife
-from .._search import Choice, Correction, Members, Sample, choose_terms, sample_size
+from .._search import Choice, Correction, Members, Sample, choose_half_life, choose_terms, sample_size
 from .._solvers import Settings
-from .dataset import Dataset
+from .dataset import Dataset, Partition, RowSample
+from .matrix import Mask
 from .order import Meaning, RowOrder
 from .plan import TrainPlan
-from .row_time import make_clock
-from .split import Split, cut_folds
+from .row_time import Clock, compute_fading, make_clock, make_fading_clock
+from .split import RowMask, Split, cut_folds, sort_sample
 
 # In a large log the search goes on with so many times its first sample, unless that had enough
 # clicks and no cross. From a tenth of flights, this wins back two thirds of what sampling loses.
 _GROWTH, _ENOUGH_CLICKS = 4, 10_000
+_MAX_AGE = 7  # in half-lives: older rows have under 1% of the weight
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,17 @@ def select_terms(
     is_ordered = not order.is_cut_at_random and order.meaning is not Meaning.SHUFFLED
     unseen = split if plan.hold_out else None
     misses_rows = plan.hold_out and is_ordered
-    fades = order.meaning is Meaning.TIME and plan.config.half_life is None
-    first = search.run(size, unseen, fades and not misses_rows)
+    if order.meaning is Meaning.TIME and search.half_life is None:
+        search.choose_half_life(size)
+    first = search.run(size, unseen)
     has_crosses = any(len(members) > 1 for members in first.factors)
     has_few_clicks = (data.n_rows - data.class_rows.max()) * size / data.n_rows < _ENOUGH_CLICKS
     grows = data.n_rows >= 2 * size and (has_crosses or has_few_clicks)
     if grows:
         size *= _GROWTH
     if misses_rows:
-        return search.read(first), search.read(search.run(size, None, fades, first))
-    final = search.read(search.run(size, unseen, fades, first) if grows else first)
+        return search.read(first), search.read(search.run(size, None, first))
+    final = search.read(search.run(size, unseen, first) if grows else first)
     return final if plan.hold_out else None, final
 
 
@@ -99,11 +104,12 @@ class _Search:
     ) -> None:
         self._data, self._order, self._recipe = data, order, recipe
         self._plan, self._settings = plan, settings
-        self._in_seconds = order.time is not None and order.time.role == "time"
+        self.half_life = plan.config.half_life
         numbers = {transform: k for k, transform in enumerate(recipe.transforms)}
         self._start: dict[Members, Term] = {
             tuple(sorted(numbers[t] for t in term.transforms)): term for term in recipe.terms
         }
+        self._penalties = {members: term.penalty for members, term in self._start.items()}
         names = [column.name for column in recipe.columns]
         with_roles = {names[k] for k in find_columns(list(plan.features.roles), names)}
         self._required = {
@@ -113,23 +119,38 @@ class _Search:
             and (len(members) > 1 or term.transforms[0].column in with_roles)
         }
 
-    def run(
-        self, size: int, split: Split | None, fades: bool, earlier: Choice | None = None
-    ) -> Choice:
-        """Search about `size` rows, none of which `split` holds out."""
-        sample = self._draw_sample(size, split, fades)
-        penalties = {members: term.penalty for members, term in self._start.items()}
-        return choose_terms(sample, penalties, self._required, self._settings, earlier)
+    def choose_half_life(self, size: int) -> None:
+        time = self._order.time
+        in_seconds = time is not None and time.role == "time"
+        rows = self._draw_rows(size, None)
+        times = make_clock(self._data, time, in_seconds)(rows)
+        length = choose_half_life(self._make_sample(rows), times, self._penalties, self._settings)
+        self.half_life = _round_half_life(length, in_seconds)
 
-    def _draw_sample(self, size: int, split: Split | None, fades: bool) -> Sample:
-        data, recipe, seed = self._data, self._recipe, self._settings.seed
-        if split is None:
-            share = size / data.n_rows
-            rows = data.sample(lambda _: share, seed + 101)
-        else:
-            share = size / data.total(lambda part: int((~split.is_held_out(part)).sum()))
-            rows = data.sample(lambda part: share * ~split.is_held_out(part), seed + 101)
-        rows, splits = cut_folds(rows, self._order, seed)
+    def run(self, size: int, split: Split | None, earlier: Choice | None = None) -> Choice:
+        """Search about `size` rows, none of which `split` holds out."""
+        sample = self._make_sample(self._draw_rows(size, split))
+        return choose_terms(sample, self._penalties, self._required, self._settings, earlier)
+
+    def _draw_rows(self, size: int, split: Split | None) -> RowSample:
+        data, seed = self._data, self._settings.seed
+        clock = make_fading_clock(data, self._order.time, self.half_life)
+
+        def is_allowed(part: Partition) -> Mask:
+            return ~split.is_held_out(part) if split else np.ones(part.n_rows, bool)
+
+        is_wanted: RowMask = is_allowed
+        if clock:
+            is_wanted = _keep_recent(data, clock, is_allowed)
+        share = size / data.total(lambda part: int(is_wanted(part).sum()))
+        rows = data.sample(lambda part: share * is_wanted(part), seed + 101)
+        return sort_sample(rows, self._order, seed)
+
+    def _make_sample(self, rows: RowSample) -> Sample:
+        data, recipe, fading = self._data, self._recipe, None
+        if clock := make_fading_clock(data, self._order.time, self.half_life):
+            times = clock(rows)
+            fading = compute_fading(times.max(), times)
         transforms, transformed = recipe.transforms, rows.transform(recipe)
         column_numbers = {column.name: k for k, column in enumerate(recipe.used)}
         return Sample(
@@ -137,8 +158,8 @@ class _Search:
             columns=[column_numbers[transform.column] for transform in transforms],
             clock=frozenset(k for k, t in enumerate(transforms) if t.kind in ("hour", "weekday")),
             targets=rows.targets.class_weighted(data.weigh_classes(self._plan.config)),
-            splits=splits,
-            times=make_clock(data, self._order.time, self._in_seconds)(rows) if fades else None,
+            splits=cut_folds(rows, self._order, fading, self._settings.seed),
+            fading=fading,
         )
 
     def read(self, choice: Choice) -> Selection:
@@ -151,16 +172,21 @@ class _Search:
                 ablation_loss=float(choice.saves[members]),
             )
         recipe = replace(self._recipe, terms=tuple(terms.values()))
-        correction, half_life = choice.correction, self._plan.config.half_life
+        correction = choice.correction
         if correction is not None:
             by_name = {terms[m].name: c for m, c in correction.terms.items() if m in terms}
             correction = replace(correction, terms=by_name)
-        if choice.half_life is not None:
-            half_life = _round_half_life(choice.half_life, self._in_seconds)
         recipe = estimate_sizes(recipe, self._data.vocabularies)
         return Selection(
-            recipe, float(choice.C), half_life, correction, has_paid=True, is_searched=True
+            recipe, float(choice.C), self.half_life, correction, has_paid=True, is_searched=True
         )
+
+
+def _keep_recent(data: Dataset, clock: Clock, is_allowed: RowMask) -> RowMask:
+    """The allowed rows that have not all but faded away."""
+    latest = data.partitions.gather(lambda part: clock(part)[is_allowed(part)].max(initial=-np.inf))
+    first = max(latest) - _MAX_AGE
+    return lambda part: is_allowed(part) & (clock(part) >= first)
 
 
 def _round_half_life(length: float, in_seconds: bool) -> HalfLife:

@@ -116,21 +116,28 @@ def _mark_latest(data: Dataset, order: RowOrder, seed: int) -> RowMask:
     return is_late
 
 
-def cut_folds(rows: RowSample, order: RowOrder, seed: int) -> tuple[RowSample, Splits]:
-    """A sample in the rows' order, and the search's folds of it."""
-    draws, n_rows = order.draw(rows, seed + 102), rows.targets.n_rows
+def sort_sample(rows: RowSample, order: RowOrder, seed: int) -> RowSample:
+    if order.time is None:
+        return rows
+    return rows.take(np.lexsort((order.draw(rows, seed + 102), read_times(order.time, rows))))
+
+
+def cut_folds(rows: RowSample, order: RowOrder, fading: Floats | None, seed: int) -> Splits:
+    """The search's folds of a sorted sample. Where rows fade, the later spans are shorter."""
+    draws = order.draw(rows, seed + 102)
     if order.is_cut_at_random:
-        return rows, Splits.at_random(draws)
-    ranks = np.arange(n_rows)
+        return Splits.at_random(draws)
+    ends = np.append(0, np.cumsum(np.ones(len(draws)) if fading is None else fading))
+    ends /= ends[-1]
+    positions = ends[:-1].clip(0, 1 - 1e-9)
     if order.time is not None:
         times = read_times(order.time, rows)
-        by_time = np.lexsort((draws, times))
-        rows, times, draws = rows.take(by_time), times[by_time], draws[by_time]
-        starts, ends = times.searchsorted(times), times.searchsorted(times, "right")
-        ranks = np.where(ends - starts <= _MAX_MOMENT_SHARE * n_rows, starts, ranks)
+        first, last = times.searchsorted(times), times.searchsorted(times, "right")
+        is_whole = ends[last] - ends[first] <= _MAX_MOMENT_SHARE
+        positions = np.where(is_whole, positions[first], positions)
     if order.meaning is Meaning.TIME:
-        return rows, Splits.in_spans(ranks / n_rows)
-    if order.meaning in (Meaning.ONE_DAY, Meaning.TIME_OR_SORT):
-        return rows, Splits.both_ways(ranks / n_rows, draws)
-    # Neighbours stay together, in case they are related in a way that no column shows.
-    return rows, Splits.at_random(ranks / n_rows)
+        return Splits.in_spans(positions)
+    if order.meaning is Meaning.SHUFFLED:
+        # Neighbours stay together, in case they are related in a way that no column shows.
+        return Splits.at_random(positions)
+    return Splits.both_ways(positions, draws)
