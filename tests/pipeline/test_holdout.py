@@ -196,7 +196,9 @@ def test_a_calendar_in_plain_columns(fields, is_calendar):
     dates = pd.date_range("2024-01-01", periods=120).repeat(60)
     log = ads(len(dates)).assign(**fields(dates))
     model = trained(log)
-    assert model.summary["rule"] == "the last fifth, in order of a" + ("" if is_calendar else EITHER)
+    assert model.summary["rule"] == "the last fifth, in order of a" + (
+        "" if is_calendar else EITHER
+    )
     assert_held_out(model, log[5760:])
 
 
@@ -229,11 +231,16 @@ def test_a_sorted_file_gives_as_good_a_model_as_a_shuffled_one(key, search):
 def oversample(log, how):
     if how == "every row twice":
         return pd.concat([log, log]).sample(frac=1, random_state=0)
+    if how == "balanced":
+        extra = log[log.label == 1].sample(
+            len(log) - 2 * log.label.sum(), replace=True, random_state=0
+        )
+        return pd.concat([log, extra]).sample(frac=1, random_state=0)
     appended = pd.concat([log, *[log[log.label == 1]] * 4])
     return appended if how == "appended" else appended.sample(frac=1, random_state=0)
 
 
-@pytest.mark.parametrize("how", ["shuffled", "appended", "every row twice"])
+@pytest.mark.parametrize("how", ["shuffled", "appended", "balanced", "every row twice"])
 def test_copies_of_a_row_stay_on_one_side(how):
     log, fresh = oversample(ads(6000), how), oversample(ads(10_000, 1), how)
     model = clicklogit.train(log.assign(row_id=np.arange(len(log))))

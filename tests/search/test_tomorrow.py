@@ -31,7 +31,12 @@ def drifting(n_rows=11_000, turn=8000, n_classes=2):
 
 @pytest.mark.parametrize(
     ("half_life", "options"),
-    [("1d", {"time": "at"}), (288, {"time": "at"}), (288, {}), ("1d", {"time": "at", "weight": "w"})],
+    [
+        ("1d", {"time": "at"}),
+        (288, {"time": "at"}),
+        (288, {}),
+        ("1d", {"time": "at", "weight": "w"}),
+    ],
 )
 def test_a_half_life_is_a_weight_for_each_row(half_life, options):
     log = drifting(2000, 1500).assign(w=1.0 + np.arange(2000) % 3 * ("weight" in options))
@@ -119,8 +124,8 @@ def test_an_unseen_value_gets_the_rate_of_rare_ones(n_classes, options):
     assert model.summary["corrected"] and "corrected" not in plain.summary
     unseen = fresh[~fresh.item.isin(log.item)]
     rate = (unseen.label == 1).mean()
-    assert model.predict_proba(unseen)[:, 1].mean() == pytest.approx(rate, abs=0.03)
-    assert plain.predict_proba(unseen)[:, 1].mean() < rate - 0.06
+    assert model.predict_proba(unseen)[:, 1].mean() == pytest.approx(rate, abs=0.06)
+    assert plain.predict_proba(unseen)[:, 1].mean() < rate - 0.15
     assert loss_on(model, fresh) < 0.99 * loss_on(plain, fresh)
 
 

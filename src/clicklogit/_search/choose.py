@@ -81,15 +81,16 @@ def choose_terms(
         _take_steps(folds, tune, _ROUND_STEPS)
     savings, nat = folds.prune(required), folds.dispersion()
     if plain is not None and folds.loss() >= loss_to_beat:
-        return plain
-
-    choice = _read_choice(folds, savings, required, settings)
-    priors = {members: (common[members], common[members]) for members in start}
-    for members, term in folds.terms.items():
-        priors[members] = term.penalty / nat, term.common_penalty / nat
+        choice = plain
+    else:
+        priors = {members: (common[members], common[members]) for members in start}
+        for members, term in folds.terms.items():
+            priors[members] = term.penalty / nat, term.common_penalty / nat
+        choice = replace(_read_choice(folds, savings, required, settings), priors=priors)
+    if not settings.fit_intercept:
+        return choice
     l1_rates = {m: settings.l1_ratio * factor * nat for m, factor in choice.factors.items()}
-    correction = fit_correction(folds, savings, l1_rates) if settings.fit_intercept else None
-    return replace(choice, priors=priors, correction=correction)
+    return replace(choice, correction=fit_correction(folds, savings, l1_rates))
 
 
 def _tune_common_penalty(folds: Folds, start: Mapping[Members, float]) -> None:

@@ -6,7 +6,9 @@ gave the row and of the number of fitted rows behind that weight. So it can be f
 weights.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +27,7 @@ _MIN_RARE_SHARE, _RARE_COUNT = 0.01, 32
 # These bound the work.
 _MAX_COEFFICIENTS, _MAX_ENTRIES = 200, 16_000_000
 _RIDGES = 4.0 ** np.arange(1, 7)
-_NEWTON_STEPS = 3
+_NEWTON_STEPS = 8
 # The correction must save this share of the loss, and these nats, in folds that did not fit it.
 _MIN_SHARE, _MIN_NATS = 3e-4, 2
 
@@ -82,8 +84,8 @@ def fit_correction(
 ) -> Correction | None:
     """The correction of the folds' models, or None if it does not pay.
 
-    `l1_rates` are the terms' L1 penalties in the final fit. A value that those would leave without
-    a weight counts as unseen, as it will be when served.
+    Its features are the intercepts, the sum of the terms' weights, and blocks of those of rare
+    values: one that is summed over the terms, and one for each of the most useful.
     """
     n_scores, copies = folds.cases.classes.size, folds.cases.copies
     n_by_class = _N_COUNT_FEATURES * n_scores
@@ -91,52 +93,57 @@ def fit_correction(
     n_blocks = min(_MAX_COEFFICIENTS // block_size, len(savings) + 1)
     if n_blocks == 0:
         return None
-    stride = -(-folds.n_rows * block_size * n_blocks // _MAX_ENTRIES)
+    stride = math.ceil(folds.n_rows * block_size * n_blocks / _MAX_ENTRIES)
     rows = np.arange(folds.n_rows).reshape(-1, copies)[::stride].ravel()
     rows = rows[folds.row_folds[rows].argsort(kind="stable")]
-    is_class = folds.cases.classes.codes[rows] == np.arange(n_scores)[:, None]
 
-    # The first block of features is summed over the terms, and the most useful have one each.
-    X = np.zeros((n_scores + 1 + n_blocks * block_size, len(rows)), np.float32)
-    X[:n_scores] = is_class
-    total, blocks = X[n_scores], X[n_scores + 1 :].reshape(n_blocks, block_size, -1)
-    rare_terms: list[Members] = []
-    mean_curvature = folds.residual_and_curvature()[1].mean()
+    is_class = folds.cases.classes.codes[rows] == np.arange(n_scores)[:, None]
+    total = np.zeros(len(rows), np.float32)
+    blocks = [np.zeros((block_size, len(rows)), np.float32)]
+    rare_terms = []
     for members in sorted(savings, key=savings.__getitem__, reverse=True):
         term = folds.terms[members]
-        effects = term.design.scores(term.weights, folds.row_folds)[rows]
-        total += effects
-        if not term.design.is_categorical:
+        weights = term.design.scores(term.weights, folds.row_folds)[rows]
+        total += weights
+        features = _describe_rare_values(folds, term, rows, weights, l1_rates.get(members, 0))
+        if features is None:
             continue
-        counts = _count_fitted_rows(folds, term, rows)
-        if np.mean(counts < _RARE_COUNT) < _MIN_RARE_SHARE:
-            continue
-        if folds.splits.is_span.all() and _is_short_lived(folds, term, rows, counts):
-            continue
-        rare_terms.append(members)
-        if l1_rate := l1_rates.get(members):
-            has_weight = np.abs(effects) * (counts * mean_curvature + term.penalty) > l1_rate
-            counts, effects = counts * has_weight, effects * has_weight
-        features = _expand(effects, counts)
         by_class = [feature * is_class for feature in features[:_N_COUNT_FEATURES]]
-        block = np.vstack([*by_class, *features[_N_COUNT_FEATURES:]])
+        block = np.vstack([*by_class, *features[_N_COUNT_FEATURES:]], dtype=np.float32)
         blocks[0] += block
-        if len(rare_terms) < n_blocks:
-            blocks[len(rare_terms)] = block
+        if len(blocks) < n_blocks:
+            blocks.append(block)
+        rare_terms.append(members)
 
-    coefficients = np.zeros(len(X))
-    width = n_scores + 1 + min(len(rare_terms) + 1, n_blocks) * block_size
-    fitted = _fit_ridge(folds, rows, X[:width])
-    if fitted is None:
+    coefficients = _fit_ridge(folds, rows, np.vstack([is_class, total, *blocks], dtype=np.float32))
+    if coefficients is None:
         return None
-    coefficients[:width] = fitted
-    shared, *separate = coefficients[n_scores + 1 :].reshape(n_blocks, block_size)
+    shared, *separate = coefficients[n_scores + 1 :].reshape(-1, block_size)
     terms = {}
     for k, members in enumerate(rare_terms):
-        block = shared + separate[k] if k < len(separate) else shared
-        by_score = np.append(block[:n_by_class], block[n_by_class:].repeat(n_scores))
+        summed = shared + separate[k] if k < len(separate) else shared
+        by_score = np.append(summed[:n_by_class], summed[n_by_class:].repeat(n_scores))
         terms[members] = by_score.reshape(_N_FEATURES, n_scores)
     return Correction(coefficients[:n_scores], float(coefficients[n_scores]), terms)
+
+
+def _describe_rare_values(
+    folds: Folds, term: Term, rows: Ints, weights: Singles, l1_rate: float
+) -> list[NDArray[Any]] | None:
+    """The features of a term that gave these rows these weights, or None if it takes no part."""
+    if not term.design.is_categorical:
+        return None
+    counts = _count_fitted_rows(folds, term, rows)
+    if np.mean(counts < _RARE_COUNT) < _MIN_RARE_SHARE:
+        return None
+    if folds.splits.is_span.all() and _is_short_lived(folds, term, rows, counts):
+        return None
+    if l1_rate:
+        # A value that the final fit's L1 penalty leaves without a weight is served as unseen.
+        curvatures = counts * folds.residual_and_curvature()[1].mean()
+        has_weight = np.abs(weights) * (curvatures + term.penalty) > l1_rate
+        weights, counts = weights * has_weight, counts * has_weight
+    return _expand(weights, counts)
 
 
 def _count_fitted_rows(folds: Folds, term: Term, rows: Ints) -> Singles:
@@ -161,47 +168,60 @@ def _is_short_lived(folds: Folds, term: Term, rows: Ints, counts: Singles) -> bo
 
 def _fit_ridge(folds: Folds, rows: Ints, X: Singles) -> Floats | None:
     """Fit rows that are in order of their fold. `X` has a row for each feature, and is changed."""
-    copies, n_scores = folds.cases.copies, folds.cases.classes.size
+    copies, nat = folds.cases.copies, folds.dispersion()
     targets, weights = folds.targets[rows], folds.weights[rows]
-    ends = folds.row_folds[rows].searchsorted(np.arange(N_FOLDS + 1))
-    by_fold = [slice(*ends[k : k + 2]) for k in range(N_FOLDS)]
     odds = folds.held_out_odds()[rows]
     if folds.splits.is_span.any():
         odds = _level_spans(folds, rows, X, odds)
-    p = predict(odds, copies)
-    if copies == 1:
-        curvature = weights * p * (1 - p)
-    else:
-        curvature, by_row = weights * p, X.reshape(len(X), -1, copies)
-        by_row -= np.einsum("jik,ik->ji", by_row, p.reshape(-1, copies))[:, :, None]
-    gradients = np.array([X[:, s] @ (weights * (targets - p))[s] for s in by_fold], np.float64)
-    roots = (X[:, s] * np.sqrt(curvature[s]) for s in by_fold)
-    hessians = np.array([root @ root.T for root in roots], np.float64)
-    gradient, hessian, nat = gradients.sum(axis=0), hessians.sum(axis=0), folds.dispersion()
-
-    def penalties(ridge: float) -> Floats:
-        return nat * np.where(np.arange(len(X)) < n_scores, 1, ridge)
-
-    def cross_validate(ridge: float) -> float:
-        """What one Newton step on the other folds saves in each, to second order."""
-        others = hessian - hessians + np.diag(penalties(ridge))
-        steps = np.linalg.solve(others, (gradient - gradients)[:, :, None])
-        return float((steps * (gradients[:, :, None] - hessians @ steps / 2)).sum())
-
-    gain, ridge = max((cross_validate(ridge), ridge) for ridge in _RIDGES)
+    gradients, hessians = _differentiate_by_fold(folds, rows, X, predict(odds, copies))
+    is_intercept = np.arange(len(X)) < folds.cases.classes.size
+    penalties = [nat * np.where(is_intercept, 1, ridge) for ridge in _RIDGES]
+    gains = [_cross_validate(gradients, hessians, penalty) for penalty in penalties]
     loss = float(log_losses(odds, targets, copies) @ weights)
-    if not gain > max(_MIN_SHARE * loss, _MIN_NATS * nat):
+    if not max(gains) > max(_MIN_SHARE * loss, _MIN_NATS * nat):
         return None
-    coefficients, penalty = np.zeros(len(X)), penalties(ridge)
+
+    # Newton's method with the first Hessian throughout, and a step that halves when it fails.
+    penalty, gradient = penalties[np.argmax(gains)], gradients.sum(axis=0)
+    inverse = np.linalg.inv(hessians.sum(axis=0) + np.diag(penalty))
+    coefficients, length = np.zeros(len(X)), 1.0
     for _ in range(_NEWTON_STEPS):
-        trial = coefficients + np.linalg.solve(hessian + np.diag(penalty), gradient)
+        trial = coefficients + length * (inverse @ gradient)
         new_odds = odds * np.exp((trial.astype(np.float32) @ X).clip(-10, 10))
         new_loss = float(log_losses(new_odds, targets, copies) @ weights + penalty @ trial**2 / 2)
         if new_loss > loss:
-            break
+            length /= 2
+            continue
         coefficients, loss = trial, new_loss
         gradient = X @ (weights * (targets - predict(new_odds, copies))) - penalty * trial
-    return coefficients if coefficients.any() else None
+    return coefficients
+
+
+def _differentiate_by_fold(
+    folds: Folds, rows: Ints, X: Singles, p: Singles
+) -> tuple[Floats, Floats]:
+    """Each fold's descent and Hessian. For a softmax, `X` is first centred within each row."""
+    copies, weights = folds.cases.copies, folds.weights[rows]
+    if copies == 1:
+        curvatures = weights * p * (1 - p)
+    else:
+        curvatures, by_row = weights * p, X.reshape(len(X), -1, copies)
+        by_row -= np.einsum("jik,ik->ji", by_row, p.reshape(-1, copies))[:, :, None]
+    residuals = weights * (folds.targets[rows] - p)
+    ends = folds.row_folds[rows].searchsorted(np.arange(N_FOLDS + 1))
+    gradients, hessians = [], []
+    for start, stop in pairwise(ends):
+        root = X[:, start:stop] * np.sqrt(curvatures[start:stop])
+        gradients.append(X[:, start:stop] @ residuals[start:stop])
+        hessians.append(root @ root.T)
+    return np.array(gradients, np.float64), np.array(hessians, np.float64)
+
+
+def _cross_validate(gradients: Floats, hessians: Floats, penalty: Floats) -> float:
+    """What one Newton step on the other folds saves in each, to second order."""
+    others = hessians.sum(axis=0) - hessians + np.diag(penalty)
+    steps = np.linalg.solve(others, (gradients.sum(axis=0) - gradients)[:, :, None])
+    return float((steps * (gradients[:, :, None] - hessians @ steps / 2)).sum())
 
 
 def _level_spans(folds: Folds, rows: Ints, X: Singles, odds: Singles) -> Singles:

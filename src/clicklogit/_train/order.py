@@ -20,6 +20,11 @@ _MIN_NUMBERS = 50
 _MAX_RUNS_A_VALUE = 4
 # A run of one class is no chance if its likelihood is this many factors of e below 1.
 _RUN_NATS = 40
+_MIN_SESSIONS = 100
+# A class has copies if this share of its rows equal another, with labels that agree by this Cohen's
+# kappa. A class that has most of the rows agrees by itself, and a table of few distinct rows must
+# be learned from them all. Copies within this share of the log are seldom cut apart.
+_MIN_COPIED, _MIN_KAPPA, _MAX_CLASS_SHARE, _MAX_COPIES, _NEAR = 0.2, 0.6, 0.8, 20, 0.01
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # The range of a field that counts up, then the least and the possible greatest of one within it.
 _CALENDARS = (
@@ -86,10 +91,14 @@ def find_order(data: Dataset, recipe: Recipe, sample: RowSample, time_name: str 
 
     if time is not None and is_sure:
         # Sessions may share a time that is only a date.
-        sessions = [name for name in _find_sort_keys(data, recipe, changes) if changes[name] >= 100]
+        sessions = [
+            name
+            for name in _find_sort_keys(data, recipe, changes)
+            if changes[name] >= _MIN_SESSIONS
+        ]
         meaning = Meaning.ONE_DAY if is_one_day(time, sample) else Meaning.TIME
         order = RowOrder(meaning, time, together=tuple(sessions[-1:]))
-    elif copy_distance is not None and copy_distance > 0.01:
+    elif copy_distance is not None and copy_distance > _NEAR:
         order = RowOrder(Meaning.MISLEADING, cause="copies of a row are far apart")
     else:
         order = _read_file_order(data, recipe, sample, changes)
@@ -219,24 +228,30 @@ def _classify_outcomes(targets: Targets) -> NDArray[np.intp]:
 def _measure_copy_distance(sample: RowSample, names: tuple[str, ...], n_rows: int) -> float | None:
     """If many rows are copies of others, the usual share of the log that lies between two.
 
-    Rows also agree by chance, above all in a narrow table, and those come again. They are told
-    apart in the rarer classes: a copy has its original's label, and another row seldom does.
+    Rows also agree by chance, above all in a narrow table, and those come again. But a copy
+    always has its original's label, and another row does so little more than by chance.
     """
     outcomes = _classify_outcomes(sample.targets)
     _, patterns = np.unique(hash_rows(sample, names), return_inverse=True)
-    if not names or 20 * (patterns.max(initial=0) + 1) < len(patterns):
+    if not names or _MAX_COPIES * (patterns.max(initial=0) + 1) < len(patterns):
         return None
-    shares = np.bincount(outcomes) / len(outcomes)
-    is_rare = outcomes != shares.argmax()
+    sizes = np.bincount(outcomes)
+    shares = sizes / len(outcomes)
     n_equal = np.bincount(patterns)[patterns] - 1
-    repeated = np.flatnonzero(is_rare & (n_equal > 0))
-    if len(repeated) < max(0.2 * is_rare.sum() * len(outcomes) / n_rows, 10):
+    repeated = np.flatnonzero(n_equal)
+    _, labelled, n_alike = np.unique(
+        patterns * len(sizes) + outcomes, return_inverse=True, return_counts=True
+    )
+    n_repeated = np.bincount(outcomes[repeated], minlength=len(sizes))
+    agreement = (n_alike[labelled[repeated]] - 1) / n_equal[repeated]
+    n_agreeing = np.bincount(outcomes[repeated], agreement, len(sizes))
+    # A sample has only its share of a row's copies.
+    is_copied = n_repeated >= np.maximum(_MIN_COPIED * sizes * len(outcomes) / n_rows, 10)
+    is_copied &= n_agreeing > n_repeated * (shares + _MIN_KAPPA * (1 - shares))
+    is_copied &= shares < _MAX_CLASS_SHARE
+    if not is_copied.any():
         return None
-    _, labelled, sizes = np.unique(patterns * len(shares) + outcomes, False, True, True)
-    agreement = np.mean((sizes[labelled[repeated]] - 1) / n_equal[repeated])
-    by_chance = shares[outcomes[repeated]].mean()
-    if agreement - by_chance < 0.6 * (1 - by_chance):
-        return None
+    repeated = repeated[is_copied[outcomes[repeated]]]
     repeated = repeated[patterns[repeated].argsort(kind="stable")]
     gaps = np.diff(sample.row_numbers[repeated])[np.diff(patterns[repeated]) == 0]
     return float(np.median(gaps)) / n_rows

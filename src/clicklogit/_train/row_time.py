@@ -156,7 +156,9 @@ def make_clock(data: Dataset, time: Column | None, in_seconds: bool) -> Clock:
     return lambda rows: read_times(time, rows).clip(oldest, latest) / _SECOND
 
 
-def make_fading_clock(data: Dataset, time: Column | None, half_life: HalfLife | None) -> Clock | None:
+def make_fading_clock(
+    data: Dataset, time: Column | None, half_life: HalfLife | None
+) -> Clock | None:
     """Each row's time in half-lives, or None if no row fades."""
     if half_life is None or half_life.length == np.inf:
         return None

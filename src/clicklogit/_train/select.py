@@ -7,7 +7,15 @@ import numpy as np
 from .._features import Recipe, Term, Transform, estimate_sizes
 from .._io import find_columns
 from .._model import HalfLife
-from .._search import Choice, Correction, Members, Sample, choose_half_life, choose_terms, sample_size
+from .._search import (
+    Choice,
+    Correction,
+    Members,
+    Sample,
+    choose_half_life,
+    choose_terms,
+    sample_size,
+)
 from .._solvers import Settings
 from .dataset import Dataset, Partition, RowSample
 from .matrix import Mask
@@ -19,7 +27,7 @@ from .split import RowMask, Split, cut_folds, sort_sample
 # In a large log the search goes on with so many times its first sample, unless that had enough
 # clicks and no cross. From a tenth of flights, this wins back two thirds of what sampling loses.
 _GROWTH, _ENOUGH_CLICKS = 4, 10_000
-_MAX_AGE = 7  # in half-lives: older rows have under 1% of the weight
+_MAX_AGE = 12  # in half-lives: the search need not spend its sample on older rows
 
 
 @dataclass(frozen=True)
