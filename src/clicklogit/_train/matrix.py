@@ -44,13 +44,13 @@ from .._io import map_in_order
 from .._kernels.pages import trim_heap
 from .._search import Correction
 from .dataset import Dataset, Partition, Partitioned
+from .row_time import compute_fading
 
 Mask = NDArray[np.bool_]
 
 _BLOCK_BYTES = 1 << 22  # of indices, on their way to the disk
 # Measured at a time. Memory is bounded, and a ranking of so many rows needs no sorting.
 _MEASURE_ROWS = 1 << 19
-_MAX_HALVINGS = 60  # so that no class is left without weight
 
 
 @dataclass(frozen=True)
@@ -261,13 +261,9 @@ def _take(subset: Callable[[_MatrixPart], RowPick] | None, part: _MatrixPart) ->
     return _MatrixPart(part.rows.take(pick), {}, None if part.times is None else part.times[pick])
 
 
-def _compute_fading(now: float, times: Floats) -> Floats:
-    return np.exp2(np.maximum(times - now, -_MAX_HALVINGS))
-
-
 def _sum_fading(now: float, part: _MatrixPart) -> tuple[float, float]:
     assert part.times is not None
-    fading, weights = _compute_fading(now, part.times), part.rows.weights
+    fading, weights = compute_fading(now, part.times), part.rows.weights
     weighted = fading if weights is None else fading * weights
     return float(weighted.sum()), float((weighted * fading).sum())
 
@@ -276,7 +272,7 @@ def _fade(now: float, scale: float, part: _MatrixPart) -> Rows:
     rows = part.rows
     if part.times is None:
         return rows
-    fading = scale * _compute_fading(now, part.times)
+    fading = scale * compute_fading(now, part.times)
     return replace(rows, weights=fading if rows.weights is None else fading * rows.weights)
 
 
