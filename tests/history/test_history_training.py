@@ -22,7 +22,7 @@ def training_values(model, monkeypatch):
 
         def record(timeline, column, values):
             rows = log.index[timeline.rows]
-            found[column.name] = pd.Series(values, rows)
+            found[column.name] = values
             cutoffs = np.where(timeline.cutoffs > 0, timeline.cutoffs, np.nan)
             found["cutoff"] = pd.Series(pd.to_datetime(cutoffs, unit="us"), rows)
             return cut(timeline, column, values)

@@ -260,12 +260,8 @@ def _request_columns(
     names = [*targets.names, *required]
     if other is not None:
         names += [*other.encoder.names, other.offset]
-    if targets.impressions is not None and model.recipe is not None:
-        # A line of totals is known partly by its blank cells, so read those that training read.
-        columns = model.recipe.columns
-        optional = optional + [c.name for c in columns if c.role != "ignore" or c.reason]
     request = request_columns(model, [name for name in names if name is not None], optional)
-    return replace(request, label=targets.label)
+    return replace(request, label=targets.label, is_report=targets.impressions is not None)
 
 
 def _list_time_columns(model: ClickModel) -> list[str]:

@@ -110,7 +110,7 @@ def _check_recipe(recipe: Recipe, suffix: str) -> None:
             f"a model of numbered features (LIBSVM) has no columns for {suffix} to read; "
             "export to .parquet, .csv or .clk"
         )
-    ids = {name for column in recipe.derived if column.reads_history for name in column.inputs[1:]}
+    ids = recipe.id_names
     for transform in recipe.transforms:
         if transform.column in ids and transform.kind == "value" and transform.edges:
             raise ValueError(

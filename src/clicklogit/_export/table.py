@@ -245,8 +245,7 @@ def _make_levels(recipe: Recipe, columns: dict[str, Column]) -> dict[Transform, 
     """For each keyed transform, and for the values of ids that only the history reads."""
     transforms = [transform for transform in recipe.transforms if not transform.is_linear]
     with_values = {transform.column for transform in transforms if transform.kind == "value"}
-    ids = [name for column in recipe.derived if column.reads_history for name in column.inputs[1:]]
-    transforms += [Transform(name) for name in ids if name not in with_values]
+    transforms += [Transform(name) for name in recipe.id_names if name not in with_values]
     return {t: _Levels(item_column(columns[t.column]), t) for t in transforms}
 
 

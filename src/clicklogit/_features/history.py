@@ -23,6 +23,7 @@ MAX_LAG = int(Limit.MAX_LAG)  # in a history's units
 _FIRST, _LAST, _SEEN, _RECENT = range(4)  # the fields of an entry
 # The latest rows are taken for misdated if they are under this share, and follow so long a gap.
 _STRAY_SHARE, _STRAY_GAP = 0.01, 6
+_MIN_ROWS = 10  # to tell a stray among
 
 Mask = NDArray[np.bool_]
 
@@ -49,11 +50,9 @@ class Observations:
 
 
 class Update(NamedTuple):
-    """A history with more rows, and the rows that it left out but for being there already."""
+    """A history with more rows, and how many it left out as misdated, and as too late."""
 
     history: "History"
-    n_added: int
-    n_undated: int
     n_stray: int
     n_too_late: int
 
@@ -101,7 +100,6 @@ class History:
 
     def add(self, rows: Observations) -> Update:
         """Count the rows that are not there yet, which may come in any order."""
-        n_rows = len(rows.times)
         dated = np.flatnonzero(~np.isnan(rows.times))
         rows = rows.take(dated[rows.times[dated].argsort(kind="stable")])
         for keys in rows.keys:
@@ -117,11 +115,12 @@ class History:
         dictionary.add(self.keys)
         history = self._count_rows(new, dictionary) if len(new.times) else self
         n_too_late = self._count_unobserved(rows.take(np.arange(n_old)), dictionary)
-        return Update(history, len(new.times), n_rows - len(dated), n_stray, n_too_late)
+        return Update(history, n_stray, n_too_late)
 
     def _count_strays(self, times: Floats) -> int:
         """Of rising times. One such row would move the history past all the rows to come."""
-        latest = times[len(times) - 1 - int(_STRAY_SHARE * len(times)) :]
+        n_suspects = math.ceil(_STRAY_SHARE * len(times)) if len(times) >= _MIN_ROWS else 0
+        latest = times[-1 - n_suspects :]
         before = np.fmax(latest[:-1], self.time)
         gaps = np.flatnonzero(latest[1:] - before > _STRAY_GAP * self.unit)
         return len(latest) - 1 - int(gaps[0]) if len(gaps) else 0

@@ -282,7 +282,7 @@ def name_features(recipe: Recipe, term: Term, cells: Sequence[pa.Array]) -> list
     """
     parts = []
     for transform, array in zip(term.transforms, cells, strict=True):
-        column = next(column for column in recipe.used if column.name == transform.column)
+        column = recipe.get_column(transform.column)
         if column.is_derived:
             numbers = np.asarray(array).tolist()
             values = [_name_derived_value(column, transform, number) for number in numbers]

@@ -133,6 +133,15 @@ class Recipe:
         return tuple(column.name for column in self.required)
 
     @property
+    def id_names(self) -> tuple[str, ...]:
+        """The columns whose history some term reads."""
+        of_history = (column for column in self.derived if column.reads_history)
+        return tuple(dict.fromkeys(name for column in of_history for name in column.inputs[1:]))
+
+    def get_column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    @property
     def crosses(self) -> tuple[tuple[str, ...], ...]:
         """The columns that are crossed."""
         crosses = (term.transforms for term in self.terms if len(term.transforms) > 1)

@@ -13,11 +13,14 @@ cdef enum:
     AHEAD = 16  # the rows by which an entry is fetched before it is needed
 
 
-def count_rows(double[:, ::1] entries, const int32_t[::1] codes, const double[::1] times, double unit):
+def count_rows(
+    double[:, ::1] entries, const int32_t[::1] codes, const double[::1] times, double unit
+):
     """Add rows, in order of time."""
     cdef Py_ssize_t row
     with nogil:
         for row in range(codes.shape[0]):
+            prefetch(&entries[max(codes[min(row + AHEAD, codes.shape[0] - 1)], 0), 0])
             if codes[row] >= 0:
                 count_row(<Entry*>&entries[codes[row], 0], times[row], unit)
 
@@ -27,10 +30,10 @@ def replay_rows(
     const double[::1] cutoffs, const int64_t[::1] by_cutoff, double unit,
     const int32_t[::1] measures, float[:, ::1] values,
 ):
-    """Write `values[k, row]`: one of the `measures`, from only the rows up to the row's cutoff.
+    """Write `values[k, i]`: measure k of the row `by_cutoff[i]`, from the rows up to its cutoff.
 
-    The rows are in order of time, and `by_cutoff` lists those to write, in order of their cutoffs.
-    The entries start empty.
+    The rows are in order of time, and `by_cutoff` lists some of them in order of their cutoffs.
+    The entries start empty. Where the id is missing, nothing is written.
     """
     cdef Py_ssize_t i, k, row, n_counted = 0, last = by_cutoff.shape[0] - 1
     cdef Entry* all_entries = <Entry*>&entries[0, 0]
@@ -44,7 +47,7 @@ def replay_rows(
                 n_counted += 1
             if codes[row] >= 0:
                 for k in range(measures.shape[0]):
-                    values[k, row] = <float>history_value(
+                    values[k, i] = <float>history_value(
                         measures[k], all_entries + codes[row], times[row], cutoffs[row], unit
                     )
 

@@ -9,8 +9,8 @@ unit of time. `benchmarks/sections/history.py` measures it on a synthetic feed.
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,8 @@ from .._model import Observer, add_observations
 from .dataset import Dataset, Partition, random_by_row
 
 Singles = NDArray[np.float32]
+# A number for each row's id or pair of ids, or -1 where it is missing.
+IdCodes = NDArray[np.int32]
 
 # The unit is an hour for a log of 5 to 20 days. It moves in steps of 4, so that the daily refits
 # of a growing log seldom change it.
@@ -52,28 +54,20 @@ _PAIR_EDGES = np.arange(1.0, 5)
 _SEEN_EDGES = np.append(_PAIR_EDGES, 2.0 ** np.arange(3, 40))
 
 
-def read_keys(data: Dataset, column: Column, kind: str) -> Keys:
-    """One of the plain transforms of a column, for all the rows."""
+def _read_cells(data: Dataset, column: Column, kind: str) -> Keys:
+    """One of the plain transforms of a column, for each of its distinct cells."""
     transform = Transform(column.name, kind)
-    by_cell = data.vocabularies[column.name].read(column, [transform])[transform]
-    return by_cell[data.gather_codes(column.name).codes]
+    return data.vocabularies[column.name].read(column, [transform])[transform]
 
 
 def read_times(data: Dataset, column: Column) -> Floats:
-    return read_keys(data, column, "time").view(np.float64)
-
-
-class IdCodes(NamedTuple):
-    """Each row's code for an id or a pair, or -1 if it is missing, and each code's first row."""
-
-    codes: NDArray[np.int32]
-    firsts: Ints
+    return _read_cells(data, column, "time").view(np.float64)[data.gather_codes(column.name).codes]
 
 
 class Timeline:
-    """The rows that have a time, in order of it, and the cutoff of each.
+    """The dataset's `rows` that have a time, in order of it, and the cutoff of each.
 
-    Arrays of rows are in this order, unless they say that they are in the dataset's.
+    Arrays of rows are in this order, unless they say otherwise.
     """
 
     def __init__(self, data: Dataset, time: Column, requests: Sequence[Column], seed: int) -> None:
@@ -84,67 +78,81 @@ class Timeline:
         self.times = times[self.rows]
         self.unit = _choose_unit(self.times)
         self.cutoffs = self._draw_cutoffs(requests, seed)
-        self._by_cutoff = self.cutoffs.argsort()
+        self.by_cutoff = self.cutoffs.argsort()
 
     def _draw_cutoffs(self, requests: Sequence[Column], seed: int) -> Floats:
         """As when a model is served, the cutoff is the time of the last row that it has seen."""
-        draws = (self.times // (_REQUEST_LENGTH * self.unit)).astype(np.int64)
+        draws = np.floor(self.times / (_REQUEST_LENGTH * self.unit)).astype(np.int64)
         if np.count_nonzero(np.diff(draws)) < _MIN_DRAWS:
             for column in requests:
-                draws += self.read_ids(column).view(np.int64)
+                keys = _read_cells(self._data, column, "id")
+                draws += keys[self._gather_codes(column)].view(np.int64)
         lags = self.unit * MIN_LAG * (_MAX_DRAWN_LAG / MIN_LAG) ** random_by_row(draws, seed + 200)
         n_seen = self.times.searchsorted(self.times - lags, "right")
         return np.append(-np.inf, self.times)[n_seen]
 
-    def read_ids(self, column: Column) -> Keys:
-        return read_keys(self._data, column, "id")[self.rows]
+    def _gather_codes(self, column: Column) -> NDArray[Any]:
+        return self._data.gather_codes(column.name).codes[self.rows]
 
-    def number_ids(self, keys: Sequence[Keys]) -> IdCodes:
-        crossed = combine_keys([RowKeys(member) for member in keys], len(self.rows)).keys
-        codes, firsts = KeyDictionary().add(crossed)
-        codes[crossed == 0] = -1
-        return IdCodes(codes, firsts)
+    def number_ids(self, column: Column) -> IdCodes:
+        return _number_keys(_read_cells(self._data, column, "id"))[self._gather_codes(column)]
 
-    def replay(self, codes: NDArray[np.int32], columns: Sequence[Column]) -> Singles:
-        """The values of derived columns of one id or pair, with a row for each column."""
-        values = np.full((len(columns), len(codes)), np.nan, np.float32)
-        entries = np.zeros((codes.max(initial=0) + 1, 4))
+    def replay(self, codes: IdCodes, columns: Sequence[Column], by_cutoff: Ints) -> Singles:
+        """For each derived column of one id or pair, its values in some rows of `by_cutoff`."""
+        values = np.full((len(columns), len(by_cutoff)), np.nan, np.float32)
+        entries = np.zeros((count_ids(codes) + 1, 4))
         measures = np.array([Measure[column.measure.upper()] for column in columns], np.int32)
         kernel.replay_rows(
-            entries, codes, self.times, self.cutoffs, self._by_cutoff, self.unit, measures, values
+            entries, codes, self.times, self.cutoffs, by_cutoff, self.unit, measures, values
         )
         return values
 
     def compute(self, column: Column, ids: Sequence[Column]) -> Singles:
-        """The values of one derived column, whose inputs are the time and these ids."""
-        codes = np.zeros(len(self.rows), np.int32)
-        if ids:
-            codes, _ = self.number_ids([self.read_ids(member) for member in ids])
-        return self.replay(codes, [column])[0]
+        """A derived column in the dataset's order. Its inputs are the time and these ids."""
+        by_id = [self.number_ids(member) for member in ids] or [np.zeros(len(self.rows), np.int32)]
+        values = np.full(self._data.n_rows, np.nan, np.float32)
+        codes = reduce(pair_ids, by_id)
+        values[self.rows[self.by_cutoff]] = self.replay(codes, [column], self.by_cutoff)[0]
+        return values
 
-    def list_edges(self, column: Column) -> Singles:
+    def list_edges(self, column: Column) -> Floats:
         """All the bucket edges that a derived column may need."""
         if column.measure == "recent":
-            edges = _RECENT_EDGES
-        elif column.measure == "seen":
-            edges = _PAIR_EDGES if len(column.inputs) == 3 else _SEEN_EDGES
-        else:
-            in_units = _AGE_EDGES if column.measure == "age" else _LAG_EDGES
-            edges = np.array([float(f"{hours:.3g}") for hours in in_units * self.unit / HOUR])
-        return edges
+            return _RECENT_EDGES
+        if column.measure == "seen":
+            return _PAIR_EDGES if len(column.inputs) == 3 else _SEEN_EDGES
+        in_units = _AGE_EDGES if column.measure == "age" else _LAG_EDGES
+        return np.array([float(f"{hours:.3g}") for hours in in_units * self.unit / HOUR])
+
+    def find_buckets(self, column: Column, values: Singles) -> Ints:
+        """How many edges each value reaches. NaN sorts after infinity, and gets the last bucket."""
+        edges = np.append(self.list_edges(column), np.inf).astype(np.float32)
+        return edges.searchsorted(values, "right")
 
     def cut(self, column: Column, values: Singles) -> tuple[Transform, Floats]:
-        """The column's buckets, and in the dataset's order a number that stands for each row's."""
-        edges = self.list_edges(column)
-        buckets = edges.astype(np.float32).searchsorted(values, "right")
-        lows = np.append(-1.0, edges)
-        is_present = ~np.isnan(values)
-        numbers = np.full(self._data.n_rows, np.nan)
-        numbers[self.rows] = np.where(is_present, lows[buckets], np.nan)
-        # The first edge stays in any case: below it, an id is new.
-        occupied = np.bincount(buckets[is_present], minlength=len(lows))[1:] > 0
-        others = drop_empty(edges[1:], edges[occupied].astype(np.float32))
-        return Transform(column.name, "value", (float(edges[0]), *others)), numbers
+        """The column's buckets, none of them empty, and a number that stands for each value's."""
+        edges, buckets = self.list_edges(column), self.find_buckets(column, values)
+        lows = np.array([-1, *edges, np.nan], np.float32).astype(np.float64)
+        occupied = lows[:-1][np.bincount(buckets, minlength=len(lows))[:-1] > 0]
+        kept = drop_empty(edges, occupied)
+        if column.measure == "age":  # even the youngest id is not a new one
+            kept = (0.0, *drop_empty(edges, occupied[occupied >= 0]))
+        return Transform(column.name, "value", kept or (float(edges[0]),)), lows[buckets]
+
+
+def _number_keys(keys: Keys) -> IdCodes:
+    codes, _ = KeyDictionary().add(keys)
+    codes[keys == 0] = -1
+    return codes
+
+
+def pair_ids(first: IdCodes, second: IdCodes) -> IdCodes:
+    members = [RowKeys((codes + 1).astype(np.uint64)) for codes in (first, second)]
+    return _number_keys(combine_keys(members, len(first)).keys)
+
+
+def count_ids(codes: IdCodes) -> int:
+    return int(codes.max(initial=-1)) + 1
 
 
 def _choose_unit(times: Floats) -> float:

@@ -79,6 +79,7 @@ class TrainPlan:
             optional=tuple(times),
             ignored=tuple(n for n in self.config.features.ignore if not matches_any(n, times)),
             only=self.terms is not None,
+            is_report=targets.impressions is not None,
             all_folders=self.config.is_online and self.terms is None,
             usual_format=self.source.format if self.source else None,
         )
