@@ -4,6 +4,7 @@ and a docstring that heads its part of the report."""
 from . import (
     cluster,
     criteo_size,
+    history,
     huge,
     kernels,
     large,
@@ -29,6 +30,7 @@ SECTIONS = {
         reading,
         stream,
         train,
+        history,
         large,
         cluster,
         criteo_size,

@@ -37,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         run = options.pop("run")
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
+            # Some libraries' deprecations are UserWarnings too.
+            warnings.simplefilter("ignore", DeprecationWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
             status = run(**options)
         sys.stdout.flush()

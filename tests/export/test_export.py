@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import clicklogit
 from clicklogit.cli import main
@@ -234,22 +235,28 @@ def test_keeping_what_cannot_be_kept_and_keeping_no_rows(model, log):
     assert Path("out.csv").read_text() == "click,probability\n"
 
 
-def test_the_daily_job_serves_a_good_model_and_keeps_it_after_a_bad_day(monkeypatch):
-    pytest.importorskip("onnx")
-    runtime = pytest.importorskip("onnxruntime")
-    monkeypatch.setattr(sys, "argv", ["daily_job.py", "."])
-    runpy.run_path(str(EXAMPLES / "daily_job.py"), run_name="__main__")
-    feed = {"site": np.array(["site2.example"], object), "slot": [3], "price": [1.0]}
-    odds = math.exp(math.sin(2) - 0.4 * 3)  # as the logs were made
-    (found,) = runtime.InferenceSession("model.onnx").run(["probability"], feed)
-    assert found == pytest.approx([odds / (1 + odds)], abs=0.05)
+def test_the_daily_job_serves_a_fresh_model_and_keeps_it_after_a_bad_day(
+    monkeypatch, in_onnxruntime
+):
+    pytest.importorskip("onnxruntime")
 
-    good, rows = Path("model.onnx").read_bytes(), pyarrow.parquet.read_table("logs/day=2024-03-08")
-    Path("logs/day=2024-03-09").mkdir()
-    rows = rows.drop_columns("click").append_column("click", pa.array([False] * len(rows)))
-    pyarrow.parquet.write_table(rows, "logs/day=2024-03-09/part-0.parquet")
-    with pytest.raises(SystemExit, match="stays as it was"):
+    def run_job(*arguments):
+        monkeypatch.setattr(sys, "argv", ["daily_job.py", ".", *arguments])
         runpy.run_path(str(EXAMPLES / "daily_job.py"), run_name="__main__")
+
+    run_job()
+    feed = clicklogit.datasets.news_feed(60_000, days=9)
+    rest = feed.filter(feed["time"].to_numpy() >= np.datetime64("2024-03-09T03"))
+    assert "up to 2024-03-09 02:" in str(clicklogit.load("model.clk").history)
+    assert roc_auc_score(rest["click"], in_onnxruntime("model.onnx", rest)) > 0.62
+
+    good = Path("model.onnx").read_bytes()
+    rest = rest.drop_columns("click").append_column("click", pa.array([0] * len(rest)))
+    for path in Path("logs/2024-03-09").iterdir():
+        path.unlink()
+    pyarrow.parquet.write_table(rest, "logs/2024-03-09/03.parquet")
+    with pytest.raises(SystemExit, match="stays as it was"):
+        run_job("refit")
     assert Path("model.onnx").read_bytes() == good
 
 

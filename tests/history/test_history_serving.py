@@ -11,6 +11,7 @@ from history_reference import history_value
 from sklearn.metrics import log_loss
 
 import clicklogit
+from clicklogit._evaluate import format_result, passes_gate
 from clicklogit._features import FeatureBatch
 from clicklogit.cli import main
 
@@ -207,3 +208,17 @@ def test_the_command_can_train_without(week, tmp_path):
     week[:10_000].to_csv(rows, index=False)
     assert main(["train", rows, "--label", "click", "--model", path, "--no-history", "-q"]) == 0
     assert clicklogit.load(path).history is None and main(["observe", path, rows]) == 0
+
+
+def test_evaluate_says_which_rows_had_no_history(model, plain_model, week, next_day):
+    rows = pd.concat([week[-1000:-900], next_day[:300]])
+    result = clicklogit.evaluate(model, rows)
+    assert result["no_history"] == 0.25 and "25.00% of the rows" in format_result(result)
+    assert "no_history" not in clicklogit.evaluate(plain_model, rows)
+
+
+def test_no_gate_passes_on_rows_that_a_model_has_observed(model, plain_model, next_day):
+    assert passes_gate(clicklogit.evaluate(model, next_day, against=plain_model))
+    result = clicklogit.evaluate(model, next_day, against=clicklogit.observe(model, next_day))
+    assert result["against"]["trained_on"] == ["against"] and not passes_gate(result)
+    assert not passes_gate(clicklogit.evaluate(model, next_day.assign(click=0), against=model))

@@ -108,5 +108,8 @@ def summarize_comparison(difference: LossDifference, trained_on: list[str]) -> d
 
 
 def passes_gate(result: dict[str, Any]) -> bool:
-    """Whether a comparison by `evaluate` was fair, and did not find the model surely worse."""
-    return result["against"]["verdict"] in ("better", "unclear")
+    """Whether a comparison by `evaluate` was fair, and did not find the model surely worse.
+
+    Rows of one class, as after a failed join of the clicks, can judge no model.
+    """
+    return result["base_log_loss"] > 0 and result["against"]["verdict"] in ("better", "unclear")

@@ -15,7 +15,7 @@ from .comparison import LossDifference, match_classes, subtract_losses, summariz
 from .groups import GroupCollector
 from .inspection import Inspector, build_inspector, rank_terms
 from .slices import ScoredRows, Slicer, infer_slicing
-from .unseen import UnseenCounter, UnseenRows
+from .unseen import LagCounter, UnseenCounter, UnseenRows
 
 _SAMPLE_ROWS = 20_000  # which tell whether a column holds times
 # When no column is named, a report slices by some important ones that have few values.
@@ -67,13 +67,15 @@ def evaluate(
         ``normalized_entropy`` (the one loss over the other) and ``calibration`` (predicted over
         observed clicks). A metric that these rows leave undefined is None. ``unseen`` has, for
         each column, the share of rows whose value training never saw, and ``unseen_note`` says so
-        if the model cannot tell that exactly.
+        if the model cannot tell that exactly. If the model has a history, ``no_history`` is the
+        share of rows that get nothing from it: those older than it, far later, or without a time.
 
         ``by`` is a dict from each value, as text, to its metrics. ``group_auc`` is the mean AUC
         within the ``groups`` that have both labels. ``against`` has this model's log loss minus the
         other's (``log_loss_difference``), its 95% ``interval``, the other model's metrics, and a
         ``verdict``: "better", "worse", "unclear", or "trained_on" if either model was trained on
-        some of these rows. ``trained_on`` then lists which: "model", "against" or both.
+        some of these rows, or has observed later ones. ``trained_on`` then lists which:
+        "model", "against" or both.
 
     Examples
     --------
@@ -144,6 +146,7 @@ class _ScoredBatch:
     unparseable: list[Unparseable]
     unseen: dict[str, UnseenRows]
     row_hashes: dict[str, Keys]
+    lags: dict[str, Floats]
 
 
 class _Evaluator:
@@ -171,6 +174,11 @@ class _Evaluator:
         self._inspector = inspector
         self._unseen = UnseenCounter(model)
         self._unparseable = UnparseableCells()
+        self._lag_counters = {
+            name: LagCounter(candidate.recipe)
+            for name, candidate in {"model": model, "against": other}.items()
+            if candidate and candidate.recipe and candidate.history
+        }
 
     def score(self, labelled: LabelledBatch) -> _ScoredBatch:
         probabilities, unparseable = score_batch(self._model, labelled.batch)
@@ -184,8 +192,9 @@ class _Evaluator:
             ]
         unseen = self._unseen.find(labelled.batch)
         hashes = {name: overlap.hash(labelled.batch) for name, overlap in self._overlaps.items()}
+        lags = {name: counter.read(labelled.batch) for name, counter in self._lag_counters.items()}
         return _ScoredBatch(
-            labelled, probabilities, other_probabilities, unparseable, unseen, hashes
+            labelled, probabilities, other_probabilities, unparseable, unseen, hashes, lags
         )
 
     def add(self, scored: _ScoredBatch) -> None:
@@ -196,6 +205,8 @@ class _Evaluator:
         self._unseen.add(scored.unseen)
         for name, overlap in self._overlaps.items():
             overlap.add(scored.labelled, scored.row_hashes[name])
+        for name, counter in self._lag_counters.items():
+            counter.add(scored.lags[name])
         self.metrics = _accumulate(self.metrics, Metrics.of(targets, scored.probabilities))
 
         rows = ScoredRows(targets, scored.probabilities)
@@ -234,8 +245,16 @@ class _Evaluator:
         result["unseen"] = self._unseen.compute_shares(self.metrics.n_rows)
         if note := self._unseen.describe_limits():
             result["unseen_note"] = note
+        counters = self._lag_counters
+        if "model" in counters:
+            result["no_history"] = counters["model"].n_without_history / self.metrics.n_rows
         if self._other_metrics is not None:
-            trained_on = [name for name, overlap in self._overlaps.items() if overlap.is_found()]
+            # Rows that a history has passed are scored without it, which is as unfair.
+            trained_on = [
+                name
+                for name, overlap in self._overlaps.items()
+                if overlap.is_found() or (name in counters and counters[name].has_passed_rows)
+            ]
             comparison = summarize_comparison(group_difference or self._difference, trained_on)
             result["against"] = comparison | self._other_metrics.result() | other_in_groups
         return result

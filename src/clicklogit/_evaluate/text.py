@@ -18,6 +18,11 @@ _MODELS = {"model": "this model", "against": "the other model"}
 def format_result(result: Result, by: str | None = None, group: str | None = None) -> str:
     """The text of what `evaluate` returned, for the same `by` and `group`."""
     paragraphs = [f"On {result['rows']:,} rows:\n{format_metrics(result, '  ')}"]
+    if result.get("no_history"):
+        paragraphs.append(
+            f"{format_percent(result['no_history'])} of the rows were scored without the model's "
+            "history: they are older than it, far later, or have no time."
+        )
     if group is not None:
         paragraphs.append(describe_groups(result, group))
     if "against" in result:
@@ -57,8 +62,8 @@ def describe_comparison(result: Result, group: str | None) -> str:
         models = " and ".join(_MODELS[name] for name in against["trained_on"])
         verb = "was" if len(against["trained_on"]) == 1 else "were"
         return (
-            f"This comparison is not fair: {models} {verb} trained on some of these rows. "
-            "Compare the models on rows that neither has seen."
+            f"This comparison is not fair: {models} {verb} trained on some of these rows, or "
+            "given them to observe. Compare the models on rows that neither has seen."
         )
     if against["interval"] is None:
         return f"There is too little data to judge this model by: {difference}."

@@ -1,4 +1,4 @@
-"""Counting the rows whose values training never saw.
+"""Counting the rows whose values training never saw, and those that a history cannot serve.
 
 A model keeps no values, only weights, so what is counted is a value without a weight.
 """
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features import Encoder, FeatureBatch, Recipe, Term, Transform
-from .._glm import Indptr, Ints, KeyDictionary, Keys
+from .._features import Encoder, FeatureBatch, Recipe, Term, Transform, column_encoder
+from .._glm import Floats, Indptr, Ints, KeyDictionary, Keys
 from .._io import Batch, format_names
 from .._model import ClickModel
 
@@ -19,6 +19,7 @@ Mask = NDArray[np.bool_]
 
 _FINEST_FIRST = ("value", "fine", "count1", "number1", "coarse", "hour", "weekday")
 _NUMBERED_FEATURES = "features"  # in place of a column's name
+_LATE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,33 @@ class UnseenCounter:
             load = int(model.model.coef.any(axis=1).sum()) / 2**model.recipe.bits
             notes.append(f"Hashing hides about {100 * load:.2g}% of new values behind known ones.")
         return " ".join(notes)
+
+
+class LagCounter:
+    """Any thread may `read` how far a batch's rows are past a history, and one then adds them."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        assert recipe.history is not None
+        self.n_without_history = 0
+        self._n_rows = self._n_older = 0
+        self._history = recipe.history
+        self._time = next(c.input_transforms[0] for c in recipe.derived if c.reads_history)
+        self._encoder = column_encoder(recipe.get_column(self._time.column), [self._time])
+
+    def read(self, batch: Batch) -> Floats:
+        times = self._encoder.read(batch.select(self._encoder.names), [])[self._time].keys
+        return times.view(np.float64) - self._history.time
+
+    def add(self, lags: Floats) -> None:
+        is_served = (lags >= 0) & (lags <= self._history.max_lag)
+        self.n_without_history += int(np.count_nonzero(~is_served))
+        self._n_older += int(np.count_nonzero(lags < 0))
+        self._n_rows += len(lags)
+
+    @property
+    def has_passed_rows(self) -> bool:
+        """Whether more rows are older than the history than a few that were logged late."""
+        return self._n_older > _LATE_SHARE * self._n_rows
 
 
 def _choose_evidence(recipe: Recipe) -> dict[str, _Evidence]:

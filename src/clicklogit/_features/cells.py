@@ -112,7 +112,10 @@ def kernel_source(array: pa.Array, column: Column, alive: list[Any]) -> NDArray[
             codes = _address(indices.buffers()[1]) + 8 * indices.offset
             array = array.dictionary
         elif is_list(array.type):
-            raise CellError(f"column {column.name!r} holds lists, where single values are expected")
+            raise CellError(
+                f"column {column.name!r} holds lists, where single values are expected; train with "
+                "its role as list"
+            )
         elif pa.types.is_decimal(array.type) and column.format == "decimal-comma":
             array = array.cast(pa.float64())  # as text, its point would separate thousands
         else:

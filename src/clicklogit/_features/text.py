@@ -174,7 +174,9 @@ def _find_zone(name: str) -> datetime.tzinfo:
 
 def looks_like_list(text: str) -> bool:
     """Whether brackets hold items, and not a phrase as in `[red shoes]` or a loss as in `(3.5)`."""
-    text = text.strip()
+    text = text.strip().removeprefix("set")  # Python's empty one
+    if text == "()":
+        return True
     brackets, inside = text[:1] + text[-1:], text[1:-1]
     if brackets == "()":
         return "," in inside and "'" in inside and _LITERALS.fullmatch(inside) is not None

@@ -299,6 +299,7 @@ class _PartitionBuilder:
         self._waiting: list[Batch] = []
         self._matrices = RowCache() if columns is None else None
         self.add_columns(columns or {})
+        self._first_names = list(self._builders)  # a column that comes later may also go again
 
     def add_columns(self, columns: Declared) -> None:
         """The rows so far, none of which may be waiting, are missing in these."""
@@ -328,7 +329,10 @@ class _PartitionBuilder:
     def encode_waiting(self, threads: int) -> None:
         """Turn the cells of the batches that wait into codes."""
         names, batches, self._waiting = list(self._builders), self._waiting, []
-        tables = [batch.select(names) for batch in batches]
+        for batch in batches:
+            if not batch.sparse:
+                batch.require(self._first_names)
+        tables = [replace(batch, sparse=True).select(names) for batch in batches]
 
         def encode_column(k: int) -> None:
             self._encode(names[k], [table.column(k) for table in tables])

@@ -128,7 +128,7 @@ def _offer_history(
     if not ids or not _is_free(lag, recipe, data):
         return data, recipe
     timeline = _make_timeline(data, recipe, time, ids, order, plan)
-    screened = screen_history(data, timeline, time, ids, split, plan.config.solver.seed)
+    screened = screen_history(data, recipe, timeline, ids, split, plan.config.solver.seed)
     columns = [column for column in screened if _is_free(column, recipe, data)]
     if not columns:
         return data, recipe

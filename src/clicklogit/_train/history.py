@@ -44,8 +44,8 @@ _SPAN_IN_UNITS, _UNIT_STEP = 240, 4
 MIN_LAG, _MAX_DRAWN_LAG = 0.1, 1.5 * MAX_LAG
 # The rows within so short a time draw one lag, since a request's rows may not quite share a time.
 _REQUEST_LENGTH = 1 / 64
-# With fewer draws, as where times are only dates, a lag would stand for the days that drew it.
-_MIN_DRAWS = 200
+# With few draws of many rows each, as where times are dates, a lag would stand for certain days.
+_MIN_DRAWS, _MAX_REQUEST_ROWS = 2000, 50
 
 _LAG_EDGES = 2.0 ** np.arange(-1, 6)
 _AGE_EDGES = np.append(0, 2.0 ** np.arange(-2, 9, 0.5))  # a new id has -1
@@ -72,7 +72,7 @@ class Timeline:
 
     def __init__(self, data: Dataset, time: Column, requests: Sequence[Column], seed: int) -> None:
         """Where times are too coarse to tell requests apart, the columns `requests` do."""
-        self._data = data
+        self.time, self._data = time, data
         times = read_times(data, time)
         self.rows = times.argsort(kind="stable")[: np.count_nonzero(~np.isnan(times))]
         self.times = times[self.rows]
@@ -83,7 +83,7 @@ class Timeline:
     def _draw_cutoffs(self, requests: Sequence[Column], seed: int) -> Floats:
         """As when a model is served, the cutoff is the time of the last row that it has seen."""
         draws = np.floor(self.times / (_REQUEST_LENGTH * self.unit)).astype(np.int64)
-        if np.count_nonzero(np.diff(draws)) < _MIN_DRAWS:
+        if np.count_nonzero(np.diff(draws)) < min(_MIN_DRAWS, len(draws) / _MAX_REQUEST_ROWS):
             for column in requests:
                 keys = _read_cells(self._data, column, "id")
                 draws += keys[self._gather_codes(column)].view(np.int64)

@@ -87,20 +87,20 @@ class TrainPlan:
     def declare_columns(self, batch: Batch) -> dict[str, Column | None] | None:
         """What is declared of each feature column of a batch; None for numbered features."""
         names, targets = batch.table.schema.names, self.config.targets.names
-        target_positions = set(find_columns(targets, names))
-        if len(target_positions) < len(targets):
+        target_names = {names[position] for position in find_columns(targets, names)}
+        if len(target_names) < len(targets):
             raise ValueError("the label, weight, impressions and offset must be different columns")
         if batch.matrix is not None:
             self._refuse_table_options(batch.file)
             return None
         if self.time_is_given:
             batch.select(self.time_columns)
-            if target_positions & set(find_columns(self.time_columns, names)):
+            if any(matches_any(name, self.time_columns, names) for name in target_names):
                 raise ValueError("the time cannot be the label, weight, impressions or offset too")
         if self.terms is None:
             return self.declare_new_columns(batch, [])
         batch.select(self.terms.names)
-        if target_positions & set(find_columns(self.terms.names, names)):
+        if any(matches_any(name, self.terms.names, names) for name in target_names):
             raise ValueError("the label, weight, impressions and offset cannot be terms too")
         return {column.name: column for column in self.terms.required}
 
@@ -225,14 +225,16 @@ def _convert_penalties(recipe: Recipe, old_ratio: float, new_ratio: float) -> Re
     return replace(recipe, terms=tuple(terms))
 
 
-def adopt_format_columns(plan: TrainPlan, first: Batch) -> TrainPlan:
-    """Use the weight and offset columns that the files' format has, unless others are named."""
-    targets = plan.config.targets
+def adopt_format_columns(plan: TrainPlan, first: Batch, options: Options) -> TrainPlan:
+    """Use the weight and offset columns that the files' format has, unless the options say not."""
     if plan.source is not None:
         return plan
-    targets = replace(
-        targets, weight=targets.weight or first.weight, offset=targets.offset or first.offset
-    )
+    adopted = {
+        part: name
+        for part, name in {"weight": first.weight, "offset": first.offset}.items()
+        if name and part not in options and not matches_any(name, plan.config.features.ignore)
+    }
+    targets = replace(plan.config.targets, **adopted)
     return replace(plan, config=replace(plan.config, targets=targets))
 
 

@@ -9,22 +9,24 @@ from itertools import combinations
 import numpy as np
 
 from .._features import MAX_LAG, Column, Recipe, Transform
-from .._glm import Floats, Ints, Targets, run_all
-from .dataset import Dataset
+from .._glm import Codes, Floats, Ints, Targets, entropy, run_all
+from .dataset import Dataset, RowSample
 from .history import MIN_LAG, IdCodes, Timeline, count_ids, pair_ids
 from .split import Split
 
 # These bound the work: the columns to look at, the ids to take from those, the ids to pair, and
 # the derived columns that the search is given.
-_MAX_EXAMINED, _MAX_IDS, _MAX_PAIRED, _MAX_OFFERED = 10, 5, 4, 5
+_MAX_EXAMINED, _MAX_IDS, _MAX_PAIRED, _MAX_OFFERED = 10, 5, 4, 6
 _MIN_VALUES = 30  # with fewer, a column is a plain category
 _MAX_KEYS = 20_000_000  # of one id or pair, which is then 800 MB of the model
 # The share of the rows whose id must have come before, and of the latest whose id must be new.
 _MIN_SHARE = 0.05
 _SAMPLE_ROWS, _MAX_CLASSES = 200_000, 8
-# The standard deviations above chance that a column's chi-square needs. The first needs more,
-# since with it the model comes to carry a history at all.
-_FIRST_DEVIATIONS, _FURTHER_DEVIATIONS = 6, 2.5
+# A history has to be stored and kept fresh, so its best column must save this much deviance, and
+# this share of the base rate's. On the synthetic feed it saves 1% to 3%; on hotel and flights none.
+_MIN_GAIN, _MIN_GAIN_SHARE = 15, 0.002
+_CHANCE_DEVIATIONS = 2  # by which a further column's chi-square must be above its mean
+_N_SPANS, _PRIOR_ROWS = 16, 30
 
 
 def list_possible_ids(data: Dataset, recipe: Recipe) -> list[Column]:
@@ -41,10 +43,15 @@ def list_possible_ids(data: Dataset, recipe: Recipe) -> list[Column]:
 
 
 def screen_history(
-    data: Dataset, timeline: Timeline, time: Column, columns: list[Column], split: Split, seed: int
+    data: Dataset,
+    recipe: Recipe,
+    timeline: Timeline,
+    columns: list[Column],
+    split: Split,
+    seed: int,
 ) -> list[Column]:
     """The most promising derived columns of these possible ids."""
-    rows, outcomes = _draw_sample(data, timeline, split, seed)
+    rows, sample = _draw_sample(data, timeline, split, seed)
     if not len(rows):
         return []
     ids = _find_ids(timeline, sorted(columns, key=lambda c: -len(data.vocabularies[c.name])))
@@ -58,7 +65,7 @@ def screen_history(
             if not 1.1 * n_finer < count_ids(codes) <= _MAX_KEYS:
                 return {}
         names = [member.name for member in members]
-        derived = [Column.derive(measure, time.name, *names) for measure in measures]
+        derived = [Column.derive(measure, timeline.time.name, *names) for measure in measures]
         by_column = zip(derived, timeline.replay(codes, derived, rows), strict=True)
         return {column: timeline.find_buckets(column, values) for column, values in by_column}
 
@@ -67,19 +74,53 @@ def screen_history(
     buckets: dict[Column, Ints] = {}
     for computed in run_all(compute_buckets, id_sets, data.partitions.threads):
         buckets |= computed
-    return _select_forward(buckets, outcomes)
+    if not buckets:
+        return []
+    outcomes = _tabulate_outcomes(sample.targets)
+    residuals = _remove_known_effects(outcomes, sample, recipe)
+    residuals /= residuals.std() or 1.0  # so that their squares are in units of deviance
+    gains = {column: _validate_gain(codes, residuals) for column, codes in buckets.items()}
+    best = max(gains, key=gains.__getitem__)
+    entropies = [entropy(np.array([rate, 1 - rate])) for rate in outcomes.mean(axis=1)]
+    if gains[best] < max(_MIN_GAIN, _MIN_GAIN_SHARE * 2 * len(rows) * np.mean(entropies)):
+        return []
+    of_same_ids = [column for column in buckets if column.inputs == best.inputs]
+    return _select_forward(buckets, residuals, first=of_same_ids)
 
 
-def _draw_sample(data: Dataset, timeline: Timeline, split: Split, seed: int) -> tuple[Ints, Floats]:
-    """Some rows of `timeline.by_cutoff` that have a history, and their outcomes."""
+def _draw_sample(
+    data: Dataset, timeline: Timeline, split: Split, seed: int
+) -> tuple[Ints, RowSample]:
+    """Some rows of `timeline.by_cutoff` that have a history, and the same rows as a sample."""
     share = _SAMPLE_ROWS / data.n_rows
     sample = data.sample(lambda part: share * ~split.is_held_out(part), seed + 201)
     is_drawn = np.zeros(data.n_rows, bool)
     is_drawn[sample.row_numbers] = True
     rows = timeline.by_cutoff[is_drawn[timeline.rows][timeline.by_cutoff]]
     rows = rows[timeline.times[rows] - timeline.cutoffs[rows] <= MAX_LAG * timeline.unit]
-    positions = sample.row_numbers.searchsorted(timeline.rows[rows])
-    return rows, _tabulate_outcomes(sample.targets)[:, positions]
+    return rows, sample.take(sample.row_numbers.searchsorted(timeline.rows[rows]))
+
+
+def _remove_known_effects(outcomes: Floats, sample: RowSample, recipe: Recipe) -> Floats:
+    """What is left of the outcomes of rows in order, after their drift and the table's columns.
+
+    A value's effect comes from the other spans of time alone, as it would for tomorrow's rows.
+    """
+    n_rows = outcomes.shape[1]
+    spans = np.arange(n_rows) * _N_SPANS // n_rows
+    views = [view for view in sample.transform(recipe).values() if isinstance(view, Codes)]
+    residuals = outcomes.copy()
+    for of_class in residuals:
+        of_class -= (np.bincount(spans, of_class) / np.maximum(np.bincount(spans), 1))[spans]
+    for view in sorted((view for view in views if view.indptr is None), key=lambda view: view.size):
+        cells = view.codes * np.intp(_N_SPANS) + spans
+        n_others = np.bincount(view.codes)[view.codes] - np.bincount(cells)[cells]
+        for of_class in residuals:
+            others = (
+                np.bincount(view.codes, of_class)[view.codes] - np.bincount(cells, of_class)[cells]
+            )
+            of_class -= others / (n_others + _PRIOR_ROWS)
+    return residuals
 
 
 def _tabulate_outcomes(targets: Targets) -> Floats:
@@ -129,25 +170,41 @@ def _choose_measures(timeline: Timeline, codes: IdCodes) -> list[str]:
     return ["age", "recent", "seen"] if is_late_arrival.mean() > _MIN_SHARE else ["recent"]
 
 
-def _select_forward(buckets: dict[Column, Ints], outcomes: Floats) -> list[Column]:
-    """Stagewise least squares, which is far cheaper than the search's own judgement."""
-    residuals = outcomes - outcomes.mean(axis=1, keepdims=True)
-    variance = residuals.var() or 1.0
+def _validate_gain(buckets: Ints, residuals: Floats) -> float:
+    """The deviance that a column saves when each half of the rows is predicted from the other.
+
+    It gains nothing by standing for a period, as the age of an id that was always there does.
+    """
+    n_rows, size = len(buckets), 2 * (int(buckets.max()) + 1)
+    cells = 2 * buckets + np.arange(n_rows) * 2 // n_rows
+    counts = np.bincount(cells, minlength=size)
+    sums = np.array([np.bincount(cells, of_class, size) for of_class in residuals])
+    from_other_half = (sums / (counts + _PRIOR_ROWS))[:, np.arange(size) ^ 1]
+    return float((from_other_half * (2 * sums - from_other_half * counts)).sum())
+
+
+def _select_forward(
+    buckets: dict[Column, Ints], residuals: Floats, first: list[Column]
+) -> list[Column]:
+    """Stagewise least squares: after the `first` columns, those that explain most of the rest."""
+
+    def fit_means(column: Column) -> tuple[float, Floats]:
+        """The chi-square beyond what chance could give, and each bucket's mean residuals."""
+        counts = np.bincount(buckets[column])
+        sums = np.array([np.bincount(buckets[column], of_class) for of_class in residuals])
+        means = sums / np.maximum(counts, 1)
+        freedom = len(residuals) * np.count_nonzero(counts)
+        by_chance = freedom + _CHANCE_DEVIATIONS * np.sqrt(2 * freedom)
+        return float((means * sums).sum() - by_chance), means
+
     chosen: list[Column] = []
-    while len(chosen) < _MAX_OFFERED:
-        needed = _FURTHER_DEVIATIONS if chosen else _FIRST_DEVIATIONS
-        gains, means = {}, {}
-        for column, codes in buckets.items():
-            counts = np.bincount(codes)
-            sums = np.array([np.bincount(codes, of_class) for of_class in residuals])
-            means[column] = sums / np.maximum(counts, 1)
-            freedom = len(residuals) * max(np.count_nonzero(counts) - 1, 1)
-            gain = float((means[column] * sums).sum()) / variance - freedom
-            if gain > needed * np.sqrt(2 * freedom) and column not in chosen:
-                gains[column] = gain
-        if not gains:
+    while len(chosen) < min(_MAX_OFFERED, len(buckets)):
+        is_settled = len(chosen) < len(first)
+        options = [first[len(chosen)]] if is_settled else [c for c in buckets if c not in chosen]
+        best = max(options, key=lambda column: fit_means(column)[0])
+        excess, means = fit_means(best)
+        if excess <= 0 and not is_settled:
             break
-        best = max(gains, key=gains.__getitem__)
-        residuals -= means[best][:, buckets[best]]
+        residuals = residuals - means[:, buckets[best]]
         chosen.append(best)
     return chosen

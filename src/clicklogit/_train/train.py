@@ -100,11 +100,11 @@ def train(
     resume : ClickModel or path, optional
         A streamed model to carry on from, with its own options. The result is, bit for bit, that
         of one run over the earlier files and these. Rows that it has already learned, and a click
-        rate beyond belief, are a ValueError.
+        rate that has changed more than threefold, are a ValueError.
     force : bool, default=False
         Learn such rows all the same. A batch fit needs it too, if its latest rows have no clicks,
-        or if a refit's click rate is beyond belief.
-    format : {"csv", "tsv", "parquet", "criteo", "libsvm", "libffm"}, optional
+        or if a refit's click rate has changed more than threefold.
+    format : {"csv", "tsv", "jsonl", "parquet", "criteo", "libsvm", "libffm", "vw"}, optional
         By default, each file's content tells.
     encoding : str, default="utf-8"
     n_jobs : int, default=-1
@@ -172,7 +172,8 @@ def train(
             _exclude_validation_files(reader, validate, format, encoding)
         first = _read_first_batch(reader, plan, is_label_given=label is not None)
         plan = replace(
-            adopt_format_columns(plan, first), has_several_files=len(reader.files or ()) > 1
+            adopt_format_columns(plan, first, options),
+            has_several_files=len(reader.files or ()) > 1,
         )
         labelled = LabelledReader(reader, plan.config.targets, plan.config.features.roles)
         if plan.config.is_online:
