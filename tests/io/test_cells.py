@@ -71,8 +71,11 @@ def test_every_type_means_the_same_from_every_reader(tmp_path, kind, values):
     except pa.ArrowNotImplementedError:
         pass
     else:
-        readers |= {"file": path, "pandas": pd.read_parquet(path)}
+        readers["file"] = path
         readers["pandas, Arrow types"] = pd.read_parquet(path, dtype_backend="pyarrow")
+        # Polars and older pandas read UUIDs as bytes, and so few cannot be told from other bytes.
+        if values is not IDS or int(pd.__version__.split(".")[0]) >= 3:
+            readers["pandas"] = pd.read_parquet(path)
         if values is not IDS:
             readers["Polars"] = pytest.importorskip("polars").read_parquet(path)
     for name, data in readers.items():

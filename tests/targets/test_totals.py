@@ -137,6 +137,49 @@ def test_each_file_has_its_own_totals_and_one_warning_names_them(tmp_path, optio
     np.testing.assert_allclose(model.predict_proba(days[0]), expected.predict_proba(days[0]))
 
 
+@pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
+def test_totals_are_known_by_a_column_that_the_model_does_not_use(tmp_path, form):
+    options = {**OPTIONS, "ignore": ["campaign", "keyword"]}
+    batch = clicklogit.train(make_rows(), C=1, **options)
+    stream = clicklogit.train(make_rows(), solver="ftrl", **options)
+    rows = make_rows(seed=1)
+    report = pd.concat([rows, total(rows, ["device"], 3.3, campaign="Total: Account")])
+    data = report if form == "frame" else tmp_path / "report"
+    if form != "frame":
+        getattr(report, f"to_{form}")(data, index=False)
+    with pytest.warns(UserWarning, match="left out 3 total lines"):
+        assert clicklogit.train(data, C=1, **options).summary["rows"] == 120
+        assert clicklogit.train(data, terms_from=batch).summary["rows"] == 120
+        assert clicklogit.train(data, resume=stream).summary["rows"] == 240
+        assert clicklogit.evaluate(batch, data)["rows"] == 120
+
+
+def test_a_segmented_report_may_be_nearly_all_totals(tmp_path):
+    rows = make_rows(400).assign(network=np.resize(["Search", "Partners"], 400))
+    lines = [rows]
+    for name, times in [("Filtered", 1), ("Keywords", 2.3), ("Account", 19.9), ("Search", 12.4)]:
+        for by in ([], ["device", "network"]):
+            lines.append(total(rows, by, times, keyword=f"Total: {name}").replace("", " --"))
+    lines += [total(rows, times=0, keyword=f"Total: Type {k}") for k in range(6)]
+    report = pd.concat(lines)
+    assert rows.shown.sum() / report.shown.sum() == pytest.approx(0.014, abs=0.001)
+    report["shown"] = [f"{n:,}" for n in report.shown]
+    (tmp_path / "report.csv").write_text("Keyword report\nAll time\n" + report.to_csv(index=False))
+    with pytest.warns(UserWarning, match="left out 34 total lines"):
+        model = clicklogit.train(tmp_path / "report.csv", C=1, **OPTIONS)
+    assert sum(model.summary["class_totals"]) == pytest.approx(rows.shown.sum())
+
+
+@pytest.mark.parametrize("n_rows", [0, 1])
+def test_a_report_may_have_hardly_anything_but_totals(model, tmp_path, n_rows):
+    rows = make_rows()
+    rows.to_csv(tmp_path / "1.csv", index=False)
+    account = total(rows[:1], campaign="Total: Account")
+    pd.concat([rows[:n_rows], account]).to_csv(tmp_path / "2.csv", index=False)
+    with pytest.warns(UserWarning, match="left out 1 total line"):
+        assert clicklogit.evaluate(model, tmp_path)["rows"] == 120 + n_rows
+
+
 def test_a_cluster_finds_the_same_totals_and_formats(tmp_path):
     pytest.importorskip("distributed")
     rows = make_rows(30_000)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._glm import MAX_WIDTH, RowCache, check_matrix, thread_count
+from .._glm import MAX_WIDTH, Matrix, check_matrix, thread_count
 from .._kernels import libsvm as kernel
 from .._kernels.split import count_byte
 from .batch import LABEL, Batch, ColumnRequest, ParseTask
@@ -143,13 +143,13 @@ def read_libsvm(
                 check_text(source)
                 yield from read(source, ColumnRequest())
 
-    matrices = RowCache()
+    matrices = []
     labels = _LabelArray()
     for batch in map_in_order(operator.call, parse_tasks(), thread_count(n_jobs)):
         assert batch.matrix is not None
         matrices.append(batch.matrix)
         labels.append(batch)
-    X = matrices.finish().to_scipy()
+    X = _stack(matrices).to_scipy()
     if n_features is not None:
         X.resize(X.shape[0], n_features)
     X.sort_indices()
@@ -186,3 +186,13 @@ def _parse_label(text: str) -> tuple[str, float | str]:
     if text.lower() in _TRUTH_VALUES:
         return "a number", _TRUTH_VALUES[text.lower()]
     return "a name", text
+
+
+def _stack(matrices: list[Matrix]) -> Matrix:
+    lengths = np.concatenate([[0], *(np.diff(matrix.indptr) for matrix in matrices)])
+    indices = np.concatenate([matrix.indices for matrix in matrices])
+    ones = np.broadcast_to(1.0, len(indices))
+    values = np.concatenate(
+        [ones[: len(part.indices)] if part.values is None else part.values for part in matrices]
+    )
+    return Matrix(np.cumsum(lengths), indices, values, max(part.width for part in matrices))

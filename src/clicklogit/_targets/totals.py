@@ -48,8 +48,10 @@ def find_totals(cells: ReportCells, clicks: Floats, impressions: Floats) -> Mask
     Raises CellError for a line that looks like a total and outweighs the rows, but is not a sum.
     """
     is_total = np.zeros(len(clicks), bool)
-    # A sum of two rows is at least twice the smaller, and floats add exactly only below 2^53.
-    if len(clicks) < 2 or impressions.max() < 2 * impressions.min() or impressions.sum() > 2**53:
+    if not len(clicks) or impressions.sum() > 2**53:  # past which floats do not add exactly
+        return is_total
+    # A sum of two rows is at least twice the smaller, but a report may have one row, or none.
+    if impressions.max() < 2 * impressions.min() and not cells.find_lines(HEADING):
         return is_total
     counts = np.empty(len(clicks), np.complex128)
     np.rint(impressions, counts.real)
@@ -62,6 +64,8 @@ def find_totals(cells: ReportCells, clicks: Floats, impressions: Floats) -> Mask
             report.refuse_doubtful_total(lines)
             break
         is_total[lines[found]] = True
+        if is_total.all():
+            break
         rest = np.delete(np.arange(len(lines)), found)
         lines, counts, cells = lines[rest], counts[rest], cells.take(rest)
     return is_total
@@ -187,9 +191,9 @@ class _Report:
         return None
 
     def _has_new_values(self, line: int, rows: slice) -> bool:
-        """Whether a line has none of the rows' values, in the columns where those all repeat.
+        """Whether a line has a value that no row has, in most of the report's dimensions.
 
-        Such columns are the report's dimensions. A subtotal may keep one of several.
+        Those are the columns in which every value of the rows repeats.
         """
         if len(self._counts[rows]) < _MIN_ROWS_FOR_VALUES:
             return False
@@ -228,7 +232,7 @@ class _Report:
         stands_out = has_heading | has_blank
         if np.count_nonzero(is_named) == 1:
             stands_out[[0, -1]] = True
-        return is_named & stands_out, has_heading & has_blank & ~is_named.all()
+        return is_named & stands_out, has_heading & has_blank
 
     def _is_header_or_footer(self, suspects: _Suspects) -> bool:
         """Whether the suspects are a few lines that together begin or end the report."""
