@@ -9,7 +9,8 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
+from scipy import stats
+from scipy.special import xlogy
 
 import clicklogit
 
@@ -21,15 +22,26 @@ Everyone gets the raw training table, the label's name and one thread. A time is
 the table in memory to the final model. LightGBM tries 15, 63 and 255 leaves at a rate of 0.05, each
 stopped after 50 trees without gain on the last fifth of the rows, and refits the best on all of
 them. CatBoost runs with its defaults. Both take text columns as categories, and are told that
-the numbers of amazon and criteo_attribution are ids."""
+the numbers of amazon and criteo_attribution are ids, and take a time as its number of seconds.
 
+A table in order is tested on its last fifth. A difference is our log loss less theirs, as a share
+of theirs, with a 95% interval from the paired losses of 20 runs of consecutive test rows."""
+
+# For each table, the most that our test log loss should be.
 TARGETS = {
-    "flights": 0.412,
-    "census": 0.1083,
-    "diabetes": 0.3172,
+    "flights": 0.4038,
+    "census": 0.1082,
+    "amazon": 0.141,
     "criteo_attribution": 0.6191,
-    "amazon": 0.143,
+    "diabetes": 0.3172,
+    "bank": 0.645,
+    "hotel": 0.483,
+    "flights_in_order": 0.54,
 }
+_IN_ORDER = ("criteo_attribution", "diabetes", "bank", "hotel", "flights_in_order")
+_BOOSTERS = ("lightgbm", "catboost")
+# Neighbouring rows share their luck, so an interval rests on the means of long runs of them.
+_N_RUNS = 20
 _ALL_IDS = ("amazon", "criteo_attribution")
 _LARGE = 100_000
 
@@ -38,12 +50,20 @@ Predict = Callable[[pd.DataFrame], np.ndarray]
 
 @dataclass(frozen=True)
 class Figures:
+    """`run_losses` are those of equal runs of the test rows."""
+
     rows: int
     loss: float
     seconds: float
+    run_losses: list[float]
 
     def __str__(self) -> str:
         return f"{self.loss:.4f} in {duration(self.seconds)}"
+
+    def compare(self, other: "Figures") -> str:
+        differences = np.subtract(self.run_losses, other.run_losses) / other.loss
+        margin = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
+        return f"{self.loss / other.loss - 1:+.1%} ± {margin:.1%}"
 
 
 def _clicklogit(train: pd.DataFrame, **options: object) -> Predict:
@@ -104,15 +124,36 @@ def jobs(options: Options) -> dict[str, Callable[[], Figures]]:
     }
 
 
+def _load(folder: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    stem = name.removesuffix("_in_order")
+    train, test = (pd.read_parquet(folder / f"{stem}_{part}.parquet") for part in ("train", "test"))
+    if stem == name:
+        return train, test
+    rows = pd.concat([train, test]).sort_values(["month", "day"], kind="stable", ignore_index=True)
+    return rows[: len(train)], rows[len(train) :]
+
+
+def _prepare_for_boosters(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    if name in _ALL_IDS:
+        return rows.astype(dict.fromkeys(rows.columns.drop("y"), str))
+    times = rows.select_dtypes("datetime")
+    rows = rows.assign(**{c: (times[c] - pd.Timestamp(0)).dt.total_seconds() for c in times})
+    # CatBoost refuses pandas' own missing integer.
+    numbers = rows.select_dtypes("number")
+    return rows.astype({column: float for column in numbers if numbers[column].hasnans})
+
+
 def _run(folder: Path, name: str, who: str) -> Figures:
-    train, test = (pd.read_parquet(folder / f"{name}_{part}.parquet") for part in ("train", "test"))
-    if name in _ALL_IDS and who not in _OURS:
-        text = dict.fromkeys(train.columns.drop("y"), str)
-        train, test = train.astype(text), test.astype(text)
+    train, test = _load(folder, name)
+    if who in _BOOSTERS:
+        train, test = _prepare_for_boosters(train, name), _prepare_for_boosters(test, name)
     start = time.process_time()
     predict = _CONTENDERS[who](train)
     seconds = time.process_time() - start
-    return Figures(len(train), log_loss(test.pop("y"), predict(test)), seconds)
+    y, p = test["y"].to_numpy(float), predict(test.drop(columns="y"))
+    losses = -xlogy(y, p) - xlogy(1 - y, 1 - p)
+    run_losses = [float(run.mean()) for run in np.array_split(losses, _N_RUNS)]
+    return Figures(len(train), float(losses.mean()), seconds, run_losses)
 
 
 def tables(saved: dict[str, dict]) -> list[str]:
@@ -127,10 +168,13 @@ def tables(saved: dict[str, dict]) -> list[str]:
         ours, theirs = found.get("clicklogit"), found.get("lightgbm")
         goal = f"{target}: {verdict(round(ours.loss, 4) <= target)}" if ours else ""
         if found:
-            rows.append([name, *(str(found.get(who, "")) for who in _CONTENDERS), goal])
+            figures = [str(found.get(who, "")) for who in _CONTENDERS]
+            gaps = [ours.compare(found[who]) if ours and who in found else "" for who in _BOOSTERS]
+            rows.append([name, "yes" if name in _IN_ORDER else "no", *figures, *gaps, goal])
         if ours and theirs and ours.rows >= _LARGE:
             speedups.append(theirs.seconds / ours.seconds)
-    parts = [table(["Table", *_CONTENDERS, "Target"], rows)] if rows else []
+    header = ["Table", "In order", *_CONTENDERS, *(f"Less {who}" for who in _BOOSTERS), "Target"]
+    parts = [table(header, rows)] if rows else []
     if speedups:
         work = f"Less CPU time, geometric mean of {len(speedups)} tables of {_LARGE:,} rows or more"
         parts.append(line_table([Line(work, "", "LightGBM, tuned", geometric_mean(speedups), 5)]))
