@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._features import Transform
 from .._glm import Codes, Floats, Ints, Targets
-from .dataset import label_numbers
+from .order import classify_outcomes
 
 # The share of the base rate's deviance that is left. No honest column of a click log comes near.
 _MAX_DEVIANCE_SHARE = 0.1
@@ -28,7 +28,7 @@ View = Codes | NDArray[np.float32]
 
 def warn_of_leaks(views: Mapping[Transform, View], targets: Targets) -> None:
     """Predict each row's label from the other rows, by one transform at a time."""
-    labels = label_numbers(targets).astype(np.intp)
+    labels = classify_outcomes(targets)
     is_report = targets.n_classes == 2 and bool((targets.targets % 1).any())
     commonest = np.unique(targets.targets, return_counts=True)[1].max(initial=0)
     if targets.n_rows - commonest < _MIN_ROWS:

@@ -114,9 +114,9 @@ def _read_file_order(
 ) -> RowOrder:
     label_changes = data.total(lambda part: count_changes(label_numbers(part.targets)))
     targets = sample.targets
-    weights = np.ones(0) if targets.weights is None else targets.weights
-    outcomes = [targets.targets] + ([weights * targets.targets] if len(weights) else [])
-    if is_grouped(label_changes, data.class_rows) or any(map(_is_sorted, outcomes)):
+    rates = targets.targets
+    weights = np.ones_like(rates) if targets.weights is None else targets.weights
+    if is_grouped(label_changes, data.class_rows) or any(map(_is_sorted, (rates, weights * rates))):
         return RowOrder(Meaning.MISLEADING, cause="the rows are sorted or grouped by the label")
     keys = _find_sort_keys(data, recipe, changes)
     if not keys and _ends_in_one_class(targets):
@@ -132,7 +132,7 @@ def _read_file_order(
 
 
 def _is_sorted(numbers: Floats) -> bool:
-    distinct = numbers[1:][numbers[1:] != numbers[:-1]]
+    distinct = numbers[1:][~np.isclose(numbers[1:], numbers[:-1], atol=0)]
     return len(distinct) >= 10 and is_monotonic(distinct)
 
 
@@ -202,7 +202,7 @@ def _is_calendar(key: Vocabulary, in_runs: list[Vocabulary]) -> bool:
 
 def _has_drift(sample: RowSample, names: tuple[str, ...]) -> bool:
     """Whether the labels, alone or beside some column's values, differ along the rows."""
-    outcomes = _classify_outcomes(sample.targets) % 8
+    outcomes = classify_outcomes(sample.targets) % 8
     n_rows = len(outcomes)
     cells = outcomes * _DRIFT_SPANS + np.arange(n_rows) * _DRIFT_SPANS // max(n_rows, 1)
     for columns in [(), *((name,) for name in names)]:
@@ -218,7 +218,7 @@ def _has_drift(sample: RowSample, names: tuple[str, ...]) -> bool:
     return False
 
 
-def _classify_outcomes(targets: Targets) -> NDArray[np.intp]:
+def classify_outcomes(targets: Targets) -> NDArray[np.intp]:
     """Each row's class or, of a report, whether its rate is above the average."""
     if targets.n_classes > 2:
         return targets.targets.astype(np.intp)
@@ -231,7 +231,7 @@ def _measure_copy_distance(sample: RowSample, names: tuple[str, ...], n_rows: in
     Rows also agree by chance, above all in a narrow table, and those come again. But a copy
     always has its original's label, and another row does so little more than by chance.
     """
-    outcomes = _classify_outcomes(sample.targets)
+    outcomes = classify_outcomes(sample.targets)
     _, patterns = np.unique(hash_rows(sample, names), return_inverse=True)
     if not names or _MAX_COPIES * (patterns.max(initial=0) + 1) < len(patterns):
         return None

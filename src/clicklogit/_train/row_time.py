@@ -26,7 +26,7 @@ _MIN_MOMENTS = 5
 _MIN_REPEATS = 100
 # The rows' ranks in time are interpolated between at most so many moments.
 _MAX_MOMENTS = 100_000
-_MAX_HALVINGS = 60  # so that no class is left without weight
+_MAX_HALVINGS = 30  # so that no class is left without weight
 
 # Each row's time, in seconds or as a count of the rows up to it.
 Clock = Callable[[Partition | RowSample], Floats]

@@ -66,27 +66,33 @@ def select_terms(
         )
         return given if split else None, given
 
-    if order.meaning is Meaning.ONE_DAY and order.time:
-        # The times themselves never come again, and would take half of their hours' effect.
-        moments = (Transform(order.time.name),)
-        recipe = replace(recipe, terms=tuple(t for t in recipe.terms if t.transforms != moments))
-    search = _Search(data, order, recipe, plan, settings)
+    search = _Search(data, order, _drop_moments(recipe, order), plan, settings)
     size = sample_size(len(recipe.transforms), len(data.class_totals))
-    is_ordered = not order.is_cut_at_random and order.meaning is not Meaning.SHUFFLED
-    unseen = split if plan.hold_out else None
-    misses_rows = plan.hold_out and is_ordered
     if order.meaning is Meaning.TIME and search.half_life is None:
         search.choose_half_life(size)
-    first = search.run(size, unseen)
-    has_crosses = any(len(members) > 1 for members in first.factors)
-    has_few_clicks = (data.n_rows - data.class_rows.max()) * size / data.n_rows < _ENOUGH_CLICKS
-    grows = data.n_rows >= 2 * size and (has_crosses or has_few_clicks)
+    hidden = split if plan.hold_out else None
+    first = search.run(size, hidden)
+    grows = _needs_more_rows(data, size, first)
     if grows:
         size *= _GROWTH
-    if misses_rows:
+    if hidden and not order.is_cut_at_random and order.meaning is not Meaning.SHUFFLED:
         return search.read(first), search.read(search.run(size, None, first))
-    final = search.read(search.run(size, unseen, first) if grows else first)
-    return final if plan.hold_out else None, final
+    final = search.read(search.run(size, hidden, first) if grows else first)
+    return final if hidden else None, final
+
+
+def _drop_moments(recipe: Recipe, order: RowOrder) -> Recipe:
+    """A single day's times never come again, and would take half of their hours' effect."""
+    if order.meaning is not Meaning.ONE_DAY or order.time is None:
+        return recipe
+    moments = (Transform(order.time.name),)
+    return replace(recipe, terms=tuple(t for t in recipe.terms if t.transforms != moments))
+
+
+def _needs_more_rows(data: Dataset, size: int, choice: Choice) -> bool:
+    has_crosses = any(len(members) > 1 for members in choice.factors)
+    n_clicks = (data.n_rows - data.class_rows.max()) * size / data.n_rows
+    return data.n_rows >= 2 * size and (has_crosses or n_clicks < _ENOUGH_CLICKS)
 
 
 def _inherit_correction(plan: TrainPlan, data: Dataset) -> Correction | None:
@@ -145,7 +151,9 @@ class _Search:
         clock = make_fading_clock(data, self._order.time, self.half_life)
 
         def is_allowed(part: Partition) -> Mask:
-            return ~split.is_held_out(part) if split else np.ones(part.n_rows, bool)
+            weights = part.targets.weights
+            has_weight = np.ones(part.n_rows, bool) if weights is None else weights > 0
+            return has_weight & ~split.is_held_out(part) if split else has_weight
 
         is_wanted: RowMask = is_allowed
         if clock:
