@@ -156,10 +156,11 @@ def test_without_a_time(order, rule):
 
 
 @pytest.mark.parametrize("name", ["signup_date", "event_time"])
-@pytest.mark.parametrize("days_apart", [1, 19])
-def test_a_users_own_date_is_not_the_rows_time(name, days_apart):
+@pytest.mark.parametrize(("days_apart", "shuffled"), [(1, False), (19, False), (19, True)])
+def test_a_users_own_date_is_not_the_rows_time(name, days_apart, shuffled):
     """Whatever it is called, and whether it spans months or years."""
     log = news().drop(columns="at")
+    log = log.sample(frac=1, random_state=0) if shuffled else log
     days = log.user.str[1:].astype(int) * days_apart
     log[name] = pd.Timestamp("2015-01-01") + pd.to_timedelta(days, "D")
     model = trained(log)

@@ -40,7 +40,7 @@ def choose_half_life(
     periods = times.searchsorted(times) * _N_PERIODS // len(times)
     period_times = times[-(-np.arange(_N_PERIODS) * len(times) // _N_PERIODS) % len(times)]
     ahead = (np.arange(_N_PERIODS)[:, None] + 0.5) / _N_PERIODS - _ORIGINS
-    totals = np.bincount(periods.repeat(cases.copies), cases.weights, _N_PERIODS)
+    totals = np.bincount(periods.repeat(cases.copies), cases.weights, _N_PERIODS).astype(float)
     is_past, is_forecast = (ahead < 0) & (totals[:, None] > 0), (ahead > 0) & (ahead < _HORIZON)
     if not span or not is_past.any(axis=0).all():
         return math.inf

@@ -21,10 +21,11 @@ _MAX_RUNS_A_VALUE = 4
 # A run of one class is no chance if its likelihood is this many factors of e below 1.
 _RUN_NATS = 40
 _MIN_SESSIONS = 100
-# A class has copies if this share of its rows equal another, with labels that agree by this Cohen's
-# kappa. A class that has most of the rows agrees by itself, and a table of few distinct rows must
-# be learned from them all. Copies within this share of the log are seldom cut apart.
-_MIN_COPIED, _MIN_KAPPA, _MAX_CLASS_SHARE, _MAX_COPIES, _NEAR = 0.2, 0.6, 0.8, 20, 0.01
+# A class has copies if this share of its rows equal another, with labels that agree by this kappa.
+_MIN_COPIED, _MIN_KAPPA = 0.2, 0.6
+_MAX_CLASS_SHARE = 0.8  # a larger class agrees with itself anyway
+_MAX_COPIES = 20  # of the average row; a table of fewer distinct rows must learn from them all
+_NEAR = 0.01  # copies within this share of the log are seldom cut apart
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # The range of a field that counts up, then the least and the possible greatest of one within it.
 _CALENDARS = (
@@ -33,7 +34,7 @@ _CALENDARS = (
     ((0, np.inf), 0, (23,)),  # day and hour
 )
 # Drift is a chi-square this many standard deviations high, over so many spans and groups of values.
-_DRIFT_DEVIATIONS, _DRIFT_SPANS, _DRIFT_GROUPS = 6, 8, 256
+_DRIFT_DEVIATIONS, _DRIFT_SPANS, _DRIFT_GROUPS, _DRIFT_CLASSES = 6, 8, 256, 8
 
 
 class Meaning(Enum):
@@ -91,11 +92,8 @@ def find_order(data: Dataset, recipe: Recipe, sample: RowSample, time_name: str 
 
     if time is not None and is_sure:
         # Sessions may share a time that is only a date.
-        sessions = [
-            name
-            for name in _find_sort_keys(data, recipe, changes)
-            if changes[name] >= _MIN_SESSIONS
-        ]
+        keys = _find_sort_keys(data, recipe, changes)
+        sessions = [name for name in keys if changes[name] >= _MIN_SESSIONS]
         meaning = Meaning.ONE_DAY if is_one_day(time, sample) else Meaning.TIME
         order = RowOrder(meaning, time, together=tuple(sessions[-1:]))
     elif copy_distance is not None and copy_distance > _NEAR:
@@ -202,12 +200,12 @@ def _is_calendar(key: Vocabulary, in_runs: list[Vocabulary]) -> bool:
 
 def _has_drift(sample: RowSample, names: tuple[str, ...]) -> bool:
     """Whether the labels, alone or beside some column's values, differ along the rows."""
-    outcomes = classify_outcomes(sample.targets) % 8
+    outcomes = classify_outcomes(sample.targets) % _DRIFT_CLASSES
     n_rows = len(outcomes)
-    cells = outcomes * _DRIFT_SPANS + np.arange(n_rows) * _DRIFT_SPANS // max(n_rows, 1)
+    cells = outcomes * _DRIFT_SPANS + np.arange(n_rows) * _DRIFT_SPANS // n_rows
     for columns in [(), *((name,) for name in names)]:
         groups = (hash_rows(sample, columns) % np.uint64(_DRIFT_GROUPS)).astype(np.intp)
-        table = np.bincount(groups * (8 * _DRIFT_SPANS) + cells, minlength=1)
+        table = np.bincount(groups * (_DRIFT_CLASSES * _DRIFT_SPANS) + cells)
         table = np.pad(table, (0, -len(table) % _DRIFT_SPANS)).reshape(-1, _DRIFT_SPANS)
         table = table[table.any(axis=1)]
         expected = table.mean(axis=1, keepdims=True)
