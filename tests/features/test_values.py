@@ -96,6 +96,16 @@ def test_durations(write):
     assert_same_meaning(list(map(write, SECONDS.tolist())), SECONDS.tolist())
 
 
+def test_whole_days_are_a_number_of_days():
+    days = [k % 40 for k in range(N)]
+    model = fit([f"{k} day{'s' * (k != 1)}" for k in days])
+    wanted = score(fit(days), days)
+    for write in (int, "{} days".format, dt.timedelta, lambda k: pd.Timedelta(days=k)):
+        found = model.predict_proba({"x": pa.array(map(write, days))})[:, 1]
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+        assert model.predict_one({"x": write(days[3])}) == pytest.approx(wanted[3], abs=1e-4)
+
+
 def test_negative_and_long_durations():
     seconds = (100 * SECONDS - 90_000).tolist()
     for kind in (pd.Timedelta, dt.timedelta):

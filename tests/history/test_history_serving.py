@@ -217,6 +217,12 @@ def test_evaluate_says_which_rows_had_no_history(model, plain_model, week, next_
     assert "no_history" not in clicklogit.evaluate(plain_model, rows)
 
 
+def test_a_report_of_a_model_with_history(model, next_day, tmp_path):
+    pytest.importorskip("matplotlib")
+    clicklogit.evaluate(model, next_day, report=tmp_path / "report.html")
+    assert "article[age]" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_no_gate_passes_on_rows_that_a_model_has_observed(model, plain_model, next_day):
     assert passes_gate(clicklogit.evaluate(model, next_day, against=plain_model))
     result = clicklogit.evaluate(model, next_day, against=clicklogit.observe(model, next_day))

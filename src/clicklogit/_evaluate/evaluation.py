@@ -325,7 +325,8 @@ def _slice_by_important_columns(model: ClickModel, sample: list[Batch]) -> list[
     for ranked in rank_terms(model):
         transform, *crossed_with = ranked.term.transforms
         has_few_values = transform.kind == "value" and 1 < ranked.term.size <= _MAX_REPORT_VALUES
-        if has_few_values and not crossed_with and transform.column not in times:
+        is_plain = transform.column in model.encoder.names and transform.column not in times
+        if has_few_values and is_plain and not crossed_with:
             names.append(transform.column)
     return [
         Slicer(infer_slicing(name, model.recipe, sample)[0], optional=True)

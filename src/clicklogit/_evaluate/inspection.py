@@ -21,7 +21,18 @@ _MAX_EXPONENT = 700  # of what `math.exp` can return
 
 @dataclass(frozen=True)
 class Weight:
-    """One feature's weight for a class, and how many rows of the data have the feature."""
+    """One feature's weight for a class, and how many rows of the data have the feature.
+
+    Attributes
+    ----------
+    feature : str
+        Such as ``site=news``.
+    label : object
+        The class.
+    weight, odds_ratio : float
+        What it adds to the log odds, and the exponential of that.
+    rows : int or None
+    """
 
     feature: str
     label: Any
@@ -35,7 +46,15 @@ class Weight:
 
 @dataclass(frozen=True)
 class Importance:
-    """The standard deviation of a term's part of the log odds, or None if it is not known."""
+    """How much a term moves the log odds.
+
+    Attributes
+    ----------
+    term : Term
+    name : str
+    importance : float or None
+        The standard deviation of its part of the log odds, if that is known.
+    """
 
     term: Term
     importance: float | None

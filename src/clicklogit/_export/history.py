@@ -21,9 +21,9 @@ from .._features import (
     column_encoder,
     combine_keys,
     digest_keys,
-    from_numpy,
 )
 from .._glm import Ints, KeyDictionary, Keys
+from .._io import from_numpy
 
 
 class IdCells(NamedTuple):

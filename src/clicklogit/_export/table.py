@@ -23,14 +23,13 @@ from .._features import (
     cells_at,
     column_encoder,
     combine_keys,
-    from_numpy,
     item_column,
     normalize_text,
     parse_cells,
     show_cell,
 )
 from .._glm import Floats, Ints, KeyDictionary, Keys
-from .._io import Batch
+from .._io import Batch, from_numpy
 from .._kernels.cells import Kind
 from .._model import ClickModel, class_columns
 from .history import CrossFinder, IdFinder

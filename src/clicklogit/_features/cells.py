@@ -18,6 +18,7 @@ from .._io import (
     TICKS_PER_SECOND,
     CellError,
     Locator,
+    from_numpy,
     is_list,
     list_items,
     normalize_array,
@@ -46,12 +47,6 @@ _TEXT_LAYOUTS = (Layout.STRING, Layout.LARGE_STRING, Layout.STRING_VIEW)
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _MAX_WARNINGS = 10
 _MIN_UNREADABLE_CELLS = 10  # fewer may be strays, even if they are all that a request has
-
-
-def from_numpy(items: NDArray[Any]) -> pa.Array:
-    """As `pa.array`, which would import pandas."""
-    kind = pa.from_numpy_dtype(items.dtype)
-    return pa.Array.from_buffers(kind, len(items), [None, pa.py_buffer(items)])
 
 
 def _from_bytes(texts: list[bytes]) -> pa.Array:
@@ -118,6 +113,10 @@ def kernel_source(array: pa.Array, column: Column, alive: list[Any]) -> NDArray[
             )
         elif pa.types.is_decimal(array.type) and column.format == "decimal-comma":
             array = array.cast(pa.float64())  # as text, its point would separate thousands
+        elif pa.types.is_duration(array.type) and column.unit == "days":
+            import pyarrow.compute as pc
+
+            array = pc.divide(simplify_type(array, column.name).cast(pa.float64()), 86_400)
         else:
             array = simplify_type(array, column.name)
     source = _describe_buffers(array, codes, alive)

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from decimal import Decimal
 from itertools import accumulate
 from numbers import Integral, Real
@@ -493,6 +494,8 @@ class _RareCells:
             return rewrite_cell(column, cell)
         if isinstance(cell, Decimal) and column.format == "decimal-comma":
             return float(cell)  # as text, its point would separate thousands
+        if isinstance(cell, timedelta | np.timedelta64) and column.unit == "days":
+            return float(np.timedelta64(cell) / np.timedelta64(1, "D"))
         return rewrite_cell(column, plain_cell(cell))
 
     def items(self, number: int, cell: Any) -> list[Any]:

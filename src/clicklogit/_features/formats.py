@@ -105,7 +105,8 @@ def _infer_unit(column: Column, vocabulary: Vocabulary) -> Column:
             not unit or _is_currency(unit) or n_with_unit >= _MOST * (n_with_unit + n_bare)
         )
         is_constant = count >= _MOST * max(units.total(), n_durations)
-        if is_constant and has_one_scale and unit != "days":
+        has_clocks = unit == "days" and any(":" in text for text in texts)  # `1 days 00:01:42`
+        if is_constant and has_one_scale and not has_clocks:
             formatted = replace(column, unit=unit)
             if unit or count_parsed(formatted, vocabulary) > count_parsed(column, vocabulary):
                 return formatted

@@ -23,13 +23,12 @@ from .._glm import (
     drop_repeats,
     pair_entries,
 )
-from .._io import Batch, as_table, printable
+from .._io import Batch, as_table, from_numpy, printable
 from .._kernels.cells import Kind
 from .cells import (
     as_array,
     cells_at,
     flatten_lists,
-    from_numpy,
     item_column,
     locate_errors,
     parse_cells,

@@ -33,10 +33,19 @@ _SHOWN_CROSSES = 60
 class Recipe:
     """Columns, the terms made from them, and where their weights are. Printing it gives a table.
 
-    The linear terms have the first matrix columns. Each feature of the others has a 64-bit key,
-    which `bits` cuts down to one of `2**bits` hashed columns. `keys` lists the hashed columns, or
-    else the digests of the keys, that have a weight. The matrix then has a column for each of
-    those alone. `history` is what the derived columns read.
+    Attributes
+    ----------
+    columns : tuple of Column
+        The training table's columns, and the derived ones. `names` are those that scoring needs.
+    terms : tuple of Term
+        The linear ones have the first matrix columns. Each feature of the others has a 64-bit key.
+    bits : int or None
+        If given, each key is cut down to one of `2**bits` hashed columns.
+    keys : ndarray or None
+        The hashed columns, or else the digests of the keys, that have a weight. The matrix has a
+        column for each of those alone.
+    history : History or None
+        What the derived columns read.
     """
 
     columns: tuple[Column, ...]

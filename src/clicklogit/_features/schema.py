@@ -63,6 +63,14 @@ class Column:
 
     A *derived* column is in no table. It is a number that is computed from the columns `inputs`,
     as its `measure` says: from the history of their ids, or as the difference of two times.
+
+    Attributes
+    ----------
+    name : str
+    role : str
+        Such as "category", "number", "time" or "ignore".
+    format : str
+        Such as "decimal-comma" or "day-first", where the cells could be read two ways.
     """
 
     name: str
@@ -241,11 +249,21 @@ class Transform:
 
 @dataclass(frozen=True)
 class Term:
-    """Transforms with a weight for each combination of their values, penalised by `penalty / C`.
+    """One to four transforms, with a weight for each combination of their values.
 
-    Where training knows them, `size` is its number of weights, `ablation_loss` the rise in mean log
-    loss that the search measured without it, and `importance` the standard deviation of its part of
-    the log odds.
+    Attributes
+    ----------
+    name : str
+        Such as ``site:price[fine]``.
+    transforms : tuple of Transform
+    penalty : float
+        Its weights are penalised by ``penalty / C``.
+    size : int
+        Its number of weights.
+    ablation_loss : float or None
+        The rise in mean log loss that the search measured without it.
+    importance : float or None
+        The standard deviation of its part of the log odds in the training rows.
     """
 
     transforms: tuple[Transform, ...]

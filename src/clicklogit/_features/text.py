@@ -27,6 +27,9 @@ _AMOUNT = re.compile(
     r"(?P<suffix>[^-+\d\s().,:_@/][^\d()]{0,11})?(?(bracket)\))"
 )
 _EXPONENTS = {None: "", "k": "e3", "K": "e3", "M": "e6", "B": "e9"}
+_PLURALS = {
+    unit: f"{unit}s" for unit in ("second", "minute", "hour", "day", "week", "month", "year")
+}
 _INDIAN_GROUPS = re.compile(r"\d\d?(,\d\d)+,\d{3}(\.\d+)?")
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'")
 # `01:42`, `00:01:42.5`, and pandas' and Python's `-1 days +23:59:00` and `1 day, 0:00:05`
@@ -117,7 +120,8 @@ def split_amount(text: str) -> tuple[str, str] | None:
         digits = digits.replace(",", "")
     digits += _EXPONENTS[match["scale"]]
     is_negative = match["bracket"] or "-" in (match["sign"], match["late_sign"])
-    return match["prefix"] or match["suffix"] or "", f"-{digits}" if is_negative else digits
+    unit = match["prefix"] or match["suffix"] or ""
+    return _PLURALS.get(unit, unit), f"-{digits}" if is_negative else digits
 
 
 def parse_duration(text: str) -> float | None:

@@ -194,6 +194,10 @@ class ClickModel:
             of any width instead.
         offset : array-like, optional
             A term added to each score. By default, the offset column if training had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
         """
         is_dicts = type(table) is list and set(map(type, table)) <= {dict}
         if is_dicts and self.recipe and (offset is None or len(self.classes) == 2):
@@ -235,6 +239,10 @@ class ClickModel:
         row : dict
             Cells by column name, with None for a missing value. For a model without a recipe,
             values by feature index.
+
+        Returns
+        -------
+        float, or dict from class to float
         """
         if not hasattr(row, "items"):
             raise TypeError(f"predict_one takes a dict, not a {type(row).__name__}")
@@ -255,6 +263,10 @@ class ClickModel:
         ----------
         row : dict
             As for `predict_one`.
+
+        Returns
+        -------
+        dict from name to float, or a dict of those by class
         """
         if not hasattr(row, "items"):
             raise TypeError(f"explain takes a dict, not a {type(row).__name__}")

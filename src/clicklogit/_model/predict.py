@@ -9,9 +9,18 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from .._features import Unparseable, UnparseableCells, from_numpy
+from .._features import Unparseable, UnparseableCells
 from .._glm import Floats
-from .._io import Batch, ColumnRequest, Path, Reader, check_output, printable, write_batches
+from .._io import (
+    Batch,
+    ColumnRequest,
+    Path,
+    Reader,
+    check_output,
+    from_numpy,
+    printable,
+    write_batches,
+)
 from .._targets import read_offsets
 from .click_model import ClickModel, as_model
 

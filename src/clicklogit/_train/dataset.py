@@ -18,7 +18,6 @@ from .._features import (
     Vocabulary,
     VocabularyBuilder,
     build_vocabulary,
-    from_numpy,
     locate_errors,
     merge_vocabularies,
     wanted_names,
@@ -37,7 +36,7 @@ from .._glm import (
     drop_repeats,
     run_all,
 )
-from .._io import Batch, JoinedLocator, Locator, format_names
+from .._io import Batch, JoinedLocator, Locator, format_names, from_numpy
 from .._kernels.terms import cross_keys
 from .._model import TrainConfig
 from .._targets import Classes, LabelCounts, LabelledReader, TargetBuilder, warn_of_totals

@@ -39,8 +39,10 @@ def derive_columns(
 ) -> tuple[Dataset, Recipe]:
     """Compute the derived columns of a refit, or else those that a search should try."""
     if recipe.derived:
-        data, recipe = _refit_derived(data, recipe, order, plan)
-    elif plan.search and split is not None:
+        data, recipe = _refit_differences(data, recipe)
+        data, recipe = _refit_history(data, recipe, order, plan)
+        return data, estimate_sizes(recipe, data.vocabularies)
+    if plan.search and split is not None:
         time = next((c for c in recipe.used if order.time and c.name == order.time.name), None)
         data, recipe = _offer_differences(data, recipe, time)
         if time is not None and time.reads_times and plan.config.history:
@@ -48,27 +50,32 @@ def derive_columns(
     return data, recipe
 
 
-def _refit_derived(
+def _refit_differences(data: Dataset, recipe: Recipe) -> tuple[Dataset, Recipe]:
+    for column in recipe.derived:
+        if not column.reads_history:
+            days = _subtract(data, *map(recipe.get_column, column.inputs))
+            data, old = data.add_column(column.name, days), recipe.by_column[column.name]
+            _, new = refit_column(column, old, data.vocabularies[column.name], FitMode.BATCH)
+            recipe = _replace_transforms(recipe, dict(zip(old, new, strict=True)))
+    return data, recipe
+
+
+def _refit_history(
     data: Dataset, recipe: Recipe, order: RowOrder, plan: TrainPlan
 ) -> tuple[Dataset, Recipe]:
-    transforms = {transform: transform for transform in recipe.transforms}
-    timeline = None
-    for derived in recipe.derived:
-        first, *others = map(recipe.get_column, derived.inputs)
-        old = recipe.by_column[derived.name]
-        if derived.reads_history:
-            if timeline is None:
-                ids = [recipe.get_column(name) for name in recipe.id_names]
-                timeline = _make_timeline(data, recipe, first, ids, order, plan)
-            data, transform = _add_history_column(data, recipe, timeline, derived)
-            new = [transform]
-        else:
-            data = data.add_column(derived.name, _subtract(data, first, *others))
-            _, new = refit_column(derived, old, data.vocabularies[derived.name], FitMode.BATCH)
-        transforms |= zip(old, new, strict=True)
-    history = None if timeline is None else History(timeline.unit)
-    recipe = replace(recipe, terms=replace_transforms(recipe.terms, transforms), history=history)
-    return data, estimate_sizes(recipe, data.vocabularies)
+    columns = [column for column in recipe.derived if column.reads_history]
+    if not columns:
+        return data, recipe
+    time, *ids = map(recipe.get_column, [columns[0].inputs[0], *recipe.id_names])
+    timeline = _make_timeline(data, recipe, time, ids, order, plan)
+    data, transforms = _add_history_columns(data, recipe, timeline, columns)
+    new = {recipe.by_column[column.name][0]: transforms[column] for column in columns}
+    return data, replace(_replace_transforms(recipe, new), history=History(timeline.unit))
+
+
+def _replace_transforms(recipe: Recipe, new: dict[Transform, Transform]) -> Recipe:
+    unchanged = {transform: transform for transform in recipe.transforms}
+    return replace(recipe, terms=replace_transforms(recipe.terms, unchanged | new))
 
 
 def _make_timeline(
@@ -132,18 +139,21 @@ def _offer_history(
     columns = [column for column in screened if _is_free(column, recipe, data)]
     if not columns:
         return data, recipe
-    transforms = []
-    for column in [lag, *columns]:
-        data, transform = _add_history_column(data, recipe, timeline, column)
-        transforms.append(transform)
-    terms = [Term((transform,)) for transform in transforms]
-    terms += [Term((transform, transforms[0])) for transform in transforms[1:]]
+    data, transforms = _add_history_columns(data, recipe, timeline, [lag, *columns])
+    terms = [Term((transform,)) for transform in transforms.values()]
+    terms += [Term((transforms[column], transforms[lag])) for column in columns]
     return data, _extend(replace(recipe, history=History(timeline.unit)), [lag, *columns], terms)
 
 
-def _add_history_column(
-    data: Dataset, recipe: Recipe, timeline: Timeline, column: Column
-) -> tuple[Dataset, Transform]:
-    ids = [recipe.get_column(name) for name in column.inputs[1:]]
-    transform, numbers = timeline.cut(column, timeline.compute(column, ids))
-    return data.add_column(column.name, numbers), transform
+def _add_history_columns(
+    data: Dataset, recipe: Recipe, timeline: Timeline, columns: list[Column]
+) -> tuple[Dataset, dict[Column, Transform]]:
+    """The columns of one id or pair share a pass over the rows."""
+    transforms = {}
+    for inputs in dict.fromkeys(column.inputs for column in columns):
+        alike = [column for column in columns if column.inputs == inputs]
+        computed = timeline.compute(alike, [recipe.get_column(name) for name in inputs[1:]])
+        for column, values in zip(alike, computed, strict=True):
+            transforms[column], numbers = timeline.cut(column, values)
+            data = data.add_column(column.name, numbers)
+    return data, transforms

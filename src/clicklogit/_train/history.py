@@ -107,12 +107,12 @@ class Timeline:
         )
         return values
 
-    def compute(self, column: Column, ids: Sequence[Column]) -> Singles:
-        """A derived column in the dataset's order. Its inputs are the time and these ids."""
+    def compute(self, columns: Sequence[Column], ids: Sequence[Column]) -> Singles:
+        """Derived columns whose inputs are the time and these ids, in the dataset's order."""
         by_id = [self.number_ids(member) for member in ids] or [np.zeros(len(self.rows), np.int32)]
-        values = np.full(self._data.n_rows, np.nan, np.float32)
         codes = reduce(pair_ids, by_id)
-        values[self.rows[self.by_cutoff]] = self.replay(codes, [column], self.by_cutoff)[0]
+        values = np.full((len(columns), self._data.n_rows), np.nan, np.float32)
+        values[:, self.rows[self.by_cutoff]] = self.replay(codes, columns, self.by_cutoff)
         return values
 
     def list_edges(self, column: Column) -> Floats:

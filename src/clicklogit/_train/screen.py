@@ -16,7 +16,7 @@ from .split import Split
 
 # These bound the work: the columns to look at, the ids to take from those, the ids to pair, and
 # the derived columns that the search is given.
-_MAX_EXAMINED, _MAX_IDS, _MAX_PAIRED, _MAX_OFFERED = 10, 5, 4, 6
+_MAX_EXAMINED, _MAX_IDS, _MAX_PAIRED, _MAX_OFFERED = 10, 5, 4, 5
 _MIN_VALUES = 30  # with fewer, a column is a plain category
 _MAX_KEYS = 20_000_000  # of one id or pair, which is then 800 MB of the model
 # The share of the rows whose id must have come before, and of the latest whose id must be new.
