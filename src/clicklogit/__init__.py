@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._features import Recipe as Recipe
     from ._features import Term as Term
     from ._features import Transform as Transform
+    from ._features import History as History
     from ._io import read_libsvm as read_libsvm
     from ._model import ClickModel as ClickModel
     from ._model import TrainConfig as TrainConfig
@@ -39,6 +40,7 @@ _HOMES = {
     "LogisticRegressionCV": "._sklearn.cross_validated",
     "regularization_path": "._sklearn.path",
     "ClickModel": "._model",
+    "History": "._features",
     "load": "._model",
     "train": "._train",
     "predict": "._model",

@@ -168,3 +168,21 @@ def test_the_time_between_two_times_is_a_number(appointments, tmp_path):
             row = {"booked": "2025-05-01", "due": f"2025-05-{1 + days:02}"}
             assert candidate.predict_one(row) == pytest.approx(days / (days + np.e**2), abs=0.08)
         assert 0.2 < candidate.predict_one({"booked": "2025-05-01", "due": None}) < 0.6
+
+
+def test_ids_that_only_drift_get_no_history():
+    """Each shop has a rate for each month, which its age or its count would only stand for."""
+    rng, n = np.random.default_rng(0), 20_000
+    days, opened = np.sort(rng.integers(360, size=n)), np.linspace(-100, 300, 60)
+    shops = (rng.random(n) * opened.searchsorted(days)).astype(int)
+    clicks = rng.logistic(size=n) < rng.normal(-1, 1, (60, 12))[shops, days // 30]
+    log = {"day": np.datetime64("2024-01-01") + days, "shop": shops, "click": clicks}
+    assert clicklogit.train(log, label="click", n_jobs=1).history is None
+
+
+def test_fatigue_is_found_where_no_id_is_new():
+    rng, n = np.random.default_rng(0), 20_000
+    log = pd.DataFrame({"user": rng.integers(300, size=n), "ad": rng.integers(40, size=n)})
+    log["time"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(60 * log.index, "s")
+    log["click"] = rng.random(n) < 0.3 / (1 + log.groupby(["user", "ad"]).cumcount())
+    assert "(user:ad)[seen]" in derived_names(clicklogit.train(log, label="click", n_jobs=1))

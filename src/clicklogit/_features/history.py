@@ -21,7 +21,7 @@ HOUR = 3600e6
 MAX_LAG = int(Limit.MAX_LAG)  # in a history's units
 
 _FIRST, _LAST, _SEEN, _RECENT = range(4)  # the fields of an entry
-# The latest rows are taken for misdated if they are under this share, and follow so long a gap.
+# The latest rows are taken for misdated if under this share, and after a gap of so many units.
 _STRAY_SHARE, _STRAY_GAP = 0.01, 6
 _MIN_ROWS = 10  # to tell a stray among
 
@@ -59,11 +59,19 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The rows up to `time`, counted by id. All its lengths of time are multiples of `unit`.
+    """A log's rows, counted by id. Print it. `clicklogit.observe` adds newer rows.
 
-    `keys` has the one-way digest of each id's key, and `entries` a row for it: the times of its
-    first and last rows, their number, and their decayed number. `row_times` and `row_hashes` are
-    those of the rows within the longest lag, by which they are known if they come again.
+    Attributes
+    ----------
+    time : float
+        That of the latest row, in microseconds since 1970.
+    unit : float
+        The microseconds, often an hour's, of which all its lengths of time are multiples.
+    keys, entries : ndarray
+        The one-way digest of each id or pair, and a row for it: the times of its first and last
+        rows, their number, and their decayed number.
+    row_times, row_hashes : ndarray
+        Of the rows within the longest lag, by which they are known if they come again.
     """
 
     unit: float

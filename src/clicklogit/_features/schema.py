@@ -36,7 +36,7 @@ ROLES = {
 # which is 0 if it is missing, or as the bits of a double, which for a time counts microseconds.
 PLAIN_KINDS = ("id", "time", "number")
 # What a derived column can measure, with the kinds that its inputs may be read as.
-MEASURES = {
+MEASURES: dict[str, list[tuple[str, ...]]] = {
     "age": [("time", "id")],
     "recent": [("time", "id")],
     "seen": [("time", "id"), ("time", "id", "id")],

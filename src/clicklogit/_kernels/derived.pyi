@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ def replay_rows(
     codes: _Codes,
     times: _Floats,
     cutoffs: _Floats,
-    by_cutoff: NDArray[np.int64],
+    by_cutoff: NDArray[np.integer[Any]],
     unit: float,
     measures: _Codes,
     values: NDArray[np.float32],

@@ -32,6 +32,7 @@ from .split import Split
 
 _DAY = 86_400e6
 _MAX_TIMES = 4  # the columns to subtract from one another
+_MAX_ROWS = 50_000_000  # whose history is tried, at about 200 bytes each in one process
 
 
 def derive_columns(
@@ -132,7 +133,7 @@ def _offer_history(
 ) -> tuple[Dataset, Recipe]:
     """The most promising of the ids' columns, each alone and crossed with the lag."""
     ids, lag = list_possible_ids(data, recipe), Column.derive("lag", time.name)
-    if not ids or not _is_free(lag, recipe, data):
+    if not ids or data.n_rows > _MAX_ROWS or not _is_free(lag, recipe, data):
         return data, recipe
     timeline = _make_timeline(data, recipe, time, ids, order, plan)
     screened = screen_history(data, recipe, timeline, ids, split, plan.config.solver.seed)

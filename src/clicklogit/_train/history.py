@@ -49,7 +49,7 @@ _MIN_DRAWS, _MAX_REQUEST_ROWS = 2000, 50
 
 _LAG_EDGES = 2.0 ** np.arange(-1, 6)
 _AGE_EDGES = np.append(0, 2.0 ** np.arange(-2, 9, 0.5))  # a new id has -1
-_RECENT_EDGES = 2.0 ** np.arange(-3, 32)
+_RECENT_EDGES = np.exp2(np.arange(-3.0, 32))
 _PAIR_EDGES = np.arange(1.0, 5)
 _SEEN_EDGES = np.append(_PAIR_EDGES, 2.0 ** np.arange(3, 40))
 
@@ -173,7 +173,7 @@ def build_history(data: Dataset, recipe: Recipe) -> History | None:
 
 
 def _observe_partition(observer: Observer, part: Partition) -> Observations:
-    keys = {}
+    keys: dict[Transform, Keys] = {}
     for column in observer.recipe.used:
         transforms = observer.recipe.by_column[column.name]
         by_cell = part.vocabularies[column.name].read(column, transforms)

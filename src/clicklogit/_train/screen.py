@@ -26,7 +26,8 @@ _SAMPLE_ROWS, _MAX_CLASSES = 200_000, 8
 # this share of the base rate's. On the synthetic feed it saves 1% to 3%; on hotel and flights none.
 _MIN_GAIN, _MIN_GAIN_SHARE = 15, 0.002
 _CHANCE_DEVIATIONS = 2  # by which a further column's chi-square must be above its mean
-_N_SPANS, _PRIOR_ROWS = 16, 30
+_N_SPANS = 16
+_PRIOR_ROWS = 30  # which shrink a mean towards 0
 
 
 def list_possible_ids(data: Dataset, recipe: Recipe) -> list[Column]:
@@ -54,26 +55,7 @@ def screen_history(
     rows, sample = _draw_sample(data, timeline, split, seed)
     if not len(rows):
         return []
-    ids = _find_ids(timeline, sorted(columns, key=lambda c: -len(data.vocabularies[c.name])))
-
-    def compute_buckets(members: tuple[Column, ...]) -> dict[Column, Ints]:
-        codes, measures = ids[members[0]]
-        if len(members) == 2:
-            codes, measures = pair_ids(codes, ids[members[1]][0]), ["seen"]
-            # A pair in which one id decides the other says nothing new.
-            n_finer = max(count_ids(ids[member][0]) for member in members)
-            if not 1.1 * n_finer < count_ids(codes) <= _MAX_KEYS:
-                return {}
-        names = [member.name for member in members]
-        derived = [Column.derive(measure, timeline.time.name, *names) for measure in measures]
-        by_column = zip(derived, timeline.replay(codes, derived, rows), strict=True)
-        return {column: timeline.find_buckets(column, values) for column, values in by_column}
-
-    pairs = combinations(sorted(list(ids)[:_MAX_PAIRED], key=columns.index), 2)
-    id_sets = [*((column,) for column in ids), *pairs]
-    buckets: dict[Column, Ints] = {}
-    for computed in run_all(compute_buckets, id_sets, data.partitions.threads):
-        buckets |= computed
+    buckets = _compute_candidates(data, timeline, columns, rows)
     if not buckets:
         return []
     outcomes = _tabulate_outcomes(sample.targets)
@@ -101,6 +83,33 @@ def _draw_sample(
     return rows, sample.take(sample.row_numbers.searchsorted(timeline.rows[rows]))
 
 
+def _compute_candidates(
+    data: Dataset, timeline: Timeline, columns: list[Column], rows: Ints
+) -> dict[Column, Ints]:
+    """The derived columns of each id and pair, with the buckets of these rows."""
+    ids = _find_ids(timeline, sorted(columns, key=lambda c: -len(data.vocabularies[c.name])))
+
+    def compute_buckets(members: tuple[Column, ...]) -> dict[Column, Ints]:
+        codes, measures = ids[members[0]]
+        if len(members) == 2:
+            codes, measures = pair_ids(codes, ids[members[1]][0]), ["seen"]
+            # A pair in which one id decides the other says nothing new.
+            n_finer = max(count_ids(ids[member][0]) for member in members)
+            if not 1.1 * n_finer < count_ids(codes) <= _MAX_KEYS:
+                return {}
+        names = [member.name for member in members]
+        derived = [Column.derive(measure, timeline.time.name, *names) for measure in measures]
+        by_column = zip(derived, timeline.replay(codes, derived, rows), strict=True)
+        return {column: timeline.find_buckets(column, values) for column, values in by_column}
+
+    pairs = combinations(sorted(list(ids)[:_MAX_PAIRED], key=columns.index), 2)
+    id_sets = [*((column,) for column in ids), *pairs]
+    buckets: dict[Column, Ints] = {}
+    for computed in run_all(compute_buckets, id_sets, data.partitions.threads):
+        buckets |= computed
+    return buckets
+
+
 def _remove_known_effects(outcomes: Floats, sample: RowSample, recipe: Recipe) -> Floats:
     """What is left of the outcomes of rows in order, after their drift and the table's columns.
 
@@ -116,10 +125,9 @@ def _remove_known_effects(outcomes: Floats, sample: RowSample, recipe: Recipe) -
         cells = view.codes * np.intp(_N_SPANS) + spans
         n_others = np.bincount(view.codes)[view.codes] - np.bincount(cells)[cells]
         for of_class in residuals:
-            others = (
-                np.bincount(view.codes, of_class)[view.codes] - np.bincount(cells, of_class)[cells]
-            )
-            of_class -= others / (n_others + _PRIOR_ROWS)
+            in_all_spans = np.bincount(view.codes, of_class)[view.codes]
+            in_same_span = np.bincount(cells, of_class)[cells]
+            of_class -= (in_all_spans - in_same_span) / (n_others + _PRIOR_ROWS)
     return residuals
 
 
