@@ -45,6 +45,8 @@ def choose_terms(
     required: Set[Members],
     settings: Settings,
     earlier: Choice | None = None,
+    *,
+    adds_crosses: bool = True,
 ) -> Choice:
     """Choose terms, from those in `start` with their relative penalties and from further crosses.
 
@@ -67,17 +69,11 @@ def choose_terms(
         common = {m: term.common_penalty / folds.dispersion() for m, term in folds.terms.items()}
         _take_steps(folds, tune, _FIRST_STEPS)
         advance()
-        crosses = Crosses(sample, folds, folds.prune(required), settings.threads)
-        for _ in range(n_rounds):
-            before = folds.loss()
-            if not crosses.add():
-                break
-            _take_steps(folds, tune, _ROUND_STEPS)
-            folds.prune(required)
-            advance()
-            if folds.loss() > before * (1 - _MIN_ROUND_GAIN):
-                break
-        del crosses
+        savings = folds.prune(required)
+        if adds_crosses:
+            crosses = Crosses(sample, folds, savings, settings.threads)
+            _add_crosses(folds, crosses, required, n_rounds, advance)
+            del crosses
         _take_steps(folds, tune, _ROUND_STEPS)
     savings, nat = folds.prune(required), folds.dispersion()
     if plain is not None and folds.loss() >= loss_to_beat:
@@ -110,6 +106,24 @@ def _restore_terms(folds: Folds, priors: Mapping[Members, tuple[float, float]]) 
         folds.terms[members] = term
     folds.sweep()
     folds.sweep()
+
+
+def _add_crosses(
+    folds: Folds,
+    crosses: Crosses,
+    required: Set[Members],
+    n_rounds: int,
+    advance: Callable[[], object],
+) -> None:
+    for _ in range(n_rounds):
+        before = folds.loss()
+        if not crosses.add():
+            break
+        _take_steps(folds, tune, _ROUND_STEPS)
+        folds.prune(required)
+        advance()
+        if folds.loss() > before * (1 - _MIN_ROUND_GAIN):
+            break
 
 
 def _take_steps(folds: Folds, step: Callable[[Folds], float], max_steps: int) -> None:

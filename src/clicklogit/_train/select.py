@@ -76,7 +76,10 @@ def select_terms(
     if grows:
         size *= _GROWTH
     if hidden and not order.is_cut_at_random and order.meaning is not Meaning.SHUFFLED:
-        return search.read(first), search.read(search.run(size, None, first))
+        # A few more spans like the others gave crosses that did not last, on hotel and flights.
+        is_steady = order.meaning is Meaning.TIME and not search.fades
+        last = search.run(size, None, first, adds_crosses=grows or not is_steady)
+        return search.read(first), search.read(last)
     final = search.read(search.run(size, hidden, first) if grows else first)
     return final if hidden else None, final
 
@@ -133,6 +136,10 @@ class _Search:
             and (len(members) > 1 or term.transforms[0].column in with_roles)
         }
 
+    @property
+    def fades(self) -> bool:
+        return self.half_life is not None and self.half_life.length < np.inf
+
     def choose_half_life(self, size: int) -> None:
         time = self._order.time
         in_seconds = time is not None and time.role == "time"
@@ -141,10 +148,24 @@ class _Search:
         length = choose_half_life(self._make_sample(rows), times, self._penalties, self._settings)
         self.half_life = _round_half_life(length, in_seconds)
 
-    def run(self, size: int, split: Split | None, earlier: Choice | None = None) -> Choice:
+    def run(
+        self,
+        size: int,
+        split: Split | None,
+        earlier: Choice | None = None,
+        *,
+        adds_crosses: bool = True,
+    ) -> Choice:
         """Search about `size` rows, none of which `split` holds out."""
         sample = self._make_sample(self._draw_rows(size, split))
-        return choose_terms(sample, self._penalties, self._required, self._settings, earlier)
+        return choose_terms(
+            sample,
+            self._penalties,
+            self._required,
+            self._settings,
+            earlier,
+            adds_crosses=adds_crosses,
+        )
 
     def _draw_rows(self, size: int, split: Split | None) -> RowSample:
         data, seed = self._data, self._settings.seed
