@@ -26,8 +26,15 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "CHANGELOG.md", *run_examples.PAGES]
 # What a page's prose says of its output. The figures may differ from one machine to the next.
 CLAIMS = {
-    "README.md": [r"  device:section$", r"  user$"],
-    "tutorial.md": [r"  device:section$", r"  user$", r"  position\[linear\]$"],
+    "README.md": [r"  device:section$", r"  user$", r"  article\[age\]$"],
+    "tutorial.md": [
+        r"  device:section$",
+        r"  user$",
+        r"  position\[linear\]$",
+        r"  article\[age\]$",
+        r"  \(user:article\)\[seen\]$",
+        r"^This model is (better|not clearly)",
+    ],
     "training.md": [r"0\.1: predicts (0\.9|1\.0|1\.1) times", r"left out 1 total line"],
     "judging.md": [r"^This model is better", r"^better$"],
     "daily.md": [r"^exit status 3$", r"error: the click rate", r"error: .* already learned"],
@@ -72,7 +79,9 @@ def test_the_readme():
 def test_the_tutorial():
     text = run_examples.TUTORIAL.read_text("utf-8")
     assert all(line in text for line in run_examples.SETUP.splitlines())
-    run_and_check(run_examples.TUTORIAL)
+    printed, _ = run_and_check(run_examples.TUTORIAL)
+    *_, before_observing, after_observing = re.findall(r"^  AUC +([\d.]+)", printed, re.MULTILINE)
+    assert float(after_observing) > float(before_observing)
     for name in ("report.html", "scores.csv", "model.sql", "model.onnx"):
         assert Path(name).stat().st_size > 10_000
 
