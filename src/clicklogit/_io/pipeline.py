@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 # More would only fill memory: one thread cuts the blocks, and one takes the results.
 MAX_THREADS = 16
 # Results beyond those being made, so that a slow moment of the caller's leaves no thread idle.
-_WAITING = 6
+_WAITING = 3
 
 FULL_ROWS = 1 << 15
 _FULL_BYTES = 1 << 22

@@ -237,6 +237,8 @@ def _from_objects(cells: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if types == {str, float} and all(cell != cell for cell in cells if type(cell) is float):
         types = {str}
     try:
+        if types and all(issubclass(kind, datetime.timedelta) for kind in types):
+            return pa.array(cells)
         if types in ({str}, {bytes}, {int}, {float}, {int, float}, {bool}, {np.float32}):
             return pa.array(cells, from_pandas=True)
     except (OverflowError, pa.ArrowInvalid):  # integers past int64

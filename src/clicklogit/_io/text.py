@@ -15,7 +15,9 @@ from .._kernels.split import count_byte
 from .batch import ConsecutiveLocator, Locator, SpacedLocator
 from .source import Boundary, Source
 
-BLOCK_BYTES = 1 << 21
+# Each block costs some Python for each column. On Criteo's layout, half this size took a stream a
+# tenth more CPU, and twice it saved 6% for more memory on each thread.
+BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 24
 
 ENCODING_HINT = "save it as UTF-8, or name its encoding, such as cp1252 or utf-16, with `encoding=`"

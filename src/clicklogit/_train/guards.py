@@ -240,15 +240,14 @@ def _sum_periods(
 
     def sum_partition(part: Partition) -> Floats:
         if time is None:
-            periods = edges.searchsorted(part.row_numbers, "right")
+            targets = part.targets
+            ends = (np.ceil(np.append(edges, data.n_rows)) - part.first_row).astype(np.int64)
+            ends = ends.clip(0, part.n_rows)
         else:
             times = np.nan_to_num(parse_times(time, part.vocabularies[time.name]), nan=-np.inf)
             periods = edges.searchsorted(times, "right")[part.codes[time.name].codes]
-        order = periods.astype(np.uint8).argsort(kind="stable")
-        targets, ends = (
-            part.targets.take(order),
-            np.bincount(periods, None, len(edges) + 1).cumsum(),
-        )
+            targets = part.targets.take(periods.astype(np.uint8).argsort(kind="stable"))
+            ends = np.bincount(periods, None, len(edges) + 1).cumsum()
         # Impressions are trials of their own, but a weight makes a row no surer.
         row_weights = targets.weights if is_weighted else None
         sums = np.zeros((len(ends), 2, targets.n_classes))
