@@ -51,7 +51,7 @@ def measure(options: Options) -> list[Line]:
     return [
         cost(work, named, "Criteo's layout", bare, 1.15),
         speedup(work, named, "`pyarrow.csv`, as strings", arrow, None),
-        cost("The same rows as Vowpal Wabbit's text", as_vw, "CSV", named, None),
+        cost("The same rows as Vowpal Wabbit's text", as_vw, "CSV", named, 2),
         cost(
             f"Each of {len(starts):,} files of {SMALL_ROWS} rows",
             many / len(starts),

@@ -6,6 +6,7 @@ and with the counts bucketed. The test rows are generated with another seed. The
 and its columns are given the roles that the Criteo layout declares.
 """
 
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -35,6 +36,7 @@ def measure(options: Options) -> list[Line]:
             flags = ["--format", "criteo", *solver, "--threads", THREADS]
             return run_command(CLICKLOGIT, "train", *files, *flags, "--model", model)
 
+        n_warnings = _count_warnings(log, model)
         tenth = train(test)
         ours = min(train(log) for _ in range(3))
         loss = held_out_loss(model, test)
@@ -57,12 +59,19 @@ def measure(options: Options) -> list[Line]:
                 Line(quality, f"{loss:.4f}", f"Vowpal Wabbit: {theirs:.4f}"),
             ]
     lines += [
+        Line(f"The stream's warnings, none: {verdict(n_warnings == 0)}", str(n_warnings)),
         cost("FTRL from a CSV", from_csv, "the Criteo layout", ours.seconds, 1.15),
-        speedup(exact_work, exact.seconds, "Vowpal Wabbit's one pass", seconds, 1.25),
+        speedup(exact_work, exact.seconds, "Vowpal Wabbit's one pass", seconds, 1.5),
     ]
     memory = f"{test_rows:,} rows: {megabytes(tenth.peak_bytes)}"
     growth = ours.peak_bytes / tenth.peak_bytes
     return [*lines, Line("Peak memory", megabytes(ours.peak_bytes), memory, growth, at_most=1.1)]
+
+
+def _count_warnings(log: Path, model: Path) -> int:
+    command = [CLICKLOGIT, "train", log, "--format", "criteo", "--solver", "ftrl", "--model", model]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    return done.stderr.count("clicklogit: warning:")
 
 
 def _from_csv(log: Path, model: Path) -> float:

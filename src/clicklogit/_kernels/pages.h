@@ -8,8 +8,14 @@
 #ifdef __GLIBC__
 #include <malloc.h>
 static inline void cl_trim_heap(void) { malloc_trim(0); }
+/* The most to which glibc would raise these by itself, as it sees large arrays freed. */
+static inline void cl_keep_freed_pages(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
 #else
 static inline void cl_trim_heap(void) {}
+static inline void cl_keep_freed_pages(void) {}
 #endif
 
 #ifdef __linux__
