@@ -3,7 +3,7 @@ from numpy import ndarray
 def score(
     groups: tuple[ndarray, ndarray],
     partners: object,
-    readings: ndarray,
+    transforms: ndarray,
     residuals: ndarray,
     curvatures: ndarray,
     penalties: ndarray,

@@ -1,4 +1,4 @@
-"""What crossing one term with each of many readings would do to the cross-validated loss."""
+"""What crossing one term with each of many transforms would do to the cross-validated loss."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -12,7 +12,7 @@ cdef enum:
 cdef struct Partners:
     const int64_t* indptr
     const int32_t* indices
-    const int32_t* readings
+    const int32_t* transforms
     int32_t width
 
 # A cell is one value of a cross. Its summed residuals are kept apart, on a cache line of their own.
@@ -86,13 +86,13 @@ cdef wide_void _score(
             column, curvature = work.cells[slot].column, work.cells[slot].curvature
             work.slots[max(column, ~column)] = 0
             if column >= 0:
-                add_cell(scores + 2 * x.readings[column], &work.sums[slot], curvature, penalties)
+                add_cell(scores + 2 * x.transforms[column], &work.sums[slot], curvature, penalties)
 
 
 def score(
     groups,
     partners,
-    const int32_t[::1] readings,
+    const int32_t[::1] transforms,
     const float[:, ::1] residuals,
     const float[::1] curvatures,
     const float[:, ::1] penalties,
@@ -102,17 +102,17 @@ def score(
 ):
     """Add the slope and the curvature of the held-out gain along each cross's first step.
 
-    `groups` lists the rows of each of a term's values. `readings` has the reading of each of the
-    `partners` matrix's first columns; later columns are left out. With `G`, `A` and `H` the fitted
+    `groups` lists the rows of each of a term's values. `transforms` says whose each of the
+    `partners` matrix's first columns is; later ones are left out. With `G`, `A` and `H` the fitted
     residual, the held-out residual and the curvature of a value of a cross, its step is
     `w = G / (H + penalty)`, the slope `sum(A w)` and the curvature `sum(H w^2)`.
 
-    `scores` has those two rows for each reading, and a column for each of the `penalties`. `sums`
+    `scores` has those two rows for each transform, and a column for each of the `penalties`. `sums`
     and the three rows of `spare`, which are zeros, have room for one more than the columns.
     """
     cdef const int64_t[::1] starts = groups[0], indptr = partners.indptr
     cdef const int32_t[::1] rows = groups[1], indices = partners.indices
-    cdef Partners x = Partners(&indptr[0], &indices[0], &readings[0], readings.shape[0])
+    cdef Partners x = Partners(&indptr[0], &indices[0], &transforms[0], transforms.shape[0])
     cdef Work work = Work(<Pair*>folds(sums), <Cell*>&spare[1, 0], &spare[0, 0])
     with nogil:
         _score(

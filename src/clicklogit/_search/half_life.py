@@ -38,7 +38,8 @@ def choose_half_life(
     cases = expand_sample(sample, settings.fit_intercept, settings.seed)
     span = float(np.ptp(np.quantile(times, [0.01, 0.99])))
     periods = times.searchsorted(times) * _N_PERIODS // len(times)
-    period_times = times[-(-np.arange(_N_PERIODS) * len(times) // _N_PERIODS) % len(times)]
+    period_times = np.zeros(_N_PERIODS)
+    period_times[periods] = times
     ahead = (np.arange(_N_PERIODS)[:, None] + 0.5) / _N_PERIODS - _ORIGINS
     totals = np.bincount(periods.repeat(cases.copies), cases.weights, _N_PERIODS).astype(float)
     is_past, is_forecast = (ahead < 0) & (totals[:, None] > 0), (ahead > 0) & (ahead < _HORIZON)
@@ -47,9 +48,9 @@ def choose_half_life(
     ages = np.where(is_past, period_times[:, None], -np.inf)
     ages = ages.max(axis=0) - ages
 
-    splits = Splits(
-        periods, is_past.astype(float), np.zeros(is_past.shape), np.zeros(N_FOLDS, bool)
-    )
+    # No penalty is tuned here, so the folds need no held-out rows of their own.
+    fitted = is_past.astype(float)
+    splits = Splits(periods, fitted, np.zeros_like(fitted), is_span=np.zeros(N_FOLDS, bool))
     folds = Folds(cases, splits, settings.fit_intercept)
     folds.add_first_terms(start, _PENALTY)
     nat = folds.dispersion()
