@@ -4,6 +4,7 @@ and a docstring that heads its part of the report."""
 from . import (
     cluster,
     criteo_size,
+    devices,
     history,
     huge,
     kernels,
@@ -33,8 +34,9 @@ SECTIONS = {
         history,
         large,
         cluster,
+        devices,
         criteo_size,
         huge,
     )
 }
-OPT_IN = ("criteo_size", "huge")
+OPT_IN = ("devices", "criteo_size", "huge")
