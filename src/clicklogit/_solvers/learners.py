@@ -126,6 +126,11 @@ class Learner(ABC):
     def state_size(n_scores: int) -> int:
         """How many numbers a feature's state has."""
 
+    @staticmethod
+    @abstractmethod
+    def read_squares(table: Floats, n_scores: int) -> Floats:
+        """The summed squared gradients of the features in a `table`, for each score."""
+
     @abstractmethod
     def set_squares(self, features: Ints, squares: Floats, n_rows: int) -> None:
         """Start as if `n_rows` had given some features these squared gradients, gains applied."""
@@ -160,6 +165,10 @@ class Sgd(Learner):
     def state_size(n_scores: int) -> int:
         return 3 * n_scores + 1
 
+    @staticmethod
+    def read_squares(table: Floats, n_scores: int) -> Floats:
+        return table[:, 1 + n_scores : 1 + 2 * n_scores]
+
     def _horizon(self, seen: int) -> int:
         """The batches over which the penalty is spread when the next row has `seen` before it."""
         size = self.rule.batch_size
@@ -180,7 +189,7 @@ class Sgd(Learner):
     def _assign(self, features: Ints, weights: Floats) -> None:
         if len(features):
             self._settle()
-            squares = self.state[features, 1 + self.n_scores : -self.n_scores]
+            squares = self.read_squares(self.state[features], self.n_scores)
             self.set_squares(features, squares, self.seen)
             self.state[features, 1 : 1 + self.n_scores] = weights
 
@@ -213,6 +222,10 @@ class Ftrl(Learner):
     @staticmethod
     def state_size(n_scores: int) -> int:
         return 2 * n_scores
+
+    @staticmethod
+    def read_squares(table: Floats, n_scores: int) -> Floats:
+        return table[:, n_scores : 2 * n_scores] ** 2
 
     def set_squares(self, features: Ints, squares: Floats, n_rows: int) -> None:
         self.state[features, self.n_scores :] = np.sqrt(squares)

@@ -196,6 +196,11 @@ class Stream:
             snapshot["rate"] = np.array([self._rate])
         return snapshot
 
+    def read_squares(self, snapshot: Mapping[str, Any]) -> Floats:
+        """Each saved feature's summed squared gradients: in a rate search, the first learner's."""
+        kind = _learner_type(self.settings.solver)
+        return kind.read_squares(snapshot["state"], score_count(self.n_classes))
+
     @classmethod
     def restore(
         cls,
