@@ -49,7 +49,9 @@ def point_of(model):
 
 
 @pytest.fixture(
-    params=[(k, kind) for k in (2, 4) for kind in ("ones", "float32", "float64")], ids=str
+    params=[(k, kind) for k in (2, 4) for kind in ("ones", "float32", "float64")]
+    + [(15, "ones"), (15, "float32")],
+    ids=str,
 )
 def shape(request):
     return request.param

@@ -8,7 +8,9 @@ from libc.string cimport memset
 from .elementary cimport exp_of_negative, log_loss, log_of_positive
 from .portable cimport apart, inlined_void, prefetch, wide_void
 from .rows cimport Data, offset, prefetch_rows, prefetch_span, prefetch_state, view_rows, weight
-from .saga_state cimport MOVE, READ, READ_SPARSE, State, Sums, Access, on_feature, on_row, on_scores
+from .saga_state cimport (
+    MOVE, READ, READ_SPARSE, Access, State, Sums, on_classes, on_feature, on_row,
+)
 
 
 cdef enum:
@@ -103,24 +105,25 @@ cdef inline inlined_void update_groups(
 ) noexcept nogil:
     cdef Group g
     cdef Sums intercept, sums
-    cdef double bias, score, moved, gain, undone
+    cdef double moved, gain, undone
     cdef Py_ssize_t b, i, at = run.start, size = GROUP
     memset(&g, 0, sizeof(g))
     while at < run.stop:
         size = min(size, run.stop - at)
         state.t = run.began + (at + 0.5 * size) * run.pace
-        bias, intercept = 0.0, Sums(0.0, 0.0)
-        on_feature(READ, state, state.width, 1.0, 0, 1, &bias, &intercept)
+        intercept = Sums(0.0, 0.0, 0.0)
+        on_feature(READ, state, state.width, 1.0, 0.0, &intercept)
         for b in range(GROUP):
             g.weights[b] = 0.0
         for b in range(size):
             fetch(data, state, run, at + b, 4)
             i = run.order[at + b]
-            score, g.weights[b] = bias + offset(data, i, 0), weight(data, i)
+            g.weights[b] = weight(data, i)
             g.old[b], g.targets[b] = run.table[i], data.targets[i]
             g.smoothness[b], run.smoothness[i] = run.smoothness[i], 0
-            on_scores(access, state, data.x, i, 0, 1, &score, &sums, g.room[b])
-            g.scores[b], g.norms[b], g.u[b] = score, sums.norm + intercept.norm, sums.u
+            on_row(access, state, data.x, i, 0.0, &sums, g.room[b])
+            g.scores[b] = intercept.score + offset(data, i, 0) + sums.score
+            g.norms[b], g.u[b] = sums.norm + intercept.norm, sums.u
         solve_group(&g)
         moved = gain = undone = 0.0
         for b in range(size):
@@ -128,11 +131,11 @@ cdef inline inlined_void update_groups(
             # A row with several updates can come twice in a group.
             if run.table[i] == g.old[b]:
                 run.table[i], run.smoothness[i] = g.new[b], <float>g.smoothness[b]
-                on_scores(MOVE, state, data.x, i, 0, 1, g.changes + b, &sums, NULL)
+                on_row(MOVE, state, data.x, i, g.changes[b], &sums, NULL)
                 moved += g.changes[b]
                 gain += g.gains[b]
                 undone += g.changes[b] * (sums.u + intercept.norm * moved - g.u[b])
-        on_feature(MOVE, state, state.width, 1.0, 0, 1, &moved, &intercept)
+        on_feature(MOVE, state, state.width, 1.0, moved, &intercept)
         at += size
         # Rows that share much overshoot together, and must then go in smaller groups.
         size = max(size // 2, 1) if undone > 0.5 * gain else min(size + 1, <Py_ssize_t>GROUP)
@@ -205,21 +208,21 @@ cdef inline inlined_void update_classes(
     Access access, Data data, State state, Run run, double* p, Totals* totals
 ) noexcept nogil:
     cdef Py_ssize_t at, i, c, n_scores = data.n_scores
-    cdef Sums sums
+    cdef double norm = 0.0
     for at in range(run.start, run.stop):
-        fetch(data, state, run, at, 1)
         i, state.t = run.order[at], run.began + (at + 0.5) * run.pace
         for c in range(n_scores):
             p[c] = offset(data, i, c)
         if access == READ:
-            on_row(READ, state, data.x, i, p, &sums)
+            on_classes(READ, state, data.x, i, p, &norm)
         else:
-            on_row(READ_SPARSE, state, data.x, i, p, &sums)
+            on_classes(READ_SPARSE, state, data.x, i, p, &norm)
         solve_classes(
             p, p + n_scores, run.table + i * n_scores, n_scores, <Py_ssize_t>data.targets[i],
-            weight(data, i), sums.norm, run.smoothness + i, totals,
+            weight(data, i), norm, run.smoothness + i, totals,
         )
-        on_row(MOVE, state, data.x, i, p, &sums)
+        fetch(data, state, run, at, 2)
+        on_classes(MOVE, state, data.x, i, p, &norm)
 
 
 cdef wide_void softmax(

@@ -28,42 +28,32 @@ cdef struct State:
     double t
 
 
-cdef struct Sums:  # over a row's features
+cdef struct Sums:  # over a row's features, with one score
+    double score
     double norm  # step * x**2
-    double u  # u * x, for the first score
+    double u  # u * x
 
 
 cdef inline inlined_void on_feature(
-    Access access, State state, Py_ssize_t j, double x, Py_ssize_t first, int size, double* numbers,
-    Sums* sums,
+    Access access, State state, Py_ssize_t j, double x, double change, Sums* sums
 ) noexcept nogil:
-    """Add `size` weights times `x` to `numbers`, or move them by `step * x * numbers`."""
+    """Add a feature's one weight times `x` to the score, or move it by `step * x * change`."""
     cdef const float* constants = state.constants + 2 * j * state.stride
-    cdef double* u = state.u + j * state.stride + first
-    cdef double w[8]
-    cdef double step = constants[0] * x, threshold
-    cdef int c
+    cdef double* u = state.u + j * state.stride
+    cdef double w, step = constants[0] * x
     if access == MOVE:
-        for c in range(size):
-            w[c] = u[c] + step * numbers[c]
-        for c in range(size):
-            u[c] = w[c]
-        sums.u += w[0] * x
-        return
-    for c in range(size):
-        w[c] = u[c] - state.t * constants[1 + first + c]
-    if access == READ_SPARSE:
-        threshold = constants[1 + state.n_scores]
-        for c in range(size):
-            w[c] = soft_threshold(w[c], threshold)
-    for c in range(size):
-        numbers[c] += w[c] * x
-    sums.norm += step * x
+        u[0] += step * change
+    else:
+        w = u[0] - state.t * constants[1]
+        if access == READ_SPARSE:
+            w = soft_threshold(w, constants[2])
+        sums.score += w * x
+        sums.norm += step * x
     sums.u += u[0] * x
 
 
 cdef inline inlined_void read_ones(
-    State state, Csr x, Py_ssize_t i, double* score, Sums* sums, float* room
+    State state, Csr x, Py_ssize_t i, Sums* sums, float* room
 ) noexcept nogil:
     """With one score and no L1, a row of ones only has to add up its features' states."""
     cdef double[2] totals = [0.0, 0.0]
@@ -86,57 +76,92 @@ cdef inline inlined_void read_ones(
     # The compiler adds a pair in one instruction only if it ends up side by side in memory.
     for c in range(2):
         room[c] = constants[0][c] + constants[1][c]
-    score[0] += totals[0] + totals[1] - state.t * room[1]
+    sums.score += totals[0] + totals[1] - state.t * room[1]
     sums.norm += room[0]
     sums.u += totals[0] + totals[1]
 
 
-cdef inline inlined_void on_scores(
-    Access access, State state, Csr x, Py_ssize_t i, Py_ssize_t first, int size, double* numbers,
-    Sums* sums, float* room,
-) noexcept nogil:
-    """`on_feature` for row `i`'s columns. Local arrays of known length become single vectors."""
-    cdef double local[8]
-    cdef int64_t k
-    cdef int c
-    sums[0] = Sums(0.0, 0.0)
-    for c in range(size):
-        local[c] = numbers[first + c]
-    for k in range(x.n_dense):
-        on_feature(access, state, k, dense_value(x, i, k), first, size, local, sums)
-    if access == READ and state.n_scores == 1 and x.singles == NULL and x.doubles == NULL:
-        read_ones(state, x, i, local, sums, room)
-    else:
-        k = x.indptr[i]
-        while size == 1 and k + 4 <= x.indptr[i + 1]:
-            for c in range(4):
-                on_feature(access, state, x.indices[k + c], value(x, k + c), first, 1, local, sums)
-            k += 4
-        for k in range(k, x.indptr[i + 1]):
-            on_feature(access, state, x.indices[k], value(x, k), first, size, local, sums)
-    for c in range(size if access != MOVE else 0):
-        numbers[first + c] = local[c]
-
-
 cdef inline inlined_void on_row(
-    Access access, State state, Csr x, Py_ssize_t i, double* numbers, Sums* sums
+    Access access, State state, Csr x, Py_ssize_t i, double change, Sums* sums, float* room
 ) noexcept nogil:
-    """`on_feature` for all the scores of row `i`, and its intercept."""
-    cdef Py_ssize_t c = 0
-    cdef Sums intercept = Sums(0.0, 0.0)
-    cdef float[2] room
-    while c + 8 <= state.n_scores:
-        on_scores(access, state, x, i, c, 8, numbers, sums, room)
-        c += 8
-    if c + 4 <= state.n_scores:
-        on_scores(access, state, x, i, c, 4, numbers, sums, room)
-        c += 4
-    if c + 2 <= state.n_scores:
-        on_scores(access, state, x, i, c, 2, numbers, sums, room)
-        c += 2
-    if c < state.n_scores:
-        on_scores(access, state, x, i, c, 1, numbers, sums, room)
-    for c in range(state.n_scores):
-        on_feature(
-            access, state, state.width, 1.0, c, 1, numbers + c, sums if c == 0 else &intercept
-        )
+    """`on_feature` for row `i`'s columns. `room` is scratch for two floats."""
+    cdef int64_t k, m, end = x.indptr[i + 1]
+    sums[0] = Sums(0.0, 0.0, 0.0)
+    for k in range(x.n_dense):
+        on_feature(access, state, k, dense_value(x, i, k), change, sums)
+    if access == READ and x.singles == NULL and x.doubles == NULL:
+        read_ones(state, x, i, sums, room)
+        return
+    k = x.indptr[i]
+    while k + 4 <= end:
+        for m in range(4):
+            on_feature(access, state, x.indices[k + m], value(x, k + m), change, sums)
+        k += 4
+    for k in range(k, end):
+        on_feature(access, state, x.indices[k], value(x, k), change, sums)
+
+
+cdef inline inlined_void on_classes_of_feature(
+    Access access, State state, Py_ssize_t j, double x, Py_ssize_t first, Py_ssize_t size,
+    double* numbers, double* norm,
+) noexcept nogil:
+    """Add `size` weights times `x` to `numbers`, or move them by `step * x * numbers`."""
+    cdef const float* constants = state.constants + 2 * j * state.stride
+    cdef const float* mean_steps = constants + 1 + first
+    cdef double* u = state.u + j * state.stride + first
+    cdef double[8] w
+    cdef double threshold, step = constants[0] * x
+    cdef Py_ssize_t c
+    if access == MOVE:
+        for c in range(size):
+            w[c] = u[c] + step * numbers[c]
+        for c in range(size):
+            u[c] = w[c]
+        return
+    for c in range(size):
+        w[c] = u[c] - state.t * mean_steps[c]
+    if access == READ_SPARSE:
+        threshold = constants[1 + state.n_scores]
+        for c in range(size):
+            w[c] = soft_threshold(w[c], threshold)
+    for c in range(size):
+        numbers[c] += w[c] * x
+    norm[0] += step * x
+
+
+cdef inline inlined_void on_some_classes(
+    Access access, State state, Csr x, Py_ssize_t i, Py_ssize_t first, Py_ssize_t size,
+    double* numbers, double* norm,
+) noexcept nogil:
+    """The same for row `i` and its intercept. A local array of known length becomes vectors."""
+    cdef double[8] local
+    cdef double* given = numbers + first
+    cdef double total = 0.0
+    cdef int64_t k, c
+    for c in range(size):
+        local[c] = given[c]
+    for k in range(x.n_dense):
+        on_classes_of_feature(access, state, k, dense_value(x, i, k), first, size, local, &total)
+    for k in range(x.indptr[i], x.indptr[i + 1]):
+        on_classes_of_feature(access, state, x.indices[k], value(x, k), first, size, local, &total)
+    on_classes_of_feature(access, state, state.width, 1.0, first, size, local, &total)
+    if access != MOVE:
+        for c in range(size):
+            given[c] = local[c]
+        norm[0] = total
+
+
+cdef inline inlined_void on_classes(
+    Access access, State state, Csr x, Py_ssize_t i, double* numbers, double* norm
+) noexcept nogil:
+    """Read row `i`'s scores and its `sum(step * x**2)`, or move its weights, for many classes."""
+    cdef Py_ssize_t c, n_scores = state.n_scores
+    # With one running count of the classes done, GCC 12 leaves two in eight out of its vectors.
+    for c in range(n_scores // 8):
+        on_some_classes(access, state, x, i, 8 * c, 8, numbers, norm)
+    if n_scores & 4:
+        on_some_classes(access, state, x, i, n_scores & -8, 4, numbers, norm)
+    if n_scores & 2:
+        on_some_classes(access, state, x, i, n_scores & -4, 2, numbers, norm)
+    if n_scores & 1:
+        on_some_classes(access, state, x, i, n_scores & -2, 1, numbers, norm)
