@@ -141,30 +141,43 @@ class Loss:
 
     def evaluate(self, point: Floats, *, gradient: bool = True) -> Evaluation:
         shape = point.shape
-        value = 0.0
-        alike = None
         if not self.has_offsets and not point[:-1].any():
-            # Where a fit starts, every row has the same probabilities.
-            logs = np.empty((1, len(self.class_totals)))
-            passes.log_probabilities(logs, point[-1:])
-            value = -dot(self.class_totals, logs)
-            alike = np.exp(logs[:, -shape[1] :])
+            return self._evaluate_intercepts(point[-1:])
 
         def add(totals: Totals, rows: Rows) -> Floats:
             probabilities = aligned((rows.n_rows, shape[1]))
             work = aligned(shape[1])
-            for start, stop in rows.blocks():
-                if alike is None:
-                    totals[0] += passes.evaluate(rows, point, probabilities, start, stop)
-                else:
-                    probabilities[start:stop] = alike
+            for block in rows.blocks():
+                totals[0] += passes.evaluate(rows, point, probabilities, *block)
                 if gradient:
-                    passes.gradient(rows, probabilities, totals[1], work, start, stop)
+                    passes.gradient(rows, probabilities, totals[1], work, *block)
             return probabilities
 
         job = Job(lambda: [0.0, aligned(shape if gradient else 0, zero=True)], add)
-        (summed, sums), probabilities = self.shards.run(job)
-        return Evaluation(value + summed, sums, probabilities)
+        (value, sums), probabilities = self.shards.run(job)
+        return Evaluation(value, sums, probabilities)
+
+    def _evaluate_intercepts(self, intercepts: Floats) -> Evaluation:
+        """Where a fit starts, every row has the same probabilities."""
+        logs = np.empty((1, len(self.class_totals)))
+        passes.log_probabilities(logs, intercepts)
+        shape = (self.width + 1, self.n_scores)
+        alike = np.exp(logs[0, -shape[1] :])
+        # Were the commonest class predicted with certainty, its rows would add no gradient.
+        certain = (np.arange(logs.size) == self.class_totals.argmax())[-shape[1] :]
+
+        def add(totals: Totals, rows: Rows) -> Floats:
+            probabilities = copied(np.broadcast_to(certain, (rows.n_rows, shape[1])), np.float64)
+            work = aligned(shape[1])
+            for block in rows.blocks():
+                passes.gradient(rows, probabilities, totals[0], work, *block)
+            probabilities[:] = alike
+            return probabilities
+
+        (sums,), probabilities = self.shards.run(Job(lambda: [aligned(shape, zero=True)], add))
+        sums[:-1] += np.outer(self.columns.total, alike - certain)
+        sums[-1] += self.total_weight * (alike - certain)
+        return Evaluation(-dot(self.class_totals, logs), sums, probabilities)
 
     def hessian_product(self, probabilities: PerPart, direction: Floats) -> Floats:
         return self._run_kernel(passes.hessian_product, direction, probabilities, direction.shape)

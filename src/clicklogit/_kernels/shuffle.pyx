@@ -31,15 +31,17 @@ def list_extras(
     The rows are the `length` from each of `firsts`, and their smoothness becomes -1. Returns the
     list's size. The last eight of `extras` are scratch.
     """
-    cdef Py_ssize_t run, i, k, m, count, size = 0
+    cdef Py_ssize_t run, i, k, m, count, size = 0, room = extras.shape[0] - 8
     cdef double wanted, per_unit = 1.0 / unit
     with nogil:
         for run in range(firsts.shape[0]):
             if run + 16 < firsts.shape[0]:
                 prefetch(&smoothness[firsts[run + 16]])
             for i in range(firsts[run], min(firsts[run] + length, smoothness.shape[0])):
-                wanted = min(smoothness[i] * per_unit - 0.5, <double>(extras.shape[0] - 8 - size))
-                count, smoothness[i] = <Py_ssize_t>(wanted if wanted > -1 else 0), -1
+                wanted = min(smoothness[i] * per_unit - 0.5, <double>room)
+                # Compared as whole numbers, for which the next row need not wait long.
+                count = min(<Py_ssize_t>(wanted if wanted > -1 else 0), room - size)
+                smoothness[i] = -1
                 # Whole vectors, of which one nearly always does, so the loop can be predicted.
                 for k in range(count // 8 + 1):
                     for m in range(8):
