@@ -20,8 +20,10 @@ from .newton import accurate_step
 _MOST_STEPS = 8
 # Each thread holds a square matrix of this size.
 MOST_VARIABLES = 2048
-# So many multiply-adds are always affordable, and solve for some 300 variables.
+# So many multiply-adds are always affordable, and solve for some 600 variables.
 _LEAST_WORK = 1e7
+# Cholesky's multiply-adds go in vectors. On Avazu's rows, one took this share of a scattered one.
+_CHOLESKY_WORK = 0.2
 
 
 def refinement_pays(objective: Objective, at: Iterate, passes: float) -> bool:
@@ -97,7 +99,7 @@ class Subspace:
         first = first[np.argsort(-priority[first], kind="stable")]
         entries = np.append(loss.columns.entries, [loss.n_rows])
         work = np.cumsum(entries[first // n_scores], dtype=float) ** 2 / (2 * loss.n_rows)
-        work += np.arange(size) ** 3 / 6
+        work += _CHOLESKY_WORK * np.arange(size) ** 3 / 6
         budget = _LEAST_WORK + passes * n_scores * entries.sum()
         n_intercepts = n_scores if objective.fit_intercept else 0
         size = max(int(np.searchsorted(work, budget)), n_intercepts)
