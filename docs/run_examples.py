@@ -41,8 +41,8 @@ ERROR = "clicklogit: error:"
 
 
 def run_shell(code):
-    """Return what the lines print and the first status other than 0."""
-    lines = code.splitlines()
+    """Return what the lines print, and their exit status. They stop at the first failure."""
+    lines = code.replace("\\\n", "").splitlines()
     if all(PLAIN_COMMAND.fullmatch(line) for line in lines):
         return run_in_process(lines)
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
