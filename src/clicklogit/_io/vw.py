@@ -73,13 +73,15 @@ def read(source: Source, request: ColumnRequest) -> Iterator[ParseTask]:
 
 def parse_block(block: Block, request: ColumnRequest) -> Batch:
     block.check_utf8()
-    text = block.text + bytes(kernel.PADDING)
+    text = _allocate(len(block.text) + kernel.PADDING, np.uint8)
+    text[: -kernel.PADDING] = np.frombuffer(block.text, np.uint8)
+    text[-kernel.PADDING :] = 0
     columns = np.empty(MAX_COLUMNS, _COLUMN)
     items = _allocate(kernel.item_bytes(len(block.text), block.n_lines), np.uint8)
     parsed = kernel.parse(text, block.n_lines, columns, items)
     if parsed["error"]:
         position = parsed["position"]
-        word = quoted_text(re.split(rb"\s", text[position : position + 300].lstrip())[0])
+        word = quoted_text(re.split(rb"\s", block.text[position : position + 300].lstrip())[0])
         raise ValueError(f"{block.locate(position)}: {word} {_PROBLEMS[parsed['error']]}")
     n_rows = parsed["n_rows"]
     columns = columns[: parsed["n_columns"]]
@@ -136,7 +138,11 @@ class _Buffers:
 
 
 def _gather(
-    text: bytes, items: NDArray[np.uint8], n_items: int, columns: NDArray[np.void], n_rows: int
+    text: NDArray[np.uint8],
+    items: NDArray[np.uint8],
+    n_items: int,
+    columns: NDArray[np.void],
+    n_rows: int,
 ) -> _Buffers:
     def reserve(field: str, sizes: NDArray[np.int32]) -> int:
         """Give each column its start in a shared array, and return that array's size."""

@@ -32,10 +32,10 @@ class _Parsed(TypedDict):
 
 def item_bytes(text_size: int, n_lines: int) -> int: ...
 def parse(
-    text: bytes, n_lines: int, columns: NDArray[np.void], items: NDArray[np.uint8]
+    text: NDArray[np.uint8], n_lines: int, columns: NDArray[np.void], items: NDArray[np.uint8]
 ) -> _Parsed: ...
 def gather(
-    text: bytes,
+    text: NDArray[np.uint8],
     items: NDArray[np.uint8],
     n_items: int,
     columns: NDArray[np.void],

@@ -335,6 +335,8 @@ def gather(
     cdef const Item* end = item + n_items
     cdef Column* column
     cdef int64_t k, slot
+    cdef int32_t n_slots
+    cdef bint is_new_row
     with nogil:
         # The counts start again, and serve as cursors: `n_rows` is that of the slots passed.
         for k in range(columns.shape[0]):
@@ -344,16 +346,18 @@ def gather(
             text_offsets[column.first_item] = 0
         while item < end:
             column = &columns[item.column]
-            if column.last_row != item.row:
-                column.last_row = item.row
-                open_slots(column, item.row + 1 if column.is_dense else column.n_rows + 1,
-                           &list_offsets[0])
-            slot = column.first_slot + column.n_rows - 1
+            is_new_row = column.last_row != item.row
+            column.last_row = item.row
+            n_slots = item.row + 1 if column.is_dense else column.n_rows + is_new_row
+            slot = column.first_slot + n_slots - 1
             slot_rows[slot] = item.row
             if column.parent >= 0 or item.column == IMPORTANCE or item.column == BASE:
-                numbers[slot] += item.content.number
+                # Reading each slot before it is written would wait for memory.
+                numbers[slot] = item.content.number + (0 if is_new_row else numbers[slot])
+                column.n_rows = n_slots
                 item += 1
             else:
+                open_slots(column, n_slots, &list_offsets[0])
                 item = copy_texts(item, end, column, &text[0], &text_offsets[0], &data[0])
         for k in range(columns.shape[0]):
             open_slots(&columns[k], columns[k].n_slots + 1, &list_offsets[0])
