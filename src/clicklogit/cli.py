@@ -17,6 +17,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from ._kernels.pages import keep_freed_pages
+
 _GATE_FAILED = 3
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 _MAX_THREADS = 1024
@@ -63,6 +65,7 @@ def _prepare_process() -> None:
     # Together a third of the start-up: BLAS's idle threads, and collections during imports.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    keep_freed_pages()  # faulting them in again took a stream 6% more CPU
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
