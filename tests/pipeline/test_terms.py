@@ -1,4 +1,6 @@
-"""Trained models: exact weights, missing and unparseable cells, lists, and terms taken from another."""
+"""Trained models: exact weights, missing and unparseable cells, lists, and terms from another."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -148,9 +150,35 @@ def test_no_rows_give_no_probabilities(searched):
     assert searched.predict_proba([]).shape == searched.predict_proba(shop()[:0]).shape == (0, 2)
 
 
-def test_a_stream_says_when_it_has_outgrown_its_width():
-    with pytest.warns(UserWarning, match="outgrown its width"):
-        clicklogit.train(shop(), solver="ftrl", bits=6)
+def visits(n_rows, seed, item_effect):
+    rng = np.random.default_rng(seed)
+    site, item = rng.integers(0, 4, n_rows), rng.integers(0, 2000, n_rows)
+    effects = item_effect * np.random.default_rng(9).normal(size=2000)
+    return {
+        "site": np.char.add("s", site.astype(str)),
+        "item": np.char.add("i", item.astype(str)),
+        "label": rng.random(n_rows) < expit(site - 2 + effects[item]),
+    }
+
+
+@pytest.mark.parametrize("solver", ["ftrl", "sgd"])
+@pytest.mark.parametrize("weight", [1, 100])
+def test_a_stream_says_what_it_loses_to_a_width_that_it_has_outgrown(solver, weight):
+    log, later = (visits(50_000, seed, 1) | {"w": np.full(50_000, weight)} for seed in (0, 1))
+    options = {"solver": solver, "weight": "w", "C": 1 / weight}
+    with pytest.warns(UserWarning, match="outgrown its width") as caught:
+        narrow = clicklogit.train(log, bits=12, **options)
+    wide = clicklogit.train(log, bits=20, **options)
+    losses = [clicklogit.evaluate(model, later)["log_loss"] for model in (narrow, wide)]
+    estimate = float(re.search(r"roughly ([\d.]+)%", str(caught[0].message))[1]) / 100
+    assert 1 / 3 < estimate / (losses[0] / losses[1] - 1) < 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stream_is_silent_about_collisions_that_cost_nothing():
+    log = visits(50_000, 0, 0)
+    model = clicklogit.train(log, solver="ftrl", bits=12, learning_rate=0.05)
+    assert len(model.recipe.keys) > 2**12 / 3
 
 
 @pytest.mark.parametrize(
@@ -167,3 +195,13 @@ def test_classes_do_not_depend_on_how_the_rows_are_cut(tmp_path):
     assert clicklogit.train(tmp_path).classes == (-1, 0, 1)
     with pytest.raises(ValueError, match=r"1\.csv, line 2.*'-1' is not one of the classes"):
         clicklogit.train(tmp_path, solver="ftrl")
+
+
+def test_a_list_of_timedeltas_scores_as_the_days_that_the_model_was_trained_on():
+    days = np.arange(400) % 20
+    log = {"age": [f"{n} days" for n in days], "label": (days + np.arange(400) % 7 > 12)}
+    model = clicklogit.train(log, C=1)
+    spans = [pd.Timedelta(days=2), None, pd.Timedelta(days=17).to_pytimedelta()]
+    expected = model.predict_proba({"age": ["2 days", None, "17 days"]})
+    assert expected[0, 1] < 0.2 < 0.8 < expected[2, 1]
+    np.testing.assert_allclose(model.predict_proba({"age": spans}), expected)

@@ -21,7 +21,7 @@ from .._features import (
     refit_recipe,
     wanted_names,
 )
-from .._glm import Codes, KeyDictionary, Keys, Model, Rows, entropy, score_count
+from .._glm import Codes, Floats, Ints, KeyDictionary, Keys, Model, Rows, entropy, score_count
 from .._io import Batch, JoinedLocator
 from .._model import ClickModel, SeenRows, hash_matrix_rows
 from .._solvers import Stream
@@ -35,7 +35,10 @@ SAMPLE_ROWS = 20_000
 # The default for two classes. A stream keeps state for every column, used or not.
 _BITS = 22
 _MIN_BITS = 12
-_OUTGROWN = 0.1  # the share of columns in use, which is about that of the features that collide
+# With a smaller share of the columns in use, too few are neighbours to tell what collisions cost.
+_MIN_USED_SHARE = 0.1
+_MAX_COLLISION_COST = 0.001  # as a share of the log loss
+_TINY = 1e-300
 _TYPICAL_ROWS = 256
 _IF_REPEATED = "so it is left as it was; give it only new rows, or learn these again with `force=`"
 
@@ -240,7 +243,9 @@ class _Run:
         state = self._stream.snapshot() | self._sums.snapshot()
         if self._typical is not None:
             state["typical"] = self._typical
-        recipe, weights = self._tabulate(self._stream.model(), state["features"])
+        fitted = self._stream.model()
+        self._warn_if_outgrown(fitted, state, totals)
+        recipe, weights = self._tabulate(fitted, state["features"])
         return ClickModel(
             recipe=recipe,
             model=weights,
@@ -252,12 +257,26 @@ class _Run:
             run=self._progressive.result(),
         )
 
+    def _warn_if_outgrown(self, fitted: Model, state: dict[str, Any], totals: Floats) -> None:
+        recipe, used = self._encoder.recipe, state["features"]
+        if recipe.is_identity or len(used) < _MIN_USED_SHARE * recipe.width:
+            return
+        squares = self._stream.read_squares(state)
+        cost = _estimate_collision_cost(recipe, fitted, used, squares, totals)
+        if cost > _MAX_COLLISION_COST:
+            warnings.warn(
+                f"the stream has outgrown its width: {min(len(used) / recipe.width, 1):.0%} of its "
+                f"2^{recipe.bits} columns are in use, and values that share a weight add roughly "
+                f"{cost:.1%} to its log loss; start again with more `bits=`, or leave out ids that "
+                "never repeat with `ignore=`",
+                stacklevel=2,
+            )
+
     def _tabulate(self, fitted: Model, used: NDArray[Any]) -> tuple[Recipe, Model]:
         """The table of weights that is served. A missing cell never met scores as is typical."""
         recipe, typical = self._encoder.recipe, self._typical
         if recipe.is_identity:
             return recipe, fitted
-        _warn_if_outgrown(recipe, len(used))
         if typical is None:
             return compact_weights(recipe, fitted)
         _check_typical_columns(typical, recipe)
@@ -276,14 +295,29 @@ class _Run:
         return compact_weights(recipe, fitted, never_missing, averages)
 
 
-def _warn_if_outgrown(recipe: Recipe, n_used: int) -> None:
-    if (share := n_used / recipe.width) > _OUTGROWN:
-        warnings.warn(
-            f"the stream has outgrown its width: {min(share, 1):.0%} of its 2^{recipe.bits} "
-            "columns are in use, so many values share a weight; start again with more `bits=`, or "
-            "leave out ids that never repeat with `ignore=`",
-            stacklevel=2,
-        )
+def _estimate_collision_cost(
+    recipe: Recipe, fitted: Model, used: Ints, squares: Floats, totals: Floats
+) -> float:
+    """The share of the log loss that is due to features that share a column.
+
+    Collisions double when the width halves, so they cost about what merging neighbouring columns
+    would add. To second order that is `a * b / (a + b) * gap**2 / 2` for two columns, from the
+    loss's curvature in each and the gap between their weights. The `squares` of the `used` columns'
+    gradients give their curvatures, as shares of the intercept's, which is the largest.
+
+    On five real tables and a generated log, at 10 to 22 bits, it was mostly within a factor of 3.
+    """
+    if np.count_nonzero(totals) < 2:
+        return 0.0
+    left = np.flatnonzero(np.diff(used) == 1)
+    left = left[(used[left] >= len(recipe.linear)) & (used[left] + 1 < recipe.width)]
+    a, b = squares[left], squares[left + 1]
+    gaps = fitted.coef[used[left]] - fitted.coef[used[left] + 1]
+    losses = a * b / np.maximum(a + b, _TINY) * gaps**2 / 2
+    rates = (totals / totals.sum())[-squares.shape[1] :]
+    scale = rates * (1 - rates) / np.maximum(squares.max(axis=0), _TINY)
+    # Each column has two neighbours, and would be merged with only one.
+    return float((losses.sum(axis=0) * scale).sum()) / 2 / entropy(totals)
 
 
 def _check_typical_columns(typical: NDArray[Any], recipe: Recipe) -> None:
