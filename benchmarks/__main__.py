@@ -76,7 +76,8 @@ def _run(name: str, job: Job, options: Options) -> None:
     if isinstance(result, Standings):
         best = result.ours.best(result.optimum)
         print(f"  clicklogit: {best.setting if best else result.ours.verdict}. {result.note}")
-        text, saved = line_table([result.speed_line(), result.stopping_line()]), asdict(result)
+        lines = [result.speed_line(), result.stopping_line(), *result.default_lines()]
+        text, saved = line_table(lines), asdict(result)
     elif isinstance(result, quality.Figures):
         text, saved = f"  test log loss {result}", asdict(result)
     else:

@@ -60,6 +60,8 @@ def all_cases(options: Options) -> dict[str, Case]:
         "short/rare-clicks": Case(
             f"{short:,} generated rows of 5 ones, 0.2% clicks", partial(_rare_clicks, short), 1, 0
         ),
+        "small/l2": Case(*generated(10_000), 1, 0),
+        "small/l1": Case(*generated(10_000), 1, 1),
         "softmax/generated": Case(*generated(50_000, 10), 0.1, 0),
     }
     files = {f"file/{path.name}": partial(_libsvm, path) for path in options.libsvm}

@@ -16,7 +16,8 @@ from clicklogit import LogisticRegression
 from . import THREADS
 from .problem import Coefficients, Problem
 
-Fit = Callable[[int], Coefficients]
+# An effort of None leaves the stopping to the solver's own defaults.
+Fit = Callable[[int | None], Coefficients]
 
 # A solver with no limit on iterations is asked for a tolerance: this many efforts to a decade.
 DECADE = 8
@@ -38,9 +39,14 @@ def _tolerance(first: float, effort: int) -> float:
     return first * 10 ** ((1 - effort) / DECADE)
 
 
+def _stopping(effort: int | None, **others: float | None) -> dict[str, float | None]:
+    """The arguments that make a solver run exactly `effort` iterations."""
+    return {} if effort is None else {"max_iter": effort, **others}
+
+
 def _clicklogit(problem: Problem) -> Fit:
-    def fit(effort: int) -> Coefficients:
-        return fit_clicklogit(problem, tol=0, max_iter=effort)
+    def fit(effort: int | None) -> Coefficients:
+        return fit_clicklogit(problem, **_stopping(effort, tol=0))
 
     return fit
 
@@ -54,9 +60,9 @@ def fit_clicklogit(problem: Problem, **settings: object) -> Coefficients:
 def _scikit_learn(solver: str, problem: Problem, dual: bool = False) -> Fit:
     X = problem.X.astype(np.float32) if solver == "saga" else problem.X
 
-    def fit(effort: int) -> Coefficients:
+    def fit(effort: int | None) -> Coefficients:
         model = linear_model.LogisticRegression(
-            **problem.parameters, solver=solver, dual=dual, tol=1e-12, max_iter=effort
+            **problem.parameters, solver=solver, dual=dual, **_stopping(effort, tol=1e-12)
         )
         model.set_params(random_state=0).fit(X, problem.y)
         return model.coef_, model.intercept_
@@ -75,7 +81,7 @@ def _cyanure(solver: str, dtype: type, problem: Problem) -> Fit:
     ridge = (1 - ratio) / (2 if solver.endswith("miso") else 1)
     lambdas = (ratio * strength, ridge * strength) if ratio else (strength, 0)
 
-    def fit(effort: int) -> Coefficients:
+    def fit(effort: int | None) -> Coefficients:
         model = Classifier(
             loss="logistic",
             penalty=problem.penalty,
@@ -83,9 +89,8 @@ def _cyanure(solver: str, dtype: type, problem: Problem) -> Fit:
             lambda_2=lambdas[1],
             fit_intercept=problem.fit_intercept,
             solver=solver,
-            tol=1e-12,
-            max_iter=effort,
-            duality_gap_interval=effort,  # it keeps the best of the iterates that it checks
+            # It keeps the best of the iterates that it checks.
+            **_stopping(effort, tol=1e-12, duality_gap_interval=effort),
             n_threads=THREADS,
             verbose=False,
             safe=False,
@@ -101,14 +106,13 @@ def _snap_ml(dual: bool, problem: Problem) -> Fit:
 
     X = problem.X.astype(np.float32).asformat("csr" if dual else "csc")
 
-    def fit(effort: int) -> Coefficients:
+    def fit(effort: int | None) -> Coefficients:
         model = snapml.LogisticRegression(
             regularizer=1 / problem.C,
             penalty=problem.penalty,
             fit_intercept=problem.fit_intercept,
             dual=dual,
-            tol=0.0,
-            max_iter=effort,
+            **_stopping(effort, tol=0.0),
             n_jobs=THREADS,
         )
         model.fit(X, problem.y)
@@ -129,8 +133,9 @@ def _liblinear(solver: int, first_tolerance: float) -> Contender:
         if problem.fit_intercept:
             options += " -B 1" if solver == 7 else " -B 1 -R"  # -R: no penalty, primal only
 
-        def fit(effort: int) -> Coefficients:
-            model = liblinearutil.train(data, f"{options} -e {_tolerance(first_tolerance, effort)}")
+        def fit(effort: int | None) -> Coefficients:
+            stopping = "" if effort is None else f" -e {_tolerance(first_tolerance, effort)}"
+            model = liblinearutil.train(data, options + stopping)
             sign = 1 if model.get_labels()[0] == 1 else -1  # it scores its first label
             weights = sign * np.ctypeslib.as_array(model.w, (width + problem.fit_intercept,))
             return weights[None, :width], weights[width:]

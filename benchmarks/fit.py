@@ -11,12 +11,13 @@ from .lines import duration
 from .measure import best_times
 from .options import Options
 from .problem import Problem
-from .race import Goal, Trial, race, rematch
+from .race import Goal, Trial, default_fit, race, rematch
 from .standings import Standings
 from .worker import in_child
 
 FINALISTS = 2
 PATIENCE = 1.2  # give a peer up at this multiple of the fastest one's time
+DEFAULT_PATIENCE = 4  # the same for a fit that stops by itself
 # A limit on a single fit, until a peer has set the time to beat. It grows with the problem.
 FIRST_LIMIT = 20.0
 FIRST_LIMIT_PER_WEIGHT_UPDATE = 1e-6
@@ -45,6 +46,7 @@ def run_case(name: str, case: Case, options: Options) -> Standings:
         seconds = result.seconds(entry)
         print(f"  {peer.name}: {entry.verdict if seconds == math.inf else duration(seconds)}")
     run_final(result, everyone, problem)
+    _run_peer_defaults(result, everyone, problem)
     return result
 
 
@@ -57,6 +59,14 @@ def run_final(result: Standings, everyone: list[Contender], problem: Problem) ->
         rematch(finalists, problem, Goal(result.optimum, math.inf))
     again = in_child(partial(_default_fit, problem))
     result.default = min(result.default, again, key=lambda trial: trial.seconds)
+
+
+def _run_peer_defaults(result: Standings, everyone: list[Contender], problem: Problem) -> None:
+    """Let each library's fastest solver stop by its own defaults."""
+    named = {peer.name: peer for peer in everyone}
+    limit = max(DEFAULT_PATIENCE * min(result.peer_seconds(), FIRST_LIMIT), 1)
+    for entry in result.library_leaders():
+        entry.default = default_fit(named[entry.name], problem, limit)
 
 
 def _polish(problem: Problem) -> tuple[float, float]:
@@ -75,12 +85,9 @@ def _entrants(field: list[Contender], heat: Standings | None) -> tuple[list[Cont
     everyone = {peer.name: peer for peer in field}
     if heat is None or heat.peer_seconds() == math.inf:
         return field, ""
-    leaders: dict[str, Contender] = {}
-    for entry in heat.ranked_peers():
-        if entry.name in everyone:
-            leaders.setdefault(entry.name.split()[0], everyone[entry.name])
+    leaders = [everyone[e.name] for e in heat.library_leaders() if e.name in everyone]
     note = f"Only the best solvers of the {FINALISTS} fastest libraries on {heat.title} were run."
-    return list(leaders.values())[:FINALISTS], note
+    return leaders[:FINALISTS], note
 
 
 def _saved(name: str | None, options: Options) -> Standings | None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,6 +17,7 @@ MAX_TIMEOUTS = 2
 RESOLUTION = 1.07  # the search ends when a miss and a hit are this close
 HOPELESS = 3
 REMATCH_SECONDS, MAX_REMATCHES = 6, 20
+DEFAULT_FIT_SECONDS = 1.5  # are spent on repeating one
 
 
 @dataclass
@@ -34,6 +35,14 @@ class Entry:
     name: str
     trials: list[Trial] = field(default_factory=list)
     verdict: str = ""
+    # A fit that stops by the solver's own defaults, if one was run and ended in time.
+    default: Trial | None = None
+
+    @classmethod
+    def from_json(cls, saved: dict) -> "Entry":
+        default = Trial(**saved["default"]) if saved["default"] else None
+        trials = [Trial(**trial) for trial in saved["trials"]]
+        return cls(saved["name"], trials, saved["verdict"], default)
 
     def best(self, optimum: float) -> Trial | None:
         hits = [trial for trial in self.trials if trial.objective <= optimum * (1 + ACCURACY)]
@@ -85,10 +94,19 @@ def rematch(finalists: list[tuple[Contender, Entry]], problem: Problem, goal: Go
                 entry.trials.append(Trial(effort, contender.setting(effort), *worker.call(effort)))
 
 
-def _timed(contender: Contender, problem: Problem) -> Callable[[int], tuple[float, float]]:
+def default_fit(contender: Contender, problem: Problem, limit: float) -> Trial | None:
+    """The fastest of a few fits that stop by themselves, unless one fails or passes `limit`."""
+    trials: list[Trial] = []
+    with Worker(partial(_timed, contender, problem)) as worker, suppress(Failed, TimeoutError):
+        while len(trials) < 5 and sum(trial.seconds for trial in trials) < DEFAULT_FIT_SECONDS:
+            trials.append(Trial(0, "default", *worker.call(None, limit=limit)))
+    return min(trials, key=lambda trial: trial.seconds, default=None)
+
+
+def _timed(contender: Contender, problem: Problem) -> Callable[[int | None], tuple[float, float]]:
     fit = contender.prepare(problem)
 
-    def run(effort: int) -> tuple[float, float]:
+    def run(effort: int | None) -> tuple[float, float]:
         start = time.perf_counter()
         coefficients = fit(effort)
         seconds = time.perf_counter() - start

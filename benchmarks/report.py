@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from . import THREADS, quality, records
+from .fit import DEFAULT_PATIENCE
 from .lines import Line, line_table
 from .sections import SECTIONS
 from .standings import TARGETS, Standings, plot, speed_lines
@@ -13,6 +14,9 @@ A time is the cheapest whole `fit` whose coefficients end within 1e-4 of the bes
 anyone found, as NumPy computes it. Every solver gets {THREADS} threads, the same search over its
 `max_iter` or `tol`, and the best of a few repeats. A peer's own input format is prepared outside
 the clock. A peer is given up once it is clearly slower than the fastest peer so far."""
+_DEFAULTS = f"""\
+Each library's fastest solver also runs with its own default `tol` and `max_iter`. It is left out
+if it then takes over a second and {DEFAULT_PATIENCE} times the fastest peer's time to 1e-4."""
 
 
 def write(out: Path) -> Path:
@@ -26,6 +30,7 @@ def write(out: Path) -> Path:
     if races:
         parts += ["## Time to the optimum", _METHOD, line_table(speed_lines(races))]
         parts += ["## Stopping by itself", line_table([race.stopping_line() for race in races])]
+        parts += [_DEFAULTS, line_table([line for race in races for line in race.default_lines()])]
     for name, section in SECTIONS.items():
         if name in saved:
             title, _, method = str(section.__doc__).partition("\n\n")

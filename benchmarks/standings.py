@@ -13,9 +13,10 @@ from .race import Entry, Trial
 
 # A group's least speed-up over the fastest peer: in each case, and as a geometric mean.
 TARGETS = {
-    "real": (2, 6),
+    "real": (2, 10),
     "short": (2, None),
-    "standard": (6, 12),
+    "small": (2, None),
+    "standard": (6, 15),
     "intercept": (6, None),
     "elastic-net": (6, None),
     "large": (8, None),
@@ -38,16 +39,14 @@ class Standings:
 
     @classmethod
     def from_json(cls, saved: dict) -> "Standings":
-        ours, *peers = (
-            Entry(entry["name"], [Trial(**trial) for trial in entry["trials"]], entry["verdict"])
-            for entry in [saved["ours"], *saved["peers"]]
-        )
+        ours, *peers = map(Entry.from_json, [saved["ours"], *saved["peers"]])
         return cls(**saved | {"default": Trial(**saved["default"]), "ours": ours, "peers": peers})
 
     @property
     def optimum(self) -> float:
         """The lowest objective that anyone reached."""
         trials = [trial for entry in [self.ours, *self.peers] for trial in entry.trials]
+        trials += [entry.default for entry in self.peers if entry.default]
         return min(self.polished, *(trial.objective for trial in [self.default, *trials]))
 
     def seconds(self, entry: Entry) -> float:
@@ -56,6 +55,13 @@ class Standings:
 
     def ranked_peers(self) -> list[Entry]:
         return sorted(self.peers, key=self.seconds)
+
+    def library_leaders(self) -> list[Entry]:
+        """Each library's fastest solver or, if none got there, its closest. The fastest first."""
+        leaders: dict[str, Entry] = {}
+        for entry in sorted(self.peers, key=lambda peer: (self.seconds(peer), _closest(peer))):
+            leaders.setdefault(entry.name.split()[0], entry)
+        return list(leaders.values())
 
     def peer_seconds(self) -> float:
         return min(map(self.seconds, self.peers), default=math.inf)
@@ -74,7 +80,18 @@ class Standings:
         work = f"Default `tol`: {self.title}; ends {distance:.0e} away"
         if distance > ACCURACY:
             work += " (**too far**)"
-        return cost(work, self.default.seconds, "first within 1e-4", self.seconds(self.ours), 2.5)
+        return cost(work, self.default.seconds, "first within 1e-4", self.seconds(self.ours), 2)
+
+    def default_lines(self) -> list[Line]:
+        """Our default fit beside each library's, which may stop nearer the optimum or further."""
+        lines = []
+        for entry in self.library_leaders():
+            if entry.default:
+                distance = entry.default.objective / self.optimum - 1
+                name = f"{entry.name}, which ends {distance:.0e} away"
+                work = f"Default stopping: {self.title}"
+                lines.append(speedup(work, self.default.seconds, name, entry.default.seconds, None))
+        return lines
 
     def details(self) -> str:
         rows = []
@@ -114,9 +131,9 @@ def plot(races: list[Standings], path: Path) -> None:
     for number, race in enumerate(races, start=1):
         axes = figure.add_subplot(rows, columns, number)
         shown = {"C3": race.ours}
-        for entry in sorted(race.peers, key=lambda peer: (race.seconds(peer), _closest(peer))):
+        for entry in race.library_leaders():
             if entry.trials:
-                shown.setdefault(_COLOURS[entry.name.split()[0]], entry)
+                shown[_COLOURS[entry.name.split()[0]]] = entry
         for colour, entry in shown.items():
             # A process's first fit also warms it up.
             slowest_first = sorted(

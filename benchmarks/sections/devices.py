@@ -38,7 +38,15 @@ from ..problem import Problem
 
 MAX_EPOCHS = 100
 REPEATS = 3
-_CASES = ("standard/l2-1", "standard/l1-0.1", "short/", "real/a", "real/w8a", "real/ipinyou")
+_CASES = (
+    "standard/l2-1",
+    "standard/l1-0.1",
+    "large/",
+    "short/",
+    "real/a",
+    "real/w8a",
+    "real/ipinyou",
+)
 _KERNELS = Path(__file__).parents[2] / "src/clicklogit/_kernels"
 # As in meson.build.
 _DIRECTIVES = "-Xboundscheck=False,wraparound=False,cdivision=True,initializedcheck=False"

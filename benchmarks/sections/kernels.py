@@ -1,10 +1,10 @@
 """One epoch of each kernel.
 
 An epoch's time is the difference between a long and a short fit, over the extra epochs. It includes
-the shuffle and the stopping estimate, and under L1 it gains from the working set. All are on one
-thread unless noted, without an intercept, at C=0.1. The floor is a C loop that gathers, sums and
-scatters one double for each non-zero. The NumPy reference is timed on the first rows of the same
-matrix, and scaled up.
+the shuffle and, but for SGD and FTRL, the stopping estimate. Under L1, SAGA gains from the working
+set. All are on one thread unless noted, without an intercept, at C=0.1. The floor is a C loop that
+gathers, sums and scatters one double for each non-zero. The NumPy reference is timed on the first
+rows of the same matrix, and scaled up.
 """
 
 import ctypes
@@ -55,9 +55,9 @@ def measure(options: Options) -> list[Line]:
     for work, problem, solver, *targets in [
         ("SAGA, L2", l2, "saga", 8, 50),
         ("SAGA, L1", l1, "saga", 8, 50),
-        ("SAGA, L2, 10 classes", softmax, "saga", None, None),
-        ("SGD, L2", l2, "sgd", 2, None),
-        ("SGD, L1", l1, "sgd", 2, None),
+        ("SAGA, L2, 10 classes", softmax, "saga", 5, None),
+        ("SGD, L2", l2, "sgd", 3, None),
+        ("SGD, L1", l1, "sgd", 3, None),
         ("FTRL, L2", l2, "ftrl", None, None),
         ("L-BFGS iteration, L2", l2, "lbfgs", None, None),
     ]:
