@@ -194,7 +194,7 @@ cdef inline inlined_void add_gradient(
     for i in range(start, stop):
         for c in range(n_scores):
             residuals[c] = weight(data, i) * (probabilities[i * n_scores + c] - target(data, i, c))
-        if n_scores == 1 and residuals[0] == 0:
+        if n_scores == 1 and residuals[0] == 0:  # as most are for a fit's first gradient
             continue
         prefetch_ahead(data.x, i, stop, sums, width, n_scores)
         scatter(data.x, i, residuals, sums, width, n_scores)

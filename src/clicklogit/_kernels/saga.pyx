@@ -173,7 +173,7 @@ cdef inline inlined_void solve_classes(
     apart p, apart shift, apart table, Py_ssize_t n_scores, Py_ssize_t label, double s, double norm,
     float* smoothness, Totals* totals,
 ) noexcept nogil:
-    """Turn a row's scores `p` into the change of its gradient, and update its `table`."""
+    """Turn a row's scores `p` into minus the change of its gradient, and update its `table`."""
     cdef Py_ssize_t c
     cdef double slope, share, top = p[0], total = 0.0, squares = 0.0, divergence = 0.0
     cdef double steepest = 0.0, label_score = p[label], label_shift

@@ -133,7 +133,7 @@ cdef inline inlined_void on_some_classes(
     Access access, State state, Csr x, Py_ssize_t i, Py_ssize_t first, Py_ssize_t size,
     double* numbers, double* norm,
 ) noexcept nogil:
-    """The same for row `i` and its intercept. A local array of known length becomes vectors."""
+    """`on_classes_of_feature` for row `i` and its intercept. A local array becomes vectors."""
     cdef double[8] local
     cdef double* given = numbers + first
     cdef double total = 0.0

@@ -17,7 +17,8 @@ from .shrink cimport soft_threshold
 
 
 cdef struct Copies:
-    # The state of a row's features beside `Row.w`, with the batches that each has missed.
+    # The state of a row's features beside `Row.w`, with the batches that each has missed,
+    # and the `short_span` of those.
     double* squares
     double* gradient
     double* missed

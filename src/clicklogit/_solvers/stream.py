@@ -320,8 +320,8 @@ def epochs(objective: Objective, start: Iterate, settings: Settings) -> Iterator
         del order
         point = learner.point()
         # Measuring costs half an epoch, and these solvers take twice the epochs to get much nearer.
-        may_stop = number.bit_count() == 1 or estimate <= 4 * settings.tol
-        if number >= settings.epochs or (may_stop and settings.tol > 0):
+        due = number.bit_count() == 1 or estimate <= 4 * settings.tol
+        if number >= settings.epochs or (due and settings.tol > 0):
             current, value = evaluate_point(objective, point)
             estimate = gap.estimate(point, value, current.gradient)
         else:
