@@ -228,7 +228,8 @@ def _sum_periods(
 ) -> tuple[dict[int, ClassSums], int | None]:
     """The sums at the ends of about equal periods, and how many rows precede the last 24 hours."""
     ends = np.arange(1, _PERIODS) / _PERIODS
-    edges, last_day = ends * data.n_rows, None
+    n_rows = data.n_rows  # a cluster cannot be sent `data` itself
+    edges, last_day = ends * n_rows, None
     if time is not None:
         vocabulary = data.vocabularies[time.name]
         times = np.nan_to_num(parse_times(time, vocabulary), nan=-np.inf)
@@ -241,7 +242,7 @@ def _sum_periods(
     def sum_partition(part: Partition) -> Floats:
         if time is None:
             targets = part.targets
-            ends = (np.ceil(np.append(edges, data.n_rows)) - part.first_row).astype(np.int64)
+            ends = (np.ceil(np.append(edges, n_rows)) - part.first_row).astype(np.int64)
             ends = ends.clip(0, part.n_rows)
         else:
             times = np.nan_to_num(parse_times(time, part.vocabularies[time.name]), nan=-np.inf)
