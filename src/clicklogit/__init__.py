@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from ._evaluate.inspection import Weight as Weight
     from ._export.export import export as export
     from ._features import Column as Column
+    from ._features import History as History
     from ._features import Recipe as Recipe
     from ._features import Term as Term
     from ._features import Transform as Transform
-    from ._features import History as History
     from ._io import read_libsvm as read_libsvm
     from ._model import ClickModel as ClickModel
     from ._model import TrainConfig as TrainConfig

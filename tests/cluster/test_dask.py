@@ -49,7 +49,7 @@ def test_one_machine_and_a_cluster_hold_out_the_same_rows(client, tmp_path, orde
     table = table.sort_values("a") if order == "a" else table
     for k in range(3):
         table[1000 * k : 1000 * k + 1000].to_csv(tmp_path / f"day_{k}.csv", index=False)
-    options = {"label": "click", "tol": 1e-8, "crosses": "a:price"}
+    options = {"label": "click", "tol": 1e-10, "crosses": "a:price"}
     local = clicklogit.train(tmp_path / "day_*", **options)
     model = clicklogit.train(tmp_path / "day_*", scheduler=client, **options)
     assert (model.recipe, model.summary["rule"]) == (local.recipe, local.summary["rule"])

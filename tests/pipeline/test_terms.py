@@ -1,4 +1,4 @@
-"""Trained models: exact weights, missing and unparseable cells, lists, and terms from another."""
+"""Trained models: exact weights, missing and unparseable cells, lists, and borrowed terms."""
 
 import re
 

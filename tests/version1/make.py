@@ -6,10 +6,10 @@ import csv
 from pathlib import Path
 
 import numpy as np
-from clicklogit._core.matrix import as_matrix
-from clicklogit._core.rows import checked_rows
 
 from clicklogit import ClickModel, FeatureEncoder
+from clicklogit._core.matrix import as_matrix
+from clicklogit._core.rows import checked_rows
 from clicklogit._solvers.settings import Settings
 from clicklogit._solvers.stream import Stream
 from clicklogit._solvers.train import fit

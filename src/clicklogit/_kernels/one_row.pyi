@@ -20,5 +20,9 @@ class RowModel:
     ) -> None: ...
     def probabilities(self, row: tuple[Any, ...], offset: float) -> Any: ...
     def write_probabilities(
-        self, rows: list[tuple[Any, ...]], offsets: _Floats, out: _Floats, tallies: NDArray[np.int64]
+        self,
+        rows: list[tuple[Any, ...]],
+        offsets: _Floats,
+        out: _Floats,
+        tallies: NDArray[np.int64],
     ) -> None: ...

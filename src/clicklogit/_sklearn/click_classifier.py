@@ -116,7 +116,8 @@ class ClickClassifier(ClassifierMixin, BaseEstimator):
         """Return the probabilities, with a column for each of `classes_`."""
         check_is_fitted(self)
         in_model = Classes(self.model_.classes)
-        return self.model_.predict_proba(X)[:, [in_model.number(name) for name in self.classes_]]
+        columns = np.array([in_model.number(name) for name in self.classes_])
+        return self.model_.predict_proba(X)[:, columns]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class of each row."""
