@@ -174,6 +174,18 @@ def test_a_stream_says_what_it_loses_to_a_width_that_it_has_outgrown(solver, wei
     assert 1 / 3 < estimate / (losses[0] / losses[1] - 1) < 3
 
 
+def test_a_stream_warns_of_a_width_so_narrow_that_its_weights_show_nothing():
+    with pytest.warns(UserWarning, match="most values share a weight"):
+        clicklogit.train(visits(50_000, 0, 1), solver="ftrl", bits=4)
+
+
+def test_a_stream_of_three_classes_warns_of_its_width():
+    log = visits(50_000, 0, 1)
+    log["label"] = log["label"] * (1 + np.arange(50_000) % 2)
+    with pytest.warns(UserWarning, match="add roughly"):
+        clicklogit.train(log, solver="ftrl", bits=12)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_stream_is_silent_about_collisions_that_cost_nothing():
     log = visits(50_000, 0, 0)

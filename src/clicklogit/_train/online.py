@@ -35,8 +35,9 @@ SAMPLE_ROWS = 20_000
 # The default for two classes. A stream keeps state for every column, used or not.
 _BITS = 22
 _MIN_BITS = 12
-# With a smaller share of the columns in use, too few are neighbours to tell what collisions cost.
-_MIN_USED_SHARE = 0.1
+# What collisions cost is estimated between these shares of the columns in use. Below, it was under
+# 0.03% on five real tables. Above, values' effects cancel within a column, which hides the cost.
+_MIN_USED_SHARE, _MAX_USED_SHARE = 0.1, 0.9
 _MAX_COLLISION_COST = 0.001  # as a share of the log loss
 _TINY = 1e-300
 _TYPICAL_ROWS = 256
@@ -259,18 +260,24 @@ class _Run:
 
     def _warn_if_outgrown(self, fitted: Model, state: dict[str, Any], totals: Floats) -> None:
         recipe, used = self._encoder.recipe, state["features"]
-        if recipe.is_identity or len(used) < _MIN_USED_SHARE * recipe.width:
+        if recipe.is_identity:
             return
-        squares = self._stream.read_squares(state)
-        cost = _estimate_collision_cost(recipe, fitted, used, squares, totals)
-        if cost > _MAX_COLLISION_COST:
-            warnings.warn(
-                f"the stream has outgrown its width: {min(len(used) / recipe.width, 1):.0%} of its "
-                f"2^{recipe.bits} columns are in use, and values that share a weight add roughly "
-                f"{cost:.1%} to its log loss; start again with more `bits=`, or leave out ids that "
-                "never repeat with `ignore=`",
-                stacklevel=2,
-            )
+        share = min(len(used) / recipe.width, 1)
+        if share < _MIN_USED_SHARE:
+            return
+        effect = "most values share a weight"
+        if share < _MAX_USED_SHARE:
+            squares = self._stream.read_squares(state)
+            cost = _estimate_collision_cost(recipe, fitted, used, squares, totals)
+            if cost <= _MAX_COLLISION_COST:
+                return
+            effect = f"values that share a weight add roughly {cost:.1%} to its log loss"
+        warnings.warn(
+            f"the stream has outgrown its width: {share:.0%} of its 2^{recipe.bits} columns are in "
+            f"use, and {effect}; start again with more `bits=`, or leave out ids that never repeat "
+            "with `ignore=`",
+            stacklevel=2,
+        )
 
     def _tabulate(self, fitted: Model, used: NDArray[Any]) -> tuple[Recipe, Model]:
         """The table of weights that is served. A missing cell never met scores as is typical."""
@@ -305,7 +312,7 @@ def _estimate_collision_cost(
     loss's curvature in each and the gap between their weights. The `squares` of the `used` columns'
     gradients give their curvatures, as shares of the intercept's, which is the largest.
 
-    On five real tables and a generated log, at 10 to 22 bits, it was mostly within a factor of 3.
+    On five real tables and a generated log, at 10 to 22 bits, it was within a factor of 5.
     """
     if np.count_nonzero(totals) < 2:
         return 0.0
