@@ -39,7 +39,11 @@ def postgres():
 
         def run(program, *arguments):
             command = [program, "-D", "data", *arguments]
-            subprocess.run(command, check=True, cwd=folder, user=user, stdout=subprocess.DEVNULL)
+            # The server hangs under the sanitizer's runtime, which `make sanitize` preloads.
+            env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+            subprocess.run(
+                command, check=True, cwd=folder, user=user, env=env, stdout=subprocess.DEVNULL
+            )
 
         run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off"
