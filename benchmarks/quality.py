@@ -177,5 +177,5 @@ def tables(saved: dict[str, dict]) -> list[str]:
     parts = [table(header, rows)] if rows else []
     if speedups:
         work = f"Less CPU time, geometric mean of {len(speedups)} tables of {_LARGE:,} rows or more"
-        parts.append(line_table([Line(work, "", "LightGBM, tuned", geometric_mean(speedups), 5)]))
+        parts.append(line_table([Line(work, "", "LightGBM, tuned", geometric_mean(speedups), 6)]))
     return parts
