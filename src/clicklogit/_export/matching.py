@@ -181,7 +181,8 @@ class IdLookup:
         bases = [table.n_codes(transform) for transform in ids.transforms]
         keys = np.append(-1, np.ravel_multi_index(tuple(ids.codes.T), bases))
         is_age = column.measure == "age"
-        numbers = np.append(0.0, ids.numbers if is_age else ids.numbers.astype(np.float32))
+        values = ids.numbers if is_age else ids.numbers.astype(np.float32)
+        numbers = np.append([0.0], values).astype(np.float64)
         return cls(ids.transforms, bases, keys, numbers, unknown=-1.0 if is_age else 0.0)
 
 

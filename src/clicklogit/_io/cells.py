@@ -177,7 +177,7 @@ def sparse_column(values: pa.Array, rows: NDArray[np.integer], n_rows: int) -> p
         return values
     is_value = np.zeros(2 * len(rows) + 1, bool)
     is_value[1::2] = True
-    run_ends = np.append(np.column_stack([rows, rows + 1]), n_rows).astype(np.int32)
+    run_ends = np.append(np.column_stack([rows, rows + 1]), [n_rows]).astype(np.int32)
     has_rows = np.diff(run_ends, prepend=0) > 0
     # The null that every gap takes comes after the values.
     positions = np.where(is_value, np.arange(len(is_value)) // 2, len(values)).astype(np.int32)

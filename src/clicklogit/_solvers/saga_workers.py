@@ -150,8 +150,8 @@ class StaticWorkers(Workers):
         super().__init__(objective, 1)
         loss = objective.loss
         self.per_column = loss.columns.workers
-        self._entries = np.append(loss.columns.entries, loss.n_rows)[:, None]
-        self._workers = np.append(self.per_column, loss.shards.n_workers)[:, None]
+        self._entries = np.append(loss.columns.entries, [loss.n_rows])[:, None]
+        self._workers = np.append(self.per_column, [loss.shards.n_workers])[:, None]
         self._part_stats: PerPart | None = None
 
     def _run(self, table: PerPart, updates: _Updates) -> tuple[PerPart, EpochSums]:
