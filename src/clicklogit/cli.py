@@ -210,7 +210,8 @@ def _parse_names(text: str) -> list[str]:
 
 
 def _parse_pairs(text: str) -> dict[str, str]:
-    pairs = [item.rpartition("=") for item in _parse_names(text)]
+    """A comma ends a pair only if another follows, since a time's pattern may have commas."""
+    pairs = [item.strip().rpartition("=") for item in re.split(",(?=[^,]*=)", text.strip(","))]
     if not pairs or not all(name and value for name, _, value in pairs):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
     return {name: value for name, _, value in pairs}

@@ -23,6 +23,7 @@ from clicklogit._features import (
     refit_recipe,
     settle_formats,
 )
+from clicklogit.cli import main
 
 N = 1500
 rng = np.random.default_rng(0)
@@ -66,6 +67,12 @@ def german(text):
         "CHF {:.2f}".format,
         "{:.2f}%".format,
         "{:.2f} ms".format,
+        "{:.2f} m²".format,
+        lambda x: f"{x / 1000:.5f} s" if abs(x) > 1000 else f"{x:.2f} ms",
+        lambda x: german(f"{x / 1000:.5f}km" if abs(x) > 1000 else f"{x:.2f}m"),
+        lambda x: (
+            f"{x / 1000:.5f}MB" if abs(x) > 1000 else f"{x:.2f}KB" if x > 1 else f"{1000 * x:.0f}B"
+        ),
         lambda x: f"-${-x:.2f}" if x < 0 else f"${x:.2f}",
         lambda x: f"({-x:,.2f})" if x < 0 else f"{x:,.2f}",
         lambda x: f"{x:.2f}".replace("-", "\u2212"),
@@ -129,6 +136,74 @@ def test_times_with_the_name_of_a_zone(zone, form):
     """Both Europe and America change their clocks within these weeks."""
     local = (moment.replace(tzinfo=dt.UTC).astimezone(ZoneInfo(zone)) for moment in MOMENTS)
     assert_same_meaning([moment.strftime(form) for moment in local], MOMENTS)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%d-%b-%y %I.%M.%S.%f %p",
+        "%Y年%m月%d日 %H時%M分%S秒",
+        "%Y년 %m월 %d일 %H:%M:%S",
+        "%d.%m.%Y, %H:%M:%S Uhr",
+        "%d/%m/%Y à %Hh%M:%S",
+        "%B %d, %Y at %I:%M:%S %p",
+        "%Y-%m-%d_%H-%M-%S",
+    ],
+)
+def test_times_of_other_patterns(pattern):
+    assert_same_meaning([moment.strftime(pattern) for moment in MOMENTS], MOMENTS)
+
+
+def test_a_pattern_with_two_meanings_is_refused_until_a_role_gives_one(tmp_path):
+    moments = MOMENTS[:300]  # which end before the 13th
+    texts = [moment.strftime("%d/%m/%Y, %Hh%M:%S") for moment in moments]
+    with pytest.raises(ValueError, match="two ways") as refusal:
+        fit(texts)
+    role = str(refusal.value).split("'")[-4]
+    pd.DataFrame({"x": texts, "label": NOISE[:300] < 0.3}).to_csv(tmp_path / "log.csv", index=False)
+    flags = ["--C", "1", "--role", f"x={role}", "--model", str(tmp_path / "model.clk"), "--quiet"]
+    assert main(["train", str(tmp_path / "log.csv"), *flags]) == 0
+    wanted = score(fit(moments, roles={"x": "time"}), moments)
+    np.testing.assert_allclose(score(clicklogit.load(tmp_path / "model.clk"), texts), wanted)
+    for pattern in ("%H:%M", "%d%m%Y", "%Y-%m-%d %Y", "%Y-%m-%d %", "%Y-%m-%d\x1b"):
+        with pytest.raises(ValueError, match="must be one for strptime"):
+            fit(texts, roles={"x": f"time:{pattern}"})
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{at.day}. {['März', 'Avril'][at.month - 3]} 2024, {at:%H:%M}" for at in MOMENTS],
+        [f"{at:%Y/%m/%d} {['午前', '午後'][at.hour // 12]} {at:%I:%M}" for at in MOMENTS],
+        [f"{cents / 100} {['km', 'mi'][cents % 2]}" for cents in CENTS],
+        [f"{'$€'[cents % 2]}{cents % 50}" for cents in CENTS],
+    ],
+)
+def test_measurements_that_no_format_reads_are_refused(cells):
+    with pytest.raises(ValueError, match=r"'x' holds (times such as|amounts in both).*category"):
+        fit(cells)
+    assert fit(cells, roles={"x": "category"}).recipe.columns[0].role == "category"
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda k: f"{MOMENTS[k]:%Y-%m-%d}_promo{k % 3}",
+        lambda k: f"u{k}_{MOMENTS[k]}",
+        lambda k: f"{k}{'ABC'[k % 3]}",
+        lambda k: f"1.{k % 9} {['TDI', 'TSI'][k % 2]}",
+        lambda k: f"10.{k % 12 + 1}.{k % 28 + 1}.{k % 24}.{k % 60}",
+    ],
+)
+def test_names_with_numbers_in_them_stay_a_category(write):
+    assert fit([write(k) for k in SECONDS % 400]).recipe.columns[0].role == "category"
+
+
+def test_one_row_warns_of_a_cell_that_it_cannot_read():
+    model = fit([f"${cents}" for cents in CENTS])
+    with pytest.warns(UserWarning, match="'x' has a cell that is not read as a number") as caught:
+        model.predict_one({"x": "€12"})
+    assert caught[0].filename == __file__
 
 
 def test_a_spreadsheets_days_can_be_given_as_a_time():

@@ -288,7 +288,7 @@ class _Column:
         table, column = self._query.table, self._column
         if column.name not in table.profiles or not table.profiles[column.name].has_text:
             return ""
-        if column.format in ("day-first", "month-first"):
+        if column.format in ("day-first", "month-first") or column.has_time_pattern:
             return "date|time.*"
         kinds = (Kind.TEXT, Kind.FRACTION) if column.decimals_are_text else (Kind.TEXT,)
         texts = [value.text for value in table.values.get(column.name, []) if value.kind in kinds]

@@ -394,11 +394,13 @@ class Unparseable:
 
     def __str__(self) -> str:
         cells = "1 cell that is" if self.count == 1 else f"{self.count:,} cells that are"
-        return (
-            f"column {self.column.name!r} has {cells} not read as a "
-            f"{'time' if self.column.role == 'time' else 'number'}; the first is "
-            f"{self.cell!r:.60} in {self.locate(self.row)}"
-        )
+        first = f"the first is {self.cell!r:.60} in {self.locate(self.row)}"
+        return f"{describe_unparseable(self.column, cells)}; {first}"
+
+
+def describe_unparseable(column: Column, cells: str) -> str:
+    noun = "time" if column.role == "time" else "number"
+    return f"column {column.name!r} has {cells} not read as a {noun}"
 
 
 class UnparseableCells:

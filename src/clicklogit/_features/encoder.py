@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -39,6 +40,7 @@ from .cells import (
     as_array,
     bad_cell,
     cell_error,
+    describe_unparseable,
     flatten_lists,
     item_column,
     kernel_source,
@@ -506,6 +508,12 @@ class _RareCells:
 
     def error(self, number: int, kind: int, cell: Any) -> CellError:
         return cell_error(self._columns[number], kind, cell)
+
+    def warn(self, number: int) -> None:
+        """Without the cell, so that Python shows it once, and keeps no record of each."""
+        column = self._columns[number]
+        if not column.has_words:
+            warnings.warn(describe_unparseable(column, "a cell that is"), stacklevel=4)
 
 
 def named_cells(row: Mapping[Any, Any], names: Sequence[str]) -> tuple[Any, ...]:

@@ -15,12 +15,15 @@ from .._io import CellError
 from .._kernels.cells import Kind
 from .cells import Values
 from .schema import COMMA_FORMATS, COMPACT, DATE_ORDERS, Column
-from .text import normalize_text, parse_duration, split_amount
+from .text import normalize_text, parse_duration, split_amount, split_unit
+from .time_text import convert_to_iso, list_time_patterns, looks_like_time
 from .vocabulary import Vocabulary
 
 FEW_VALUES = 10  # so few that a weight for each loses nothing
 _N_TEXTS = 50  # that Python looks at, of a column's distinct cells
+_N_PATTERN_TEXTS = 5  # that each propose a pattern for a time
 _N_REWRITTEN = 10_000  # distinct cells that settle a format, where each must go through Python
+_MANY_VALUES = 200  # more than a shop has sizes, and too many to learn a weight for each
 _MOST = 0.9  # of the distinct cells, which leaves room for strays
 # One stray cell must not change how the others are read: it takes two rows, and this share.
 _STRAY_SHARE = 0.001
@@ -75,8 +78,11 @@ def count_parsed(column: Column, vocabulary: Vocabulary) -> int:
 def _sample_texts(vocabulary: Vocabulary, wanted: NDArray[np.bool_]) -> list[str]:
     """Some of the wanted cells, evenly spread, as text."""
     numbers = np.flatnonzero(wanted)
-    sample = vocabulary.take(numbers[:: len(numbers) // _N_TEXTS + 1])
-    return [normalize_text(str(sample.cell(k))).strip() for k in range(len(sample))]
+    return _list_texts(vocabulary.take(numbers[:: len(numbers) // _N_TEXTS + 1]))
+
+
+def _list_texts(vocabulary: Vocabulary) -> list[str]:
+    return [normalize_text(str(vocabulary.cell(k))).strip() for k in range(len(vocabulary))]
 
 
 def _infer_number_format(column: Column, vocabulary: Vocabulary) -> Column:
@@ -90,16 +96,19 @@ def _infer_number_format(column: Column, vocabulary: Vocabulary) -> Column:
 
 
 def _infer_unit(column: Column, vocabulary: Vocabulary) -> Column:
-    """Find the unit that the texts share, or that they are durations."""
+    """Find the unit that the texts share but for a metric prefix, or that they are durations."""
     values = vocabulary.values(column)
     is_text = values.kinds == Kind.TEXT
     texts = _sample_texts(vocabulary, is_text)
     # Beside bare numbers, `2 kg` or `63%` may be on another scale. Zero is the same on any.
     n_bare = np.count_nonzero(values.is_number & (values.numbers != 0))
     units = Counter(unit for unit in map(_find_unit, texts) if unit is not None)
+    if any(split_unit(unit)[0] == "B" for unit in units):
+        units["B"] += units.pop("", 0)  # `512B` was taken for billions
     n_durations = sum(parse_duration(text) is not None for text in texts)
     if units:
-        unit, count = units.most_common(1)[0]
+        unit, _ = units.most_common(1)[0]
+        count = sum(n for other, n in units.items() if split_unit(other)[0] == split_unit(unit)[0])
         n_with_unit = is_text.sum() * count / len(texts)
         has_one_scale = (
             not unit or _is_currency(unit) or n_with_unit >= _MOST * (n_with_unit + n_bare)
@@ -120,11 +129,11 @@ def _find_unit(text: str) -> str | None:
     amount = split_amount(text)
     if amount is None:
         return None
-    unit, number = amount
+    unit = amount.unit
     if not unit or not text.startswith(unit) or _is_currency(unit) or unit == "%":
         return unit
     is_code = re.fullmatch("[A-Z]{3}", unit) is not None
-    return unit if is_code and not number.isdigit() else None
+    return unit if is_code and not amount.digits.isdigit() else None
 
 
 def _is_currency(unit: str) -> bool:
@@ -161,10 +170,14 @@ def _infer_time_format(column: Column, vocabulary: Vocabulary) -> Column:
     if not plain.count(Kind.TEXT):
         return column
     values = vocabulary.values(column)
-    if values.count(Kind.TEXT):
-        texts = vocabulary.take(np.flatnonzero(values.kinds == Kind.TEXT)).sample(_N_TEXTS)
+    is_text = values.kinds == Kind.TEXT
+    if is_text.any() and not column.has_time_pattern:
+        texts = vocabulary.take(np.flatnonzero(is_text))
         zoned = replace(column, zone_names=True)
-        column = zoned if count_parsed(zoned, texts) else column
+        if count_parsed(zoned, texts.sample(_N_TEXTS)):
+            column = zoned
+        elif not column.format and 2 * len(texts) > len(vocabulary):
+            column = replace(column, format=_find_time_pattern(texts))
     if column.format:
         return column
     if column.needs_rewriting:
@@ -176,6 +189,26 @@ def _infer_time_format(column: Column, vocabulary: Vocabulary) -> Column:
     if shows_day_first.any() == shows_month_first.any():
         return column
     return orders[0] if shows_day_first.any() else orders[1]
+
+
+def _find_time_pattern(vocabulary: Vocabulary) -> str:
+    """The `strptime` pattern that reads most of these texts, or "" if none does."""
+    some_texts = _list_texts(vocabulary.sample(_N_PATTERN_TEXTS))
+    patterns = dict.fromkeys(p for text in some_texts for p in list_time_patterns(text))
+    if not patterns:
+        return ""
+    texts = _list_texts(vocabulary.sample(_N_REWRITTEN))
+    n_read = Counter({p: sum(bool(convert_to_iso(text, p)) for text in texts) for p in patterns})
+    (best, n_best), *others = n_read.most_common()
+    if n_best < _MOST * len(texts):
+        return ""
+    for other, n_other in others:
+        if n_other == n_best and other.index("%d") != best.index("%d"):
+            raise CellError(
+                f"column {vocabulary.name!r} holds {texts[0]!r:.60}, which can be read two ways; "
+                f"train with its role as 'time:{best}' or 'time:{other}'"
+            )
+    return best
 
 
 def find_numeric_time(
@@ -278,19 +311,32 @@ def holds_versions(vocabulary: Vocabulary, values: Values) -> bool:
     return _is_more_than_strays(_count_merged_rows(numbers[is_first], counts[is_first]), vocabulary)
 
 
-def refuse_mixed_currencies(vocabulary: Vocabulary, values: Values) -> None:
-    """Stop at amounts such as `$11.92` beside `€3.50`, which would be a useless category."""
+def refuse_unread_measurements(vocabulary: Vocabulary, values: Values) -> None:
+    """Stop at amounts or times that no format reads, since they would be a useless category."""
     is_text = values.kinds == Kind.TEXT
-    if is_text.sum() <= FEW_VALUES:
+    n_texts = np.count_nonzero(is_text)
+    if n_texts <= FEW_VALUES:
         return
     texts = _sample_texts(vocabulary, is_text)
-    units = [_find_unit(text) or "" for text in texts]
-    currencies = Counter(filter(_is_currency, units))
-    if len(currencies) > 1 and 2 * currencies.total() > len(texts):
-        (first, _), (second, _) = currencies.most_common(2)
+    way_out = "or give it the role category or ignore"
+    times = [text for text in texts if looks_like_time(text)]
+    if 2 * len(times) > len(texts):
+        raise CellError(
+            f"column {vocabulary.name!r} holds times such as {times[0]!r:.60}, in a format that is "
+            f"not known; write them as in 2019-11-24 13:05, {way_out}"
+        )
+    units: Counter[str] = Counter()
+    for text in texts:
+        # Without a currency, `12A` or `1.6 TDI` may well be a name.
+        is_measured = n_texts > _MANY_VALUES and re.search(r"\d[.,]\d+ ?[^\W\d]{1,3}$", text)
+        unit = _find_unit(text)
+        if unit and (is_measured or _is_currency(unit)):
+            units[unit] += 1
+    if len(units) > 1 and 2 * units.total() > len(texts):
+        (first, _), (second, _) = units.most_common(2)
         raise CellError(
             f"column {vocabulary.name!r} holds amounts in both {first!r} and {second!r}; convert "
-            "them to one currency, or give it the role category or ignore"
+            f"them to one unit, {way_out}"
         )
 
 

@@ -285,7 +285,7 @@ def _guess_role(probe: Vocabulary, mode: FitMode) -> Column:
     time = formats.infer_format(Column(probe.name, "time"), probe)
     formatted = formats.infer_format(number, probe)
     # The order of day and month, and the commas, are left for all the cells to settle.
-    time = replace(time, format="")
+    time = time if time.has_time_pattern else replace(time, format="")
     n_times, n_numbers = (formats.count_parsed(column, probe) for column in (time, formatted))
     are_numbers = 2 * n_numbers > n_values and n_numbers > formats.FEW_VALUES
     if 2 * n_times > n_values:
@@ -296,7 +296,7 @@ def _guess_role(probe: Vocabulary, mode: FitMode) -> Column:
             return time
     if are_numbers:
         return formatted if formatted.format == "duration" else replace(formatted, format="")
-    formats.refuse_mixed_currencies(probe, plain)
+    formats.refuse_unread_measurements(probe, plain)
     return category
 
 

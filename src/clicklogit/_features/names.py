@@ -295,7 +295,7 @@ def _name_values(column: Column, transform: Transform, cells: pa.Array) -> list[
     """What a transform makes of each cell: `news`, `[5, 10)`, `13h` or `Sunday`."""
     is_periodic = transform.kind in ("hour", "weekday")
     if is_periodic:
-        time_format = column.format if column.format in FORMATS["time"] else ""
+        time_format = "" if column.format in FORMATS["number"] else column.format
         column = replace(column, role="time", format=time_format)
     values = parse_cells(column, cells)
     is_number = values.is_number

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, Self
 
@@ -70,7 +72,8 @@ class Column:
     role : str
         Such as "category", "number", "time" or "ignore".
     format : str
-        Such as "decimal-comma" or "day-first", where the cells could be read two ways.
+        Such as "decimal-comma" or "day-first", where the cells could be read two ways. For a time
+        it may also be a pattern for `datetime.strptime`.
     """
 
     name: str
@@ -99,11 +102,13 @@ class Column:
             raise ValueError(
                 f"column {self.name!r} has the role {self.role!r}; the roles are {', '.join(ROLES)}"
             )
-        if self.format not in ("", *FORMATS.get(self.role, ())):
+        if self.has_time_pattern:
+            _check_time_pattern(self.name, self.format)
+        elif self.format not in ("", *FORMATS.get(self.role, ())):
             choices = [f"{role}:{name}" for role in ("number", "time") for name in FORMATS[role]]
             raise ValueError(
                 f"column {self.name!r} has the format {self.format!r}, which its role does not "
-                f"take; the choices are {', '.join(choices)}"
+                f"take; the choices are {', '.join(choices)}, or a pattern as in time:%d.%m.%Y"
             )
         if self.id_length not in range(16):
             raise ValueError(f"the id length of column {self.name!r} must be from 0 to 15")
@@ -163,9 +168,14 @@ class Column:
         return "hour" in ROLES[self.role]
 
     @property
+    def has_time_pattern(self) -> bool:
+        return self.role == "time" and "%" in self.format
+
+    @property
     def needs_rewriting(self) -> bool:
         """Whether its texts are put in a plainer form before the kernels parse them."""
-        return self.unit is not None or self.zone_names or self.format == "duration"
+        is_amount = self.unit is not None or self.format == "duration"
+        return is_amount or self.zone_names or self.has_time_pattern
 
     @property
     def hashes_digits(self) -> bool:
@@ -184,6 +194,21 @@ class Column:
             "verbatim": False,
             "exact_below": 10.0**self.id_length if self.id_length else math.inf,
         }
+
+
+def _check_time_pattern(name: str, pattern: str) -> None:
+    """A cell that looks like a number would be one in Parquet, where no pattern applies."""
+    moment = datetime(2019, 11, 24, tzinfo=UTC)
+    try:
+        text = moment.strftime(pattern)
+        is_valid = datetime.strptime(text, pattern).date() == moment.date()
+    except (ValueError, re.error):
+        is_valid = False
+    if not is_valid or not pattern.isprintable() or re.fullmatch(r"\d*\.?\d*", text):
+        raise ValueError(
+            f"column {name!r} has the pattern {pattern!r:.60}; it must be one for strptime, with "
+            "the year, the month and the day, and with marks between them"
+        )
 
 
 @dataclass(frozen=True)

@@ -5,28 +5,38 @@ once for each distinct cell of a batch, and for each cell of a single row.
 """
 
 import ast
-import datetime
 import re
 import unicodedata
-import zoneinfo
-from functools import cache, lru_cache
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from .._kernels.cells import Kind, list_missing_words, read_text
 from .schema import HASH_VERSION, Column
+from .time_text import convert_to_iso, convert_to_utc
 
 _TEXT_TYPES = (str, bytes)
 _ASCII_SPACES = " \t\n\v\f\r"
 _NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u2009\u202f]")
 _MAX_FORMATTED_LENGTH = 100  # which bounds the patterns' backtracking
 
-# `$11.92`, `11,92 zł`, `-€3`, `(3.5%)`, `1.2K`, `Rs. 1,23,456`
+# `$11.92`, `11,92 zł`, `-€3`, `(3.5%)`, `1.2K`, `Rs. 1,23,456`, `85 m2`
 _AMOUNT = re.compile(
     r"(?P<bracket>\()?(?P<sign>[-+])?(?P<prefix>[^-+\d\s().,]{1,4}\.?)? ?(?P<late_sign>[-+])?"
     r"(?P<digits>\d(?:[\d.,' ]*\d)?|[.,]\d+)(?P<scale>[kKMB]\b)? ?"
-    r"(?P<suffix>[^-+\d\s().,:_@/][^\d()]{0,11})?(?(bracket)\))"
+    r"(?P<suffix>[^-+\d\s().,:_@/][^\d()]{0,11}(?:(?<=[mt])[23])?)?(?(bracket)\))"
 )
-_EXPONENTS = {None: "", "k": "e3", "K": "e3", "M": "e6", "B": "e9"}
+_EXPONENTS = {None: 0, "k": 3, "K": 3, "M": 6, "B": 9}
+_METRIC_PREFIXES = dict(zip("nμumckKMGT", (-9, -6, -6, -3, -2, 3, 3, 6, 9, 12), strict=True))
+_USUAL_PREFIXES = {
+    **{"s": "nμum", "m": "mck", "g": "mk", "l": "mc", "L": "mc"},
+    **{"B": "kKMGT", "bps": "kKMG", "Hz": "kMG", "W": "kM", "Wh": "kM"},
+}
+# From a unit such as `km` to its base unit and power of ten
+_METRIC_UNITS = {
+    prefix + base: (base, _METRIC_PREFIXES[prefix])
+    for base, prefixes in _USUAL_PREFIXES.items()
+    for prefix in prefixes
+}
 _PLURALS = {
     unit: f"{unit}s" for unit in ("second", "minute", "hour", "day", "week", "month", "year")
 }
@@ -43,22 +53,6 @@ _WORDED_DURATION = re.compile(
     r"(?:(?P<minutes>\d+) ?m(?:in)? ?)?(?:(?P<seconds>\d+(?:\.\d+)?) ?s(?:ec)?)?"
 )
 _SECONDS = {"hours": 3600, "minutes": 60, "seconds": 1}
-# `... 13:05 America/New_York`, `... 1:05 PM PST`, `... 13:05:09 GMT+0100 (Central European Time)`,
-# `...T13:05+01:00[Europe/Paris]`, `Sun Nov 24 13:05:09 CET 2019`
-_ZONED_TIME = re.compile(
-    r"(?P<clock>.*?\d:\d\d(?::\d\d(?:[.,]\d+)?)?+(?: ?[AaPp][Mm]\b)?+) ?"
-    r"(?:(?:GMT|UTC)?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)? ?"
-    r"(?:[\[(]?(?P<zone>[A-Z]{2,5}|[A-Z]\w+/[\w/+-]+|[A-Z][\w ]+ Time)[\])]?)?(?P<year> \d{4})?"
-)
-# Hours ahead of UTC. The American ones are those of RFC 5322; IST is India's.
-_ZONE_HOURS = {
-    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
-    **{"AKST": -9, "AKDT": -8, "HST": -10, "BRT": -3, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2},
-    **{"EET": 2, "EEST": 3, "SAST": 2, "MSK": 3, "IST": 5.5, "HKT": 8, "SGT": 8, "JST": 9},
-    **{"KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-}
-_AMERICAN_ZONES = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
-_EPOCH = datetime.datetime(1970, 1, 1)
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _LITERAL = rf"{_QUOTED}|[-+]?\d[\d.]*+(?:e[-+]?\d+)?|None|null|nan|[Tt]rue|[Ff]alse"
@@ -99,17 +93,25 @@ def rewrite_cell(column: Column, cell: Any) -> Any:
     if not column.needs_rewriting or len(text) > _MAX_FORMATTED_LENGTH:
         return text
     text = text.strip()
+    if column.has_time_pattern:
+        return convert_to_iso(text, column.format) or text
     if column.zone_names:
-        return _convert_to_utc(column, text)
+        return convert_to_utc(text, column.format)
     if column.format == "duration":
         seconds = parse_duration(text)
         return text if seconds is None else f"{seconds:.6f}"
-    amount = split_amount(text)
-    return amount[1] if amount and amount[0] in ("", column.unit) else text
+    return _convert_to_unit(text, column.unit or "")
 
 
-def split_amount(text: str) -> tuple[str, str] | None:
-    """The unit and the number of a text such as `$11.92`. The number keeps its commas."""
+class Amount(NamedTuple):
+    """`-$1,200K` has the unit `$`, the digits `-1,200` and the exponent 3."""
+
+    unit: str
+    digits: str
+    exponent: int
+
+
+def split_amount(text: str) -> Amount | None:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     match = _AMOUNT.fullmatch(text[: _MAX_FORMATTED_LENGTH + 1])
@@ -118,10 +120,33 @@ def split_amount(text: str) -> tuple[str, str] | None:
     digits = match["digits"]
     if _INDIAN_GROUPS.fullmatch(digits):
         digits = digits.replace(",", "")
-    digits += _EXPONENTS[match["scale"]]
-    is_negative = match["bracket"] or "-" in (match["sign"], match["late_sign"])
+    if match["bracket"] or "-" in (match["sign"], match["late_sign"]):
+        digits = f"-{digits}"
     unit = match["prefix"] or match["suffix"] or ""
-    return _PLURALS.get(unit, unit), f"-{digits}" if is_negative else digits
+    return Amount(_PLURALS.get(unit, unit), digits, _EXPONENTS[match["scale"]])
+
+
+def split_unit(unit: str) -> tuple[str, int]:
+    """Its base unit and its power of ten, as `("m", 3)` for `km`."""
+    return _METRIC_UNITS.get(unit, (unit, 0))
+
+
+def _convert_to_unit(text: str, unit: str) -> str:
+    """An amount as a bare number of `unit`, which keeps its commas. Other text stays as it is."""
+    amount = split_amount(text)
+    if amount is None:
+        return text
+    base, power = split_unit(unit)
+    if base == "B" and not amount.unit and text.endswith("B"):  # bytes, and not billions
+        amount = Amount("B", amount.digits, 0)
+    amount_base, amount_power = split_unit(amount.unit or unit)
+    if amount_base != base:
+        return text
+    exponent = amount.exponent + amount_power - power
+    if not exponent:
+        return amount.digits
+    point = ".0" if amount.digits.lstrip("-").isdigit() else ""  # `1234e3` would be an id
+    return f"{amount.digits}{point}e{exponent}"
 
 
 def parse_duration(text: str) -> float | None:
@@ -136,44 +161,6 @@ def parse_duration(text: str) -> float | None:
     seconds = sum(float(match[unit] or 0) * size for unit, size in _SECONDS.items())
     seconds += 86_400 * int(match["days"] or 0)
     return -seconds if match["minus"] else seconds
-
-
-def _convert_to_utc(column: Column, text: str) -> str:
-    """A time that ends in its zone, in ISO form. An offset counts before the zone's name."""
-    match = _ZONED_TIME.fullmatch(text)
-    if not match:
-        return text
-    clock = match["clock"] + (match["year"] or "")
-    kind, microseconds = read_text(clock.encode(errors="replace"), _time_rule(column.format))
-    if kind != Kind.INSTANT:
-        return clock if kind == Kind.AMBIGUOUS else text
-    try:
-        local = _EPOCH + datetime.timedelta(microseconds=microseconds)
-        if match["sign"]:
-            offset = datetime.timedelta(
-                hours=int(match["hours"]), minutes=int(match["minutes"] or 0)
-            )
-            offset *= -1 if match["sign"] == "-" else 1
-        else:
-            offset = _find_zone(match["zone"] or "").utcoffset(local) or datetime.timedelta()
-        return (local - offset).isoformat()
-    except (OverflowError, ValueError, zoneinfo.ZoneInfoNotFoundError, OSError):
-        return text
-
-
-@cache
-def _time_rule(format: str) -> dict[str, Any]:
-    return Column("", "time", format).rule()
-
-
-@lru_cache(1024)
-def _find_zone(name: str) -> datetime.tzinfo:
-    """An abbreviation that is not known leaves the clock as it is written."""
-    if name in _AMERICAN_ZONES:
-        name = f"America/{_AMERICAN_ZONES[name]}"
-    if "/" in name:
-        return zoneinfo.ZoneInfo(name)
-    return datetime.timezone(datetime.timedelta(hours=_ZONE_HOURS.get(name, 0)))
 
 
 def looks_like_list(text: str) -> bool:

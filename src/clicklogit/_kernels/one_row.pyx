@@ -175,6 +175,8 @@ cdef class RowModel:
                 tallies[i].n_missing += value.kind == MISSING
                 if is_unparseable(value, rule):
                     count_unparseable(tallies + i, number)
+            elif is_unparseable(value, rule):
+                self.cells.warn(i)
             while transform < steps.transforms + steps.first_transforms[i + 1]:
                 if transform.method == LINEAR:
                     self.add(transform.slot, linear_value(value, transform), scores)
