@@ -14,8 +14,8 @@ cdef union Bits:
     uint64_t whole
 
 
-cdef inline double exp_of_negative(double x) noexcept nogil:
-    """`exp(x)` for `x <= 0`. It stops falling at 1e-307."""
+cdef inline double bounded_exp(double x) noexcept nogil:
+    """`exp(x)` with no check for overflow, so for `x <= 709`. It stops falling at 1e-307."""
     cdef Bits power
     x = -707.0 if x < -707.0 else x
     # Adding 1.5 * 2**52 rounds to a whole number, which is left in the low bits.

@@ -8,7 +8,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 
 from .classes cimport GATHER, SCATTER, combine
-from .elementary cimport CHUNK, exp_of_negative, log_loss, log_of_positive
+from .elementary cimport CHUNK, bounded_exp, log_loss, log_of_positive
 from .link cimport apply_curvature, both_sigmoids, link, sigmoid
 from .portable cimport inlined_void, wide_void
 from .rows cimport (
@@ -150,7 +150,7 @@ cdef wide_void sigmoids(
         size = min(stop - start, <Py_ssize_t>CHUNK)
         for t in range(size):
             score = scores[start + t]
-            odds = exp_of_negative(-fabs(score))
+            odds = bounded_exp(-fabs(score))
             losses[t] = log_loss(score, odds, data.targets[start + t])
             scores[start + t] = (1.0 if score > 0 else odds) / (1.0 + odds)
         for t in range(size):

@@ -5,7 +5,7 @@ from libc.math cimport copysign, fabs
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from .elementary cimport exp_of_negative, log_loss, log_of_positive
+from .elementary cimport bounded_exp, log_loss, log_of_positive
 from .portable cimport apart, inlined_void, prefetch, wide_void
 from .rows cimport Data, offset, prefetch_rows, prefetch_span, prefetch_state, view_rows, weight
 from .saga_state cimport (
@@ -78,7 +78,7 @@ cdef inline inlined_void solve_group(Group* g) noexcept nogil:
     cdef bint sound
     for b in range(GROUP):
         score, old, s = g.scores[b], g.old[b], g.weights[b]
-        odds = exp_of_negative(-fabs(score))
+        odds = bounded_exp(-fabs(score))
         total = 1.0 + odds
         shift = score - log_of_positive((old + DBL_EPSILON) / (1.0 - old + DBL_EPSILON))
         # `error` is `total` times too large, so that the sigmoid and the secant share one division.
@@ -181,7 +181,7 @@ cdef inline inlined_void solve_classes(
         top = max(top, p[c])
     for c in range(n_scores):
         shift[c] = p[c] - log_of_positive(fabs(table[c]) + DBL_EPSILON)
-        p[c] = exp_of_negative(p[c] - top)
+        p[c] = bounded_exp(p[c] - top)
     for c in range(n_scores):
         total += p[c]
     if smoothness[0] < 0:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 import numpy as np
 
 from .._glm import Floats, aligned, stop_if_cancelled
-from .._kernels import backfit
+from .._kernels import ablation, backfit
 from .sample import Cases, Members, Splits
 from .terms import N_FOLDS, Design, Singles, Term, pairs_by_fold
 
@@ -114,21 +114,23 @@ class Folds:
         self._state.ravel()[self._held_out] *= np.exp(step, dtype=np.float32)[self.strata]
 
     def sum_strata(self, values: Singles) -> Floats:
-        return np.bincount(self.strata, values, self.span_shifts.size).astype(np.float64)
+        sums = np.zeros((ablation.N_TURNS, self.span_shifts.size))
+        ablation.sum_strata(self.strata, values, sums)
+        return sums.sum(axis=0)
 
     def held_out_odds(self) -> Singles:
         return self._state.take(self._held_out)
 
-    def _sum_losses(self, odds: Singles) -> float:
-        losses = log_losses(odds, self.targets, self.cases.copies)
-        return float((losses * self.weights).sum(dtype=np.float64))
+    def _predict_held_out(self) -> Singles:
+        return predict(self.held_out_odds(), self.cases.copies)
 
     def loss(self) -> float:
         """The summed loss of the rows, each under the model that holds it out."""
-        return self._sum_losses(self.held_out_odds())
+        losses = log_losses(self.held_out_odds(), self.targets, self.cases.copies)
+        return float((losses * self.weights).sum(dtype=np.float64))
 
     def residual_and_curvature(self) -> tuple[Singles, Singles]:
-        p = predict(self.held_out_odds(), self.cases.copies)
+        p = self._predict_held_out()
         return self.weights * (self.targets - p), self.weights * p * (np.float32(1) - p)
 
     def squared_error(self) -> float:
@@ -144,22 +146,23 @@ class Folds:
 
         That is how far the loss would rise without the term, if only the intercepts made up for it.
         """
-        odds, savings = self.held_out_odds(), {}
-        loss, curvature = self._sum_losses(odds), self.residual_and_curvature()[1]
+        p, curvature = self._predict_held_out(), self.residual_and_curvature()[1]
         scales = self._fit_intercept / (self.sum_strata(curvature) + 1e-9)
-        least = _NEGLIGIBLE * loss / max(len(self.terms), 1)
+        least = _NEGLIGIBLE * self.loss() / max(len(self.terms), 1)
+        savings = {}
         for members in sorted(self.terms, key=lambda m: -len(self.terms[m].weights)):
             term = self.terms[members]
             effects = term.design.scores(term.weights, self.row_folds)
             means = (self.sum_strata(effects * curvature) * scales).astype(np.float32)
-            change = (means[self.strata] - effects).clip(-_MAX_SCORE, _MAX_SCORE)
-            saved = self._sum_losses(odds * np.exp(change)) - loss
+            shifts = (means.take(self.strata) - effects).clip(-_MAX_SCORE, _MAX_SCORE)
+            saved = ablation.sum_loss_changes(
+                p, self.targets, self.weights, shifts, self.cases.copies
+            )
             if saved > least or members in required:
                 savings[members] = saved
                 continue
             self._step(self.terms.pop(members), _INFINITE_PENALTY, 0)
-            odds = self.held_out_odds()
-            loss = self._sum_losses(odds)
+            p = self._predict_held_out()
         return savings
 
     def residuals(self, out: Residuals) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._glm import Codes, aligned, plain
-from .._kernels import backfit, crosses
+from .._kernels import ablation, backfit, crosses
 
 Singles = NDArray[np.float32]
 
@@ -56,12 +56,8 @@ class Design:
 
     def scores(self, weights: Singles, folds: NDArray[np.intp]) -> Singles:
         """Each row's score in one of the `folds`."""
-        places = self.entries * np.intp(weights.shape[1])
-        if self.codes.indptr is not None:
-            owners = self._owners
-            by_entry = weights.take(places + folds[owners])
-            return np.bincount(owners, by_entry, len(folds)).astype(np.float32)
-        scores = weights.take(places + folds)
+        scores = np.empty(len(folds), np.float32)
+        ablation.write_scores(self.entries, self.codes.indptr, weights, folds, scores)
         return scores if self.values is None else scores * self.values
 
 
