@@ -175,6 +175,7 @@ cdef wide_void _step_codes(
         own = &sums[codes[min(i + AHEAD, last)]]
         prefetch(&own.residual)
         prefetch(&own.curvature)
+        prefetch(&rows.state[min(i + 2 * AHEAD, last)])
         add_row(&sums[codes[i]], rows, i, 1)
     for j in range(size):
         damp(&sums[j], &weights[j], rule)
@@ -193,6 +194,7 @@ cdef wide_void _step_codes(
     # Backwards, so that each pass starts on the rows that the last one left in the cache.
     for i in range(last, -1, -1):
         prefetch(&sums[codes[max(i - AHEAD, 0)]])
+        prefetch(&rows.state[max(i - 2 * AHEAD, 0)])
         move(&rows.state[i], &sums[codes[i]].residual)
 
 
@@ -232,6 +234,7 @@ cdef wide_void _step_column(
     cdef Pair by = Pair(same(0), same(0))
     cdef Sums sums = Sums(by, same(0), same(0))
     for k in range(size):
+        prefetch(&rows.state[places[min(k + 2 * AHEAD, size - 1)]])
         add_row(&sums, rows, places[k], values[k])
     damp(&sums, weight, rule)
     solve(&sums, weight, &by, rule, slope)
@@ -239,6 +242,7 @@ cdef wide_void _step_column(
         by.model = times(sums.residual.model, same(values[k]))
         by.adjoint = times(sums.residual.adjoint, same(values[k]))
         exponentiate(&by.model)
+        prefetch(&rows.state[places[max(k - 2 * AHEAD, 0)]])
         move(&rows.state[places[k]], &by)
 
 

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._glm import one_hot, run_all, stop_if_cancelled
 from .._kernels import crosses as kernel
 from .folds import Folds, Residuals
 from .sample import Members, Sample
-from .terms import N_FOLDS, Design, Singles, Term, pairs_by_fold
+from .terms import N_FOLDS, Design, Groups, Singles, Term, pairs_by_fold
 
 _MAX_MEMBERS = 4
 _PENALTIES = np.geomspace(0.5, 1000, N_FOLDS, dtype=np.float32)
@@ -21,6 +22,8 @@ _JUDGED, _ADDED, _NEW_PARENTS, _OLD_PARENTS = 32, 8, 32, 6
 _FALSE_SHARES = 0.01, 0.05
 # A cross with under this share of the best one's gain waits until the model has settled.
 _MIN_SHARE = 0.02
+# A screen takes rows with about so many nats of loss, in runs, and keeps so many candidates.
+_SCREEN_NATS, _SCREEN_RUN, _SURVIVORS = 10_000, 256, 64
 _MEAN_LIST, _LONGEST_LIST = 10, 100
 
 
@@ -34,7 +37,7 @@ class Partners:
         self._transforms = np.arange(len(designs), dtype=np.int32).repeat(sizes)
 
     def gains(
-        self, parent: Design, count: int, residuals: Residuals, nat: float
+        self, parent: Groups, count: int, residuals: Residuals, nat: float
     ) -> tuple[Singles, Singles]:
         """The gain in nats of a cross with each of the first `count`, and its best penalty."""
         stop_if_cancelled()
@@ -42,9 +45,7 @@ class Partners:
         scores = np.zeros((2 * count, N_FOLDS), np.float32)
         work = pairs_by_fold(width + 1), np.zeros((3, width + 1), np.int32)
         penalties, transforms = _PENALTIES * np.float32(nat), self._transforms[:width]
-        kernel.score(
-            parent.groups, self._matrix, transforms, *residuals, penalties[None], scores, *work
-        )
+        kernel.score(parent, self._matrix, transforms, *residuals, penalties[None], scores, *work)
         gains = (scores[0::2] - scores[1::2] / 2) / nat
         return gains.max(axis=1), penalties[gains.argmax(axis=1)]
 
@@ -91,13 +92,18 @@ class Crosses:
         """Add the best few crosses, each judged after the ones before it. Return how many."""
         folds, nat = self._folds, self._folds.dispersion()
         folds.residuals(self._residuals)
-        found = self._scan(nat)
+        parents = self._take_parents()
+        if not self._found_any and self._screen_finds_nothing(parents, nat):
+            return 0
+        found = self._scan(parents, nat)
         least = self._find_min_gain(found)
         queue, added = found[:_JUDGED], 0
         while queue and added < _ADDED and -queue[0].loss >= least:
             best = heapq.heappop(queue)
             parent, transform = self._designs[best.parent], self._designs[best.transform]
-            (gain,), (penalty,) = Partners([transform]).gains(parent, 1, self._residuals, nat)
+            (gain,), (penalty,) = Partners([transform]).gains(
+                parent.groups, 1, self._residuals, nat
+            )
             if gain < least or (queue and gain < -0.8 * queue[0].loss):
                 heapq.heappush(queue, best._replace(loss=-gain))
                 continue
@@ -113,15 +119,34 @@ class Crosses:
             added, self._found_any = added + 1, True
         return added
 
-    def _scan(self, nat: float) -> list[Candidate]:
-        """The crosses of the newest parents, and of those that last had the best ones, in order."""
+    def _take_parents(self) -> list[Members]:
+        """The newest ones, and those that last had the best crosses."""
         parents = heapq.nlargest(_OLD_PARENTS, self._best_gains, self._best_gains.__getitem__)
         parents += self._unscanned[-_NEW_PARENTS:]
         del self._unscanned[-_NEW_PARENTS:]
+        return parents
+
+    def _screen_finds_nothing(self, parents: list[Members], nat: float) -> bool:
+        """Whether the candidates that do best on a few of the rows all fail on the whole sample.
+
+        A screen only spares the scan of a large log without crosses. Where it chose among real
+        ones, drift made it miss the best: flights in order lost 1%.
+        """
+        stride = int(self._folds.loss() / nat / _SCREEN_NATS)
+        if stride < 4 or len(parents) * len(self._order) < 8 * _SURVIVORS:
+            return False
+        found = self._scan(parents, nat, stride)
+        survivors = sorted(self._rescore(found[:_SURVIVORS], nat))
+        others = [candidate._replace(loss=0) for candidate in found[_SURVIVORS:]]
+        return self._find_min_gain(survivors + others) == math.inf
+
+    def _scan(self, parents: list[Members], nat: float, stride: int = 1) -> list[Candidate]:
+        """The parents' crosses, best first, as one in `stride` of the rows scores them."""
 
         def scan(parent: Members) -> Singles:
             count = self._order.index(parent) if len(parent) == 1 else len(self._order)
-            return self._partners.gains(self._designs[parent], count, self._residuals, nat)[0]
+            groups = _thin_groups(self._designs[parent].groups, stride)
+            return self._partners.gains(groups, count, self._residuals, nat)[0]
 
         found = {}
         for parent, gains in zip(parents, run_all(scan, parents, self._threads), strict=True):
@@ -132,6 +157,23 @@ class Crosses:
                     found[members] = Candidate(-gain, members, parent, transform)
                     self._best_gains[parent] = max(self._best_gains[parent], gain)
         return sorted(found.values())
+
+    def _rescore(self, candidates: list[Candidate], nat: float) -> list[Candidate]:
+        """The same candidates, with their gains on all the rows. A parent takes one pass."""
+        by_parent: dict[Members, list[Candidate]] = {}
+        for candidate in candidates:
+            by_parent.setdefault(candidate.parent, []).append(candidate)
+
+        def score(parent: Members) -> list[Candidate]:
+            siblings = by_parent[parent]
+            partners = Partners([self._designs[candidate.transform] for candidate in siblings])
+            groups = self._designs[parent].groups
+            gains, _ = partners.gains(groups, len(siblings), self._residuals, nat)
+            return [
+                c._replace(loss=-gain) for c, gain in zip(siblings, gains.tolist(), strict=True)
+            ]
+
+        return list(chain.from_iterable(run_all(score, by_parent, self._threads)))
 
     def _may_cross(self, parent: Members, transform: int) -> bool:
         columns, clock = self._sample.columns, self._sample.clock
@@ -163,3 +205,14 @@ def _may_be_crossed(design: Design) -> bool:
         return design.values is None
     lengths = np.diff(design.codes.indptr)
     return bool(0 < lengths.mean() <= _MEAN_LIST and lengths.max() <= _LONGEST_LIST)
+
+
+def _thin_groups(groups: Groups, stride: int) -> Groups:
+    """One in `stride` runs of the grouped rows, so that a rare value keeps all its rows or none."""
+    if stride == 1:
+        return groups
+    starts, rows = groups
+    period = stride * _SCREEN_RUN
+    thinned = starts // period * _SCREEN_RUN + np.minimum(starts % period, _SCREEN_RUN)
+    kept = np.arange(thinned[-1])
+    return thinned, rows[kept // _SCREEN_RUN * period + kept % _SCREEN_RUN]

@@ -10,6 +10,8 @@ from .._glm import Codes, aligned, plain
 from .._kernels import ablation, backfit, crosses
 
 Singles = NDArray[np.float32]
+# Where each code's rows start, and those rows.
+Groups = tuple[NDArray[np.int64], NDArray[np.int32]]
 
 N_FOLDS = backfit.N_FOLDS
 
@@ -42,8 +44,7 @@ class Design:
         return rows if indptr is None else rows.repeat(np.diff(indptr))
 
     @cached_property
-    def groups(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
-        """Where each code's rows start, and those rows."""
+    def groups(self) -> Groups:
         starts = np.append(0, np.bincount(self.entries, minlength=self.codes.size).cumsum())
         rows = np.empty_like(self.entries)
         crosses.group(self.entries, self._owners, starts[:-1].copy(), rows)
