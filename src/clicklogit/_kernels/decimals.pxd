@@ -1,4 +1,4 @@
-# Decimal numbers, rounded to the nearest double.
+# The words of LIBSVM's and Vowpal Wabbit's lines: decimal numbers, rounded to the nearest double.
 
 from libc.math cimport fma, isfinite
 from libc.stdint cimport INT32_MAX, int64_t, uint8_t, uint64_t
@@ -23,6 +23,10 @@ cdef enum:
 
 cdef inline bint is_digit(uint8_t c) noexcept nogil:
     return <uint8_t>(c - c'0') < 10
+
+
+cdef inline bint is_space(uint8_t c) noexcept nogil:
+    return c == c' ' or c == c'\t' or c == c'\r'
 
 
 cdef inline const uint8_t* read_whole(const uint8_t* p, int64_t* out) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memchr
 
-from .decimals cimport is_digit, read_decimal, read_whole
+from .decimals cimport is_digit, is_space, read_decimal, read_whole
 
 
 cpdef enum Error:
@@ -24,10 +24,6 @@ cdef struct Parsed:
 
 
 # Every loop below stops at a newline, and `parse` makes sure that the text ends with one.
-
-cdef inline bint is_space(uint8_t c) noexcept nogil:
-    return c == c' ' or c == c'\t' or c == c'\r'
-
 
 cdef inline bint ends_line(uint8_t c) noexcept nogil:
     return c == c'\n' or c == c'#'

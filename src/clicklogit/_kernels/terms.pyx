@@ -11,7 +11,6 @@ from .numbering cimport view_table, without_repeats
 from .portable cimport wide_void
 from .short_cells cimport MOST_BLOCK_ROWS, UNREAD, Values, read_short_cells, start_of, value_at
 from .transforms cimport (
-    column_of,
     count_unparseable,
     cross_block,
     crossed_key,
@@ -193,6 +192,11 @@ cdef Refusal read_block(const Steps* steps, const Source* sources, Block block) 
     return refusal
 
 
+cdef enum:
+    # The keys whose slots are fetched from memory together.
+    LOOKUPS = 64
+
+
 cdef wide_void write_table_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) noexcept nogil:
     """As `table_key`, in loops that become vector instructions."""
     cdef Py_ssize_t row
@@ -204,6 +208,23 @@ cdef wide_void write_table_keys(Term term, uint64_t* keys, Py_ssize_t n_rows) no
         keys[row] = keys[row] if keys[row] else term.average
     for row in range(n_rows):
         keys[row] = siphash(keys[row])
+
+
+cdef void look_up_all(
+    const Steps* steps, Term term, const uint64_t* keys, Py_ssize_t n_keys, int32_t* columns
+) noexcept nogil:
+    cdef uint64_t[LOOKUPS] table_keys
+    cdef Py_ssize_t i, size, first = 0
+    while first < n_keys:
+        size = min(n_keys - first, <Py_ssize_t>LOOKUPS)
+        for i in range(size):
+            table_keys[i] = keys[first + i]
+        write_table_keys(term, table_keys, size)
+        for i in range(size):
+            prefetch_slot(steps, table_keys[i])
+        for i in range(size):
+            columns[first + i] = look_up(steps, table_keys[i])
+        first += size
 
 
 cdef void place_block(
@@ -331,7 +352,10 @@ cdef class Plan:
 
     def find_columns(self, Py_ssize_t term, const uint64_t[::1] keys, int32_t[::1] columns):
         """Write the matrix column of each of a term's keys, or -1."""
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, n_keys = keys.shape[0]
         with nogil:
-            for i in range(keys.shape[0]):
-                columns[i] = column_of(&self.steps, self.steps.terms + term, keys[i])
+            if self.steps.table.slots:
+                look_up_all(&self.steps, self.steps.terms[term], &keys[0], n_keys, &columns[0])
+            else:
+                for i in range(n_keys):
+                    columns[i] = <int32_t>hashed_column(self.steps.terms + term, keys[i])

@@ -7,13 +7,13 @@ column holds. The caller then makes room, and `gather` sorts the items into Arro
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from .decimals cimport is_digit, read_decimal
+from .decimals cimport is_digit, is_space, read_decimal
+from .words cimport all_digits, digest, eight_digits, word_at, zero_padded
 
 
 cdef extern from "marks.h" nogil:
     unsigned byte_marks "cl_byte_marks"(const uint8_t* text, uint8_t separator, unsigned* unusual)
     int first_mark "cl_first_mark"(unsigned marks)
-    uint64_t digest "cl_digest"(const uint8_t* text, int64_t size, int64_t room)
 
 
 cpdef enum Error:
@@ -99,10 +99,6 @@ cdef struct Parsed:
 
 # Every scan below stops at a newline, and `parse` makes sure that the text ends with one.
 
-cdef inline bint is_space(uint8_t c) noexcept nogil:
-    return c == c' ' or c == c'\t' or c == c'\r'
-
-
 cdef inline bint ends_feature(uint8_t c) noexcept nogil:
     return is_space(c) or c == c'|' or c == c'\n'
 
@@ -119,6 +115,16 @@ cdef inline const uint8_t* name_end(const uint8_t* p) noexcept nogil:
         if marks:
             return p + first_mark(marks)
         p += 16
+
+
+cdef inline const uint8_t* read_value(const uint8_t* p, double* value) noexcept nogil:
+    """As `read_decimal`. A short whole number is read at once, as its length cannot be guessed."""
+    cdef int64_t size = name_end(p) - p
+    cdef uint64_t digits = zero_padded(word_at(p, min(size, 8), PADDING), min(size, 8))
+    if not (0 < size <= 8 and all_digits(digits)):
+        return read_decimal(p, value)
+    value[0] = <double><int64_t>eight_digits(digits)
+    return p + size
 
 
 cdef inline int32_t find_column(
@@ -249,7 +255,7 @@ cdef inline Error parse_namespace(Parser* parser) noexcept nogil:
                 add_text(parser, namespace, start, p)
             continue
         parser.at = start
-        end = read_decimal(p + 1, &value)
+        end = read_value(p + 1, &value)
         if end == NULL and not is_digit(p[1 + (p[1] == c'-')]):  # `site:news` is a plain feature
             while not (is_space(p[0]) or p[0] == c'\n'):
                 p += 1
