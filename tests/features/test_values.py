@@ -154,6 +154,13 @@ def test_times_of_other_patterns(pattern):
     assert_same_meaning([moment.strftime(pattern) for moment in MOMENTS], MOMENTS)
 
 
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d %H:%M:%S CET", "%d.%m.%Y %H:%M:%S Uhr"])
+def test_a_formatted_time_is_found_to_be_the_time_of_the_rows(pattern):
+    texts = [MOMENTS[k].strftime(pattern) for k in NOISE.argsort()]
+    model = clicklogit.train({"x": texts, "label": SECONDS % 3 == 0}, search=False)
+    assert (model.config.time, model.summary["rule"]) == ("x", "the latest fifth by x")
+
+
 def test_a_pattern_with_two_meanings_is_refused_until_a_role_gives_one(tmp_path):
     moments = MOMENTS[:300]  # which end before the 13th
     texts = [moment.strftime("%d/%m/%Y, %Hh%M:%S") for moment in moments]

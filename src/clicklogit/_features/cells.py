@@ -120,10 +120,13 @@ def kernel_source(array: pa.Array, column: Column, alive: list[Any]) -> NDArray[
         else:
             array = simplify_type(array, column.name)
     source = _describe_buffers(array, codes, alive)
-    is_text = _LAYOUTS[array.type.id] in _TEXT_LAYOUTS
-    if is_text and (column.needs_rewriting or may_need_normalizing(source)):
-        source = _describe_buffers(_rewrite_texts(array, column), codes, alive)
+    if holds_text(array) and (column.needs_rewriting or may_need_normalizing(source)):
+        source = _describe_buffers(rewrite_texts(array, column), codes, alive)
     return source
+
+
+def holds_text(array: pa.Array) -> bool:
+    return _LAYOUTS.get(array.type.id) in _TEXT_LAYOUTS
 
 
 def _describe_buffers(array: pa.Array, codes: int, alive: list[Any]) -> NDArray[np.int64]:
@@ -154,7 +157,7 @@ def _address(buffer: pa.Buffer | None) -> int:
     return 0 if buffer is None else int(buffer.address)
 
 
-def _rewrite_texts(array: pa.Array, column: Column) -> pa.Array:
+def rewrite_texts(array: pa.Array, column: Column) -> pa.Array:
     """Apply `rewrite_cell` to each distinct text. A damaged array is left for the kernel."""
     try:
         binary = array.cast(pa.large_binary())
@@ -252,7 +255,7 @@ def flatten_lists(column: Column, array: pa.Array) -> tuple[pa.Array, NDArray[np
 def split_cell(column: Column, cell: Any) -> list[Any]:
     """As `flatten_lists`, for one Python object."""
     cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
-    items = list_items(cell)
+    items = [cell] if type(cell) is str else list_items(cell)
     if items is None:
         return [None]
     if isinstance(cell, LISTS):

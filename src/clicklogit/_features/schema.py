@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, Self
 
+from .._glm import cached_property
 from .._io import MAX_COLUMNS, find_columns, is_unnamed, printable
 from .._kernels.cells import Format
 
@@ -91,6 +92,7 @@ class Column:
     hash: int = HASH_VERSION  # the version of the rules by which a cell becomes a key
     measure: str = ""
     inputs: tuple[str, ...] = ()
+    is_rewritten: bool = False  # its texts come in their plainer form already; never saved
 
     def __post_init__(self) -> None:
         texts = (self.name, self.role, self.format, self.unit or "", self.reason)
@@ -167,15 +169,15 @@ class Column:
     def reads_times(self) -> bool:
         return "hour" in ROLES[self.role]
 
-    @property
+    @cached_property
     def has_time_pattern(self) -> bool:
         return self.role == "time" and "%" in self.format
 
-    @property
+    @cached_property
     def needs_rewriting(self) -> bool:
         """Whether its texts are put in a plainer form before the kernels parse them."""
         is_amount = self.unit is not None or self.format == "duration"
-        return is_amount or self.zone_names or self.has_time_pattern
+        return (is_amount or self.zone_names or self.has_time_pattern) and not self.is_rewritten
 
     @property
     def hashes_digits(self) -> bool:

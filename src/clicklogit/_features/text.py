@@ -77,6 +77,8 @@ def is_missing(text: str) -> bool:
 
 def normalize_text(text: str, hash_version: int = HASH_VERSION) -> str:
     """The same text for what looks the same: composed (NFC), and with ordinary spaces."""
+    if text.isascii():
+        return text
     if hash_version >= 3:
         text = _NO_BREAK_SPACES.sub(" ", text)
     return unicodedata.normalize("NFC", text) if hash_version >= 2 else text
@@ -87,9 +89,13 @@ def rewrite_cell(column: Column, cell: Any) -> Any:
     if not isinstance(cell, _TEXT_TYPES) or (cell.isascii() and not column.needs_rewriting):
         return cell
     if isinstance(cell, bytes):
-        text = rewrite_cell(column, cell.decode(errors="surrogateescape"))
+        text = _rewrite_text(column, cell.decode(errors="surrogateescape"))
         return text.encode(errors="surrogateescape")
-    text = normalize_text(cell, column.hash)
+    return _rewrite_text(column, cell)
+
+
+def _rewrite_text(column: Column, text: str) -> str:
+    text = normalize_text(text, column.hash)
     if not column.needs_rewriting or len(text) > _MAX_FORMATTED_LENGTH:
         return text
     text = text.strip()

@@ -1,7 +1,7 @@
 """A column's distinct cells. All that is decided about it, or read from it, needs only those."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, Self
 
@@ -18,8 +18,10 @@ from .cells import (
     cells_at,
     flatten_lists,
     holds_lists,
+    holds_text,
     item_column,
     parse_cells,
+    rewrite_texts,
     show_cell,
 )
 from .encoder import column_encoder
@@ -44,13 +46,26 @@ class Vocabulary:
     rows: Ints
     n_rows: int
     role: str = ""
+    # The cells in their plainer form, by the parse flags that made it. That takes microseconds
+    # for each, and a fit reads a vocabulary six times or more.
+    _rewritten: dict[tuple[Any, ...], list[pa.Array]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def values(self, column: Column) -> Values:
         """What the cells, or the items of lists, mean in such a column."""
-        return parse_cells(item_column(column), *self.cells)
+        column, cells = self._rewrite(item_column(column))
+        return parse_cells(column, *cells)
+
+    def _rewrite(self, column: Column) -> tuple[Column, list[pa.Array]]:
+        """The cells as the kernels parse them, and the column to do that by."""
+        if not (column.needs_rewriting and all(map(holds_text, self.cells))):
+            return column, self.cells
+        flags = column.format, column.unit, column.zone_names, column.hash
+        if flags not in self._rewritten:
+            self._rewritten[flags] = [rewrite_texts(cells, column) for cells in self.cells]
+        return replace(column, is_rewritten=True), self._rewritten[flags]
 
     def cell(self, number: int) -> Any:
         for cells in self.cells:
@@ -63,14 +78,20 @@ class Vocabulary:
         """Some of the cells, by rising numbers."""
         starts = np.cumsum([0, *map(len, self.cells)])
         by_array = np.split(numbers, numbers.searchsorted(starts[1:-1]))
-        cells = [
-            cells_at(array, wanted - start)
-            for array, wanted, start in zip(self.cells, by_array, starts, strict=False)
-            if len(wanted)
-        ]
+
+        def take_cells(arrays: list[pa.Array]) -> list[pa.Array]:
+            return [
+                cells_at(array, wanted - start)
+                for array, wanted, start in zip(arrays, by_array, starts, strict=False)
+                if len(wanted)
+            ]
+
         return replace(
             self,
-            cells=cells,
+            cells=take_cells(self.cells),
+            _rewritten={
+                flags: take_cells(cells) for flags, cells in self._rewritten.copy().items()
+            },
             identities=self.identities[numbers],
             counts=self.counts[numbers],
             rows=self.rows[numbers],
@@ -86,10 +107,11 @@ class Vocabulary:
         self, column: Column, transforms: Sequence[Transform]
     ) -> dict[Transform, NDArray[Any]]:
         """Each cell's key, or linear number, by each transform."""
+        column, arrays = self._rewrite(column)
         encoder = column_encoder(column, transforms)
         parts = []
         start = 0
-        for cells in self.cells or [pa.nulls(0)]:
+        for cells in arrays or [pa.nulls(0)]:
             try:
                 parts.append(encoder.read(pa.record_batch([cells], [self.name]), []))
             except CellError as error:

@@ -42,7 +42,7 @@ def guess_time(data: Dataset, recipe: Recipe, sample: RowSample) -> tuple[Column
         if column.role not in ("time", "open") or column.name not in data.vocabularies:
             continue
         vocabulary = data.vocabularies[column.name]
-        as_time = Column(column.name, "time", column.format)
+        as_time = Column(column.name, "time", column.format, zone_names=column.zone_names)
         times = parse_times(as_time, vocabulary)
         is_known = ~np.isnan(times)
         times, n_known = times[is_known], vocabulary.counts[is_known].sum()
