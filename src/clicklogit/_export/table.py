@@ -26,7 +26,7 @@ from .._features import (
     item_column,
     normalize_text,
     parse_cells,
-    show_cell,
+    show_cells,
 )
 from .._glm import Floats, Ints, KeyDictionary, Keys
 from .._io import Batch, from_numpy
@@ -324,9 +324,11 @@ def _cell_of_each_level(transform: Transform) -> pa.Array:
 def _describe_values(column: Column, cells: pa.Array) -> list[Value]:
     parsed = parse_cells(column, cells)
     parts = zip(parsed.kinds.tolist(), parsed.words.tolist(), parsed.numbers.tolist(), strict=True)
+    spaces = white_space(column)
+    texts = [str(cell).strip(spaces) for cell in show_cells(cells)]
     values = []
     for row, (kind, word, number) in enumerate(parts):
-        cell = str(show_cell(cells, row)).strip(white_space(column))
+        cell = texts[row]
         if kind in (Kind.INTEGER, Kind.NEGATIVE):
             number = word if kind == Kind.INTEGER else -word
             value = Value(Kind.INTEGER, str(number), cell, number)

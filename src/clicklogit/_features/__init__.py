@@ -27,6 +27,7 @@ from .cells import (
     parse_cells,
     read_numbers,
     show_cell,
+    show_cells,
 )
 from .encoder import (
     MAX_INDEX,
@@ -150,5 +151,6 @@ __all__ = [
     "replace_transforms",
     "settle_formats",
     "show_cell",
+    "show_cells",
     "wanted_names",
 ]

@@ -87,6 +87,14 @@ def show_cell(array: pa.Array, row: int) -> Any:
     return cell.cast(pa.string()).as_py() if pa.types.is_temporal(cell.type) else cell.as_py()
 
 
+def show_cells(array: pa.Array) -> list[Any]:
+    """`show_cell` of each."""
+    if holds_text(array) and not array.null_count:
+        texts = array.cast(pa.large_binary()).to_pylist()
+        return [text.decode(errors="backslashreplace") for text in texts]
+    return [show_cell(array, row) for row in range(len(array))]
+
+
 def bad_cell(array: pa.Array, row: int) -> Any:
     """As `show_cell`, for one that a kernel refused: Arrow would follow a bad offset."""
     try:

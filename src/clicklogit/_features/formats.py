@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._glm import Ints
 from .._io import CellError
 from .._kernels.cells import Kind
-from .cells import Values
+from .cells import Values, show_cells
 from .schema import COMMA_FORMATS, COMPACT, DATE_ORDERS, Column
 from .text import normalize_text, parse_duration, split_amount, split_unit
 from .time_text import convert_to_iso, list_time_patterns, looks_like_time
@@ -82,7 +82,8 @@ def _sample_texts(vocabulary: Vocabulary, wanted: NDArray[np.bool_]) -> list[str
 
 
 def _list_texts(vocabulary: Vocabulary) -> list[str]:
-    return [normalize_text(str(vocabulary.cell(k))).strip() for k in range(len(vocabulary))]
+    cells = (cell for array in vocabulary.cells for cell in show_cells(array))
+    return [normalize_text(str(cell)).strip() for cell in cells]
 
 
 def _infer_number_format(column: Column, vocabulary: Vocabulary) -> Column:
