@@ -19,6 +19,7 @@ MAX_REPORT_ROWS = 1 << 20
 # A cluster gives a smaller file to one worker, who then sees its rows and its totals together.
 MAX_REPORT_BYTES = 1 << 28
 _MAX_LISTED_LINES = 40
+_MAX_LEVELS = 64  # as SQL's CUBE of six columns gives
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,10 @@ def _drop_from_report(
 
 
 def _refuse_grand_total(batches: Iterable[CountedBatch]) -> Iterator[CountedBatch]:
-    """Pass on a file that is too long to hold. It fails at its end if one line is half of it."""
+    """Pass on a file that is too long to hold. It fails at its end if it has a grand total.
+
+    Each level of totals counts every row once more, so the file's sums are a small multiple of it.
+    """
     sums, largest, location = np.zeros(2), np.zeros(2), ""
     for counted in batches:
         if len(counted.clicks):
@@ -124,8 +128,9 @@ def _refuse_grand_total(batches: Iterable[CountedBatch]) -> Iterator[CountedBatc
                 largest[:] = counted.impressions[row], counted.clicks[row]
                 location = counted.batch.locate(row)
         yield counted
-    if location and (2 * largest == sums).all():
+    n_levels = sums[0] // max(largest[0], 1)
+    if 2 <= n_levels <= _MAX_LEVELS and (n_levels * largest == sums).all():
         raise ValueError(
             f"{location}: this line is the total of the others, and in a file of over "
-            f"{MAX_REPORT_ROWS:,} rows it cannot be left out; delete it"
+            f"{MAX_REPORT_ROWS:,} rows it cannot be left out; delete it, and any subtotals"
         )
