@@ -222,6 +222,8 @@ def test_a_grand_total_in_a_file_too_long_to_hold_is_refused(model, monkeypatch)
     assert clicklogit.evaluate(model, rows)["rows"] == len(rows)
     with pytest.raises(ValueError, match=r"row 120: this line is the total.*delete"):
         clicklogit.evaluate(model, pd.concat([rows, total(rows)]))
+    with pytest.raises(ValueError, match=r"row 122: this line is the total.*subtotals"):
+        clicklogit.evaluate(model, pd.concat([rows, *map(total, [rows[:50], rows[50:], rows])]))
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,12 @@
 schema      columns, transforms and terms; the user's options
 history     the counts by id that derived columns read
 recipe      the recipe, and its table of weights
+time_text   times that the kernels do not parse
 text        one text in plain form; its items and words
 cells       Arrow arrays as the kernels parse them; errors about cells
-encoder     from a table to a matrix, and from a dict to a probability
+lists       cells with several items or words
+encoder     from a table to a matrix
+row_scorer  from a dict to a probability
 vocabulary  a column's distinct cells
 formats     how a column writes its numbers, times and ids
 buckets     edges and scales for a column of numbers
@@ -21,7 +24,6 @@ from .cells import (
     bad_cell,
     cell_error,
     cells_at,
-    flatten_lists,
     item_column,
     locate_errors,
     parse_cells,
@@ -34,10 +36,8 @@ from .encoder import (
     Encoded,
     Encoder,
     RowKeys,
-    RowScorer,
     column_encoder,
     combine_keys,
-    named_cells,
     only_entries,
 )
 from .formats import infer_format, infer_number_column
@@ -53,6 +53,7 @@ from .infer import (
     refit_column,
     refit_recipe,
 )
+from .lists import flatten_lists
 from .names import (
     MISSING,
     Examples,
@@ -64,6 +65,7 @@ from .names import (
     name_index,
 )
 from .recipe import Recipe, compact_weights, digest_keys, replace_transforms, settle_formats
+from .row_scorer import RowScorer, named_cells
 from .schema import (
     COMPACT,
     Column,

@@ -1,15 +1,8 @@
-"""From a table to keys and to a matrix, and from a dict to a probability, by a recipe."""
+"""From a table to keys and to a matrix, by a recipe."""
 
-import math
-import sys
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from decimal import Decimal
 from itertools import accumulate
-from numbers import Integral, Real
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,40 +11,33 @@ from numpy.typing import NDArray
 
 from .._glm import (
     Codes,
-    Floats,
     Indptr,
     KeyDictionary,
     Keys,
     Matrix,
-    Model,
     as_matrix,
     assemble_csr,
-    check_row_features,
     pair_entries,
     row_of,
     stamps_for,
 )
-from .._io import Batch, CellError, as_table, find_columns, named_columns, plain_cell
+from .._io import Batch, CellError, as_table, named_columns
 from .._kernels.derived import Measure
-from .._kernels.one_row import RowModel
 from .._kernels.terms import Method, Plan, cross_keys
 from .cells import (
     Unparseable,
     as_array,
     bad_cell,
     cell_error,
-    describe_unparseable,
-    flatten_lists,
     item_column,
     kernel_source,
     locate_errors,
     show_cell,
-    split_cell,
 )
 from .history import History
+from .lists import flatten_lists
 from .recipe import Recipe
 from .schema import MAX_BITS, MAX_MEMBERS, Column, Term, Transform
-from .text import rewrite_cell
 
 MAX_INDEX = 2**MAX_BITS - 1
 _CHUNK_CELLS = 4_000_000  # one call of the kernel, after which Ctrl-C is heard
@@ -96,7 +82,7 @@ def combine_keys(members: Sequence[RowKeys], n_rows: int) -> RowKeys:
     return joined
 
 
-class _CompiledRecipe:
+class CompiledRecipe:
     """The kernels' `plan`, and its order of columns and of keyed terms, in which lists come last.
 
     `slots` has each transform's row among a block's keys or, if linear, its dense column.
@@ -214,7 +200,7 @@ def _build_table(keys: Keys) -> Keys:
     return table.slots
 
 
-def _new_tallies(columns: Sequence[Column]) -> NDArray[np.int64]:
+def new_tallies(columns: Sequence[Column]) -> NDArray[np.int64]:
     """The kernels' `Tally` for each column."""
     return np.zeros((len(columns), 3), np.int64)
 
@@ -229,11 +215,11 @@ class Encoder:
         self.recipe = recipe
         self.names = recipe.names
         self._verbatim = verbatim
-        self._compiled = _CompiledRecipe(recipe, verbatim)
-        self._term_numbers = {term: k for k, term in enumerate(self._compiled.terms)}
+        self.compiled = CompiledRecipe(recipe, verbatim)
+        self._term_numbers = {term: k for k, term in enumerate(self.compiled.terms)}
         self._item_encoders = {
             column.name: column_encoder(column, recipe.by_column[column.name])
-            for column in self._compiled.lists
+            for column in self.compiled.lists
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -283,15 +269,15 @@ class Encoder:
 
     def encode(self, rows: Rows, n_rows: int) -> Encoded:
         """`rows` has the columns `names`, under those names."""
-        if self._compiled.lists:
+        if self.compiled.lists:
             return self._encode_by_term(rows, n_rows)
-        recipe, n_terms = self.recipe, len(self._compiled.terms)
+        recipe, n_terms = self.recipe, len(self.compiled.terms)
         unparseable: list[Unparseable] = []
         dense = np.empty((n_rows, len(recipe.linear)), np.float32)
         indptr = np.zeros(n_rows + 1, np.int64)
         indices = np.empty(n_rows * n_terms, np.int32)
         stamps = stamps_for(n_terms) if recipe.bits else np.empty(0, np.uint16)
-        n_slots = max(self._compiled.plan.n_slots, 1)
+        n_slots = max(self.compiled.plan.n_slots, 1)
         block_rows = max(_BLOCK_CELLS // n_slots, 64) | 1  # odd, to spread over the cache's sets
         keys = np.empty((n_slots, block_rows), np.uint64)
         for span, chunk in self._cut_into_chunks(rows):
@@ -308,14 +294,14 @@ class Encoder:
         dense = np.empty((n_rows, len(self.recipe.linear)), np.float32)
         for k, term in enumerate(self.recipe.linear):
             dense[:, k] = keys[term.transforms[0]].keys
-        codes = [self.term_columns(term, keys, n_rows) for term in self._compiled.terms]
+        codes = [self.term_columns(term, keys, n_rows) for term in self.compiled.terms]
         firsts = [0] * len(codes)
         matrix = assemble_csr(codes, firsts, n_rows, self.recipe.width, dense, repeats=True)
         return Encoded(matrix, unparseable)
 
     def read(self, rows: Rows, unparseable: list[Unparseable]) -> dict[Transform, RowKeys]:
         """Each transform's keys in the rows. What cannot be parsed is added to `unparseable`."""
-        compiled, n_rows = self._compiled, rows.num_rows
+        compiled, n_rows = self.compiled, rows.num_rows
         keys = np.empty((max(compiled.plan.n_slots, 1), n_rows), np.uint64)
         dense = np.empty((n_rows, len(self.recipe.linear)), np.float32)
         for span, chunk in self._cut_into_chunks(rows):
@@ -350,12 +336,12 @@ class Encoder:
     def columns_of(self, term: Term, keys: Keys) -> NDArray[np.int32]:
         """The matrix column of each of a term's keys, or -1."""
         columns = np.empty(len(keys), np.int32)
-        self._compiled.plan.find_columns(self._term_numbers[term], keys, columns)
+        self.compiled.plan.find_columns(self._term_numbers[term], keys, columns)
         return columns
 
     def _cut_into_chunks(self, rows: Rows) -> Iterator[tuple[slice, pa.RecordBatch]]:
         """The columns of single values, a bounded number of rows at a time."""
-        singles = rows.select([column.name for column in self._compiled.singles])
+        singles = rows.select([column.name for column in self.compiled.singles])
         table = singles if isinstance(singles, pa.Table) else pa.Table.from_batches([singles])
         start = 0
         for chunk in table.to_batches(_CHUNK_CELLS // max(len(self.recipe.terms), 1)):
@@ -367,11 +353,11 @@ class Encoder:
         self, chunk: pa.RecordBatch, start: int, keys: Keys, dense: Any, *csr: Any
     ) -> list[Unparseable]:
         """Call `Plan.read_rows` on the rows from `start` on."""
-        columns, arrays = self._compiled.singles, chunk.columns
+        columns, arrays = self.compiled.singles, chunk.columns
         alive: list[Any] = []
         sources = [kernel_source(a, c, alive) for a, c in zip(arrays, columns, strict=True)]
-        tallies = _new_tallies(self._compiled.columns)
-        refusal = self._compiled.plan.read_rows(np.array(sources), keys, dense, tallies, *csr)
+        tallies = new_tallies(self.compiled.columns)
+        refusal = self.compiled.plan.read_rows(np.array(sources), keys, dense, tallies, *csr)
         if refusal:
             k, row, kind = refusal
             raise cell_error(columns[k], kind, bad_cell(arrays[k], row), start + row)
@@ -396,127 +382,3 @@ def only_entries(matrix: Matrix, wanted: NDArray[np.bool_], width: int) -> Matri
     indptr = np.append(0, np.cumsum(wanted, dtype=np.int64))[matrix.indptr]
     values = None if matrix.values is None else matrix.values[wanted]
     return Matrix(indptr, matrix.indices[wanted], values, width, matrix.dense)
-
-
-class RowScorer:
-    """An encoder and its weights, ready for rows that are dicts. Threads may share it.
-
-    It builds no table or matrix. For an identity recipe, a row is a dict from index to value.
-    """
-
-    def __init__(self, encoder: Encoder, model: Model) -> None:
-        recipe, compiled = encoder.recipe, encoder._compiled
-        if model.width != recipe.width:
-            raise ValueError(f"there are {model.width} weights for a width of {recipe.width}")
-        self._model = model
-        self._is_identity = recipe.is_identity
-        if recipe.is_identity:
-            return
-        self._columns = compiled.columns
-        self._names = names = [sys.intern(c.name) for c in compiled.singles + compiled.lists]
-        # Asked for one name, `itemgetter` would give a cell, not a tuple.
-        self._cells: Callable[[Any], Any] = itemgetter(*names, names[0]) if names else lambda _: ()
-        coef = model.coef if recipe.width else np.zeros((1, model.n_scores))
-        self._kernel = RowModel(
-            compiled.plan,
-            np.require(coef, np.float64, ["C", "A"]),
-            np.array(model.intercept, np.float64),
-            n_lists=len(compiled.lists),
-            n_terms=len(compiled.terms),
-            n_stamps=len(stamps_for(len(compiled.terms) // 8)) if recipe.bits else 0,
-            cells=_RareCells(compiled.columns),
-        )
-        # So that the first request finds this code loaded.
-        self.of_rows([dict.fromkeys(names)], np.zeros(1))
-
-    def probabilities(self, row: Mapping[Any, Any], offset: float = 0.0) -> Any:
-        """The click probability, or a list for more than two classes."""
-        if self._is_identity:
-            by_class = self._score_numbered([row], np.array([offset]))[0].tolist()
-            return by_class[1] if len(by_class) == 2 else by_class
-        try:
-            cells = self._cells(row)
-        except KeyError:
-            cells = named_cells(row, self._names)
-        return self._kernel.probabilities(cells, offset)
-
-    def of_rows(
-        self, rows: list[dict[Any, Any]], offsets: Floats
-    ) -> tuple[Floats, list[Unparseable]]:
-        """Each class's probability for each row. A cell that only some rows lack is missing."""
-        if self._is_identity:
-            return self._score_numbered(rows, offsets), []
-        try:
-            cells = list(map(self._cells, rows))
-        except KeyError:
-            keys = named_cells({key: key for row in rows for key in row}, self._names)
-            cells = [tuple(map(row.get, keys)) for row in rows]
-        probabilities = np.empty((len(rows), self._model.n_classes))
-        tallies = _new_tallies(self._columns)
-        self._kernel.write_probabilities(cells, offsets, probabilities, tallies)
-        unparseable = []
-        for k in tallies[:, 0].nonzero()[0].tolist():
-            count, row, n_missing = tallies[k].tolist()
-            unparseable.append(Unparseable(self._columns[k], count, cells[row][k], row, n_missing))
-        return probabilities, unparseable
-
-    def _score_numbered(self, rows: Sequence[Mapping[Any, Any]], offsets: Floats) -> Floats:
-        indptr, indices, values = [0], [], []
-        for row in rows:
-            for index, value in row.items():
-                is_index = isinstance(index, Integral) and int(index) >= 0
-                if not (is_index and isinstance(value, Real) and math.isfinite(value)):
-                    raise ValueError(
-                        "this model was trained on numbered features, and takes a dict from index "
-                        f"to finite number, not {index!r:.60}: {value!r:.60}"
-                    )
-                if index < self._model.width and value:
-                    indices.append(index)
-                    values.append(value)
-            indptr.append(len(indices))
-        matrix = Matrix(
-            np.array(indptr, np.int64),
-            np.array(indices, np.int32),
-            np.array(values, np.float64),
-            self._model.width,
-        )
-        return self._model.probabilities(matrix, offsets if offsets.any() else None)
-
-
-class _RareCells:
-    """What the kernel for one row leaves to Python. Columns are given by their numbers."""
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-
-    def prepare(self, number: int, cell: Any) -> Any:
-        """A cell as None, a number, or text that the kernel can parse."""
-        column = self._columns[number]
-        if type(cell) is str:
-            return rewrite_cell(column, cell)
-        if isinstance(cell, Decimal) and column.format == "decimal-comma":
-            return float(cell)  # as text, its point would separate thousands
-        if isinstance(cell, timedelta | np.timedelta64) and column.unit == "days":
-            return float(np.timedelta64(cell) / np.timedelta64(1, "D"))
-        return rewrite_cell(column, plain_cell(cell))
-
-    def items(self, number: int, cell: Any) -> list[Any]:
-        return split_cell(self._columns[number], cell)
-
-    def check_cross(self, lists: list[list[int]]) -> None:
-        check_row_features(math.prod(map(len, lists)))
-
-    def error(self, number: int, kind: int, cell: Any) -> CellError:
-        return cell_error(self._columns[number], kind, cell)
-
-    def warn(self, number: int) -> None:
-        """Without the cell, so that Python shows it once, and keeps no record of each."""
-        column = self._columns[number]
-        if not column.has_words:
-            warnings.warn(describe_unparseable(column, "a cell that is"), stacklevel=4)
-
-
-def named_cells(row: Mapping[Any, Any], names: Sequence[str]) -> tuple[Any, ...]:
-    """The cells of those names, matched as a table's columns are."""
-    cells = list(row.values())
-    return tuple(cells[position] for position in find_columns(names, [str(key) for key in row]))

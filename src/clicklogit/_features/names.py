@@ -25,17 +25,11 @@ from .._glm import (
 )
 from .._io import Batch, as_table, from_numpy, printable
 from .._kernels.cells import Kind
-from .cells import (
-    as_array,
-    cells_at,
-    flatten_lists,
-    item_column,
-    locate_errors,
-    parse_cells,
-    show_cell,
-)
-from .encoder import Encoder, RowKeys, combine_keys, named_cells
+from .cells import as_array, cells_at, item_column, locate_errors, parse_cells, show_cell
+from .encoder import Encoder, RowKeys, combine_keys
+from .lists import flatten_lists
 from .recipe import Recipe
+from .row_scorer import named_cells
 from .schema import FORMATS, Column, Term, Transform
 
 MISSING = "(missing)"

@@ -16,8 +16,6 @@ from .cells import (
     Unparseable,
     Values,
     cells_at,
-    flatten_lists,
-    holds_lists,
     holds_text,
     item_column,
     parse_cells,
@@ -25,6 +23,7 @@ from .cells import (
     show_cell,
 )
 from .encoder import column_encoder
+from .lists import flatten_lists, holds_lists
 from .schema import Column, Transform
 from .text import looks_like_list
 

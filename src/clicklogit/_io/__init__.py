@@ -4,6 +4,7 @@ from .batch import LABEL, Batch, ColumnRequest, JoinedLocator, Locator, join_loc
 from .cells import (
     TICKS_PER_SECOND,
     CellError,
+    from_bytes,
     from_numpy,
     is_list,
     normalize_array,
@@ -45,6 +46,7 @@ __all__ = [
     "collect_table",
     "find_columns",
     "format_names",
+    "from_bytes",
     "from_numpy",
     "is_list",
     "is_unnamed",

@@ -160,12 +160,16 @@ def to_codes(encoded: pa.DictionaryArray) -> NDArray[np.int32]:
     return np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))
 
 
+def from_bytes(cells: list[bytes]) -> pa.Array:
+    """As `from_numpy`."""
+    offsets = np.cumsum([0, *map(len, cells)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
+    return pa.Array.from_buffers(pa.large_binary(), len(cells), buffers)
+
+
 def from_texts(texts: list[str]) -> pa.Array:
     """As `from_numpy`."""
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    data = pa.py_buffer(b"".join(encoded))
-    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), data)
+    return from_bytes([text.encode() for text in texts]).view(pa.large_string())
 
 
 def sparse_column(values: pa.Array, rows: NDArray[np.integer], n_rows: int) -> pa.Array:

@@ -56,7 +56,7 @@ cdef wide_void write_table_keys(
 cdef class RowModel:
     """A plan and its weights. A row is a tuple with the cells of the columns, lists last.
 
-    `cells` does what is rare, in Python: see `_features/encoder.py`. `n_stamps` is 0 if no two
+    `cells` does what is rare, in Python: see `_features/row_scorer.py`. `n_stamps` is 0 if no two
     terms can share a column.
     """
 
