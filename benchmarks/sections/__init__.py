@@ -3,6 +3,7 @@ and a docstring that heads its part of the report."""
 
 from . import (
     cluster,
+    commands,
     criteo_size,
     devices,
     history,
@@ -32,6 +33,7 @@ SECTIONS = {
         stream,
         train,
         history,
+        commands,
         large,
         cluster,
         devices,
