@@ -10,6 +10,7 @@ from scipy.special import expit
 from clicklogit._glm.codes import Codes
 from clicklogit._glm.rows import check_targets
 from clicklogit._search import Sample, Splits, choose_terms
+from clicklogit._search.crosses import Crosses
 from clicklogit._solvers.settings import Settings
 
 SIZES = (4, 6, 10, 30, 200, 20)
@@ -62,6 +63,20 @@ def test_finds_planted_pairs_and_triples():
 @pytest.mark.parametrize("seed", range(3))
 def test_adds_no_cross_to_an_additive_truth(seed):
     assert not crosses(search(planted({(j,): 0.4 for j in range(6)}, seed=seed)))
+
+
+@pytest.mark.parametrize("truth", [{(3,): 0.5}, {(3,): 0.5, (7, 20): 0.25}])
+def test_a_large_log_is_screened_and_keeps_its_one_weak_cross(truth, monkeypatch):
+    strides, scan = [], Crosses._scan
+
+    def record(self, parents, nat, stride=1):
+        strides.append(stride)
+        return scan(self, parents, nat, stride)
+
+    monkeypatch.setattr(Crosses, "_scan", record)
+    choice = search(planted(truth, 100_000, sizes=(4, 6, 3) * 8))
+    assert crosses(choice) == {members for members in truth if len(members) > 1}
+    assert strides[0] > 1 and (1 in strides) == (len(truth) > 1)
 
 
 def test_penalties_are_the_true_precisions():

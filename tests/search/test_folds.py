@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit
 
 from clicklogit._glm.codes import Codes
+from clicklogit._glm.rows import check_targets
 from clicklogit._search.folds import Folds
-from clicklogit._search.sample import Cases, Splits
+from clicklogit._search.sample import Cases, Sample, Splits, expand_sample
 from clicklogit._search.terms import N_FOLDS, Design, Term
 
 
@@ -47,6 +48,22 @@ def test_loss_and_its_gradient_by_each_log_penalty():
     assert folds.loss() == pytest.approx(loss(np.zeros(3)), rel=1e-5)
     gradient = [(loss(change) - loss(-change)) / 2e-3 for change in np.eye(3) * 1e-3]
     assert [t.slope[0].sum() for t in folds.terms.values()] == pytest.approx(gradient, abs=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_a_terms_saving_is_the_rise_of_the_loss_without_it(n_classes):
+    rng, n = np.random.default_rng(0), 1001
+    codes, weights = rng.integers(7, size=n, dtype=np.int32), rng.uniform(0.5, 1.5, n)
+    y = np.where(rng.random(n) < 0.5, codes, rng.integers(30, size=n)) % n_classes
+    targets = check_targets(n, y, n_classes, weights=weights)
+    sample = Sample([Codes(codes, 7)], [0], frozenset(), targets, Splits.at_random(rng.random(n)))
+    cases = expand_sample(sample, False, 0)
+    folds = Folds(cases, sample.splits, False)
+    folds.add_first_terms({(0,): 1}, 1)
+    for _ in range(3):
+        folds.sweep()
+    even_odds = np.log(n_classes) * cases.weights.sum() / cases.copies
+    assert folds.prune(set())[0,] == pytest.approx(even_odds - folds.loss(), rel=1e-4)
 
 
 def test_both_ways_judges_each_row_once_and_hides_whole_spans():

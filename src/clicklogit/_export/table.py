@@ -403,7 +403,7 @@ def _combine_levels(encoder: Encoder, term: Term, levels: dict[Transform, _Level
 
 
 def table_batches(table: WeightTable) -> Iterator[pa.RecordBatch]:
-    """The table as docs/shipping.md describes it, with a line for each weight."""
+    """The table as docs/exports.md describes it, with a line for each weight."""
     n_transforms = max((len(weights.term.transforms) for weights in table.terms), default=1)
     layout = _Layout(table.classes, n_transforms, has_linear=bool(table.linear))
     yield layout.make_lines("(intercept)", table.intercept[None])
