@@ -316,7 +316,8 @@ def test_an_unparseable_cell_has_no_numeric_transform_and_is_counted(column, cel
     matrix, (found,) = Encoder(recipe_of([column])).encode(table, 4)
     assert rows_of(matrix) == expected(column, [None] * 4)
     assert (found.count, found.row, found.cell) == (2, 1, cell)
-    assert_scored_alike(column, [cell], [None])
+    with pytest.warns(UserWarning, match="a cell that is not read"):
+        assert_scored_alike(column, [cell], [None])
 
 
 @pytest.mark.parametrize("kind", TEXT_TYPES)

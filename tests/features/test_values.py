@@ -172,7 +172,7 @@ def test_a_pattern_with_two_meanings_is_refused_until_a_role_gives_one(tmp_path)
     assert main(["train", str(tmp_path / "log.csv"), *flags]) == 0
     wanted = score(fit(moments, roles={"x": "time"}), moments)
     np.testing.assert_allclose(score(clicklogit.load(tmp_path / "model.clk"), texts), wanted)
-    for pattern in ("%H:%M", "%d%m%Y", "%Y-%m-%d %Y", "%Y-%m-%d %", "%Y-%m-%d\x1b"):
+    for pattern in ("%H:%M", "%d%m%Y", "%Y-%m-%d %Y", "%Y-%m-%d %Q", "%Y-%m-%d\x1b"):
         with pytest.raises(ValueError, match="must be one for strptime"):
             fit(texts, roles={"x": f"time:{pattern}"})
 
