@@ -142,6 +142,7 @@ def test_times_with_the_name_of_a_zone(zone, form):
     "pattern",
     [
         "%d-%b-%y %I.%M.%S.%f %p",
+        "%d-%b-%y %I.%M.%S.%f000 %p +00:00",
         "%Y年%m月%d日 %H時%M分%S秒",
         "%Y년 %m월 %d일 %H:%M:%S",
         "%d.%m.%Y, %H:%M:%S Uhr",
@@ -161,6 +162,13 @@ def test_a_formatted_time_is_found_to_be_the_time_of_the_rows(pattern):
     assert (model.config.time, model.summary["rule"]) == ("x", "the latest fifth by x")
 
 
+def test_a_patterns_offset_counts_and_points_put_the_day_first():
+    model = fit([f"{at:%d.%m.%Y um %H:%M} -0500" for at in MOMENTS[:300]])
+    cells = ["02.03.2024 um 23:30 -0500", "03.03.2024 um 05:30 +01:00", "2024-03-03T04:30"]
+    assert len(set(score(model, cells))) == 1
+    assert "x=Sunday" in model.explain({"x": cells[0]})
+
+
 def test_a_pattern_with_two_meanings_is_refused_until_a_role_gives_one(tmp_path):
     moments = MOMENTS[:300]  # which end before the 13th
     texts = [moment.strftime("%d/%m/%Y, %Hh%M:%S") for moment in moments]
@@ -172,6 +180,8 @@ def test_a_pattern_with_two_meanings_is_refused_until_a_role_gives_one(tmp_path)
     assert main(["train", str(tmp_path / "log.csv"), *flags]) == 0
     wanted = score(fit(moments, roles={"x": "time"}), moments)
     np.testing.assert_allclose(score(clicklogit.load(tmp_path / "model.clk"), texts), wanted)
+    refit = fit(texts, terms_from=clicklogit.load(tmp_path / "model.clk"))
+    np.testing.assert_allclose(score(refit, texts), wanted, atol=1e-4)
     for pattern in ("%H:%M", "%d%m%Y", "%Y-%m-%d %Y", "%Y-%m-%d %Q", "%Y-%m-%d\x1b"):
         with pytest.raises(ValueError, match="must be one for strptime"):
             fit(texts, roles={"x": f"time:{pattern}"})
@@ -197,6 +207,7 @@ def test_measurements_that_no_format_reads_are_refused(cells):
     [
         lambda k: f"{MOMENTS[k]:%Y-%m-%d}_promo{k % 3}",
         lambda k: f"u{k}_{MOMENTS[k]}",
+        lambda k: f"2019 AM {k % 12 + 1} PM 3 4 {k % 60}",
         lambda k: f"{k}{'ABC'[k % 3]}",
         lambda k: f"1.{k % 9} {['TDI', 'TSI'][k % 2]}",
         lambda k: f"10.{k % 12 + 1}.{k % 28 + 1}.{k % 24}.{k % 60}",

@@ -327,8 +327,7 @@ def _describe_values(column: Column, cells: pa.Array) -> list[Value]:
     spaces = white_space(column)
     texts = [str(cell).strip(spaces) for cell in show_cells(cells)]
     values = []
-    for row, (kind, word, number) in enumerate(parts):
-        cell = texts[row]
+    for row, (cell, (kind, word, number)) in enumerate(zip(texts, parts, strict=True)):
         if kind in (Kind.INTEGER, Kind.NEGATIVE):
             number = word if kind == Kind.INTEGER else -word
             value = Value(Kind.INTEGER, str(number), cell, number)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import combinations
@@ -189,8 +190,10 @@ def refit_column(
         return replace(new, decimals_are_text=decimals_are_text, na_is_text=na_is_text), transforms
 
     # The old format, which the user may have given, stands unless another reads more cells.
-    fresh = formats.infer_format(replace(old, format="", unit=None, zone_names=False), vocabulary)
-    choices = [formats.infer_format(old, vocabulary), fresh]
+    choices = [formats.infer_format(old, vocabulary)]
+    unformatted = replace(old, format="", unit=None, zone_names=False)
+    with suppress(CellError):  # these rows alone may leave the order of day and month open
+        choices.append(formats.infer_format(unformatted, vocabulary))
     column = max(choices, key=lambda choice: formats.count_parsed(choice, vocabulary))
     values = vocabulary.values(column)
     unparseable = vocabulary.unparseable(column, values)

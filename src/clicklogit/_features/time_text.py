@@ -29,6 +29,8 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _FIELD = re.compile(rf"(\d+|(?<![a-z])(?:(?:{_MONTHS})[a-z]*|[ap]m)(?![a-z]))", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_CLOSING_OFFSET = re.compile(r"(?:\+|(?<= )-)\d\d:?\d\d$")
+_PAST_MICROSECONDS = re.compile(r"(?<=[.,]\d{6})\d+")
 _CLOSING_CLOCK = re.compile(r"\d:\d\d\D{0,12}$")
 
 
@@ -73,8 +75,8 @@ def _find_zone(name: str) -> datetime.tzinfo:
 def convert_to_iso(text: str, pattern: str) -> str | None:
     """A time that is written by a `strptime` pattern, in ISO form; None if it is not."""
     try:
-        return datetime.datetime.strptime(text, pattern).isoformat()
-    except ValueError:
+        return datetime.datetime.strptime(_PAST_MICROSECONDS.sub("", text), pattern).isoformat()
+    except (ValueError, re.error):  # the second for a pattern that has a field twice
         return None
 
 
@@ -83,25 +85,30 @@ def list_time_patterns(text: str) -> list[str]:
 
     There may be two, with the day first and with the month first.
     """
-    pieces = _FIELD.split(text)
+    local_text, n_offsets = _CLOSING_OFFSET.subn("", text)
+    pieces = _FIELD.split(local_text)
     marks, fields = pieces[::2], pieces[1::2]
     is_half_day = [field.upper() in ("AM", "PM") for field in fields]
-    date, n_numbers = fields[:3], is_half_day.count(False)
-    has_year = any(_YEAR.fullmatch(field) or field.isalpha() for field in date)
+    n_numbers = is_half_day.count(False)
     # Letters beside a date alone, as in `2024-03-01_promo`, make a name.
     is_date = n_numbers == 3 and not re.search("[A-Za-z]", "".join(marks))
-    if marks[0] or not has_year or not (is_date or 5 <= n_numbers <= 7):
+    has_year_or_month = any(_YEAR.fullmatch(field) or field.isalpha() for field in fields[:3])
+    is_date_or_time = has_year_or_month and (is_date or 5 <= n_numbers <= 7)
+    if marks[0] or not (is_date_or_time and text.isprintable()):
         return []
-    clock = "IMSf" if any(is_half_day) else "HMSf"
+
+    if _YEAR.fullmatch(fields[0]):
+        orders = ["Ymd"]
+    else:
+        orders = ["dmY"] if marks[1] == "." else ["dmY", "mdY"]
     patterns = []
-    for order in ("Ymd",) if len(date[0]) == 4 and date[0].isdigit() else ("dmY", "mdY"):
-        letters = iter(order + clock)
-        directives = [
-            "%p" if is_half else _choose_directive(next(letters), field)
-            for field, is_half in zip(fields, is_half_day, strict=True)
-        ]
-        literals = (mark.replace("%", "%%") for mark in marks[1:])
-        patterns.append("".join(map(str.__add__, directives, literals)))
+    for order in orders:
+        letters = iter(order + ("IMSf" if any(is_half_day) else "HMSf"))
+        pattern = ""
+        for field, is_half, mark in zip(fields, is_half_day, marks[1:], strict=True):
+            pattern += "%p" if is_half else _choose_directive(next(letters), field)
+            pattern += mark.replace("%", "%%")
+        patterns.append(f"{pattern}%z" if n_offsets else pattern)
     return [pattern for pattern in patterns if convert_to_iso(text, pattern)]
 
 

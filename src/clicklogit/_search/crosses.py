@@ -101,9 +101,8 @@ class Crosses:
         while queue and added < _ADDED and -queue[0].loss >= least:
             best = heapq.heappop(queue)
             parent, transform = self._designs[best.parent], self._designs[best.transform]
-            (gain,), (penalty,) = Partners([transform]).gains(
-                parent.groups, 1, self._residuals, nat
-            )
+            partner = Partners([transform])
+            (gain,), (penalty,) = partner.gains(parent.groups, 1, self._residuals, nat)
             if gain < least or (queue and gain < -0.8 * queue[0].loss):
                 heapq.heappush(queue, best._replace(loss=-gain))
                 continue
@@ -133,6 +132,7 @@ class Crosses:
         ones, drift made it miss the best: flights in order lost 1%.
         """
         stride = int(self._folds.loss() / nat / _SCREEN_NATS)
+        # With fewer rows or candidates, it would save little of the scan's time.
         if stride < 4 or len(parents) * len(self._order) < 8 * _SURVIVORS:
             return False
         found = self._scan(parents, nat, stride)
@@ -169,9 +169,8 @@ class Crosses:
             partners = Partners([self._designs[candidate.transform] for candidate in siblings])
             groups = self._designs[parent].groups
             gains, _ = partners.gains(groups, len(siblings), self._residuals, nat)
-            return [
-                c._replace(loss=-gain) for c, gain in zip(siblings, gains.tolist(), strict=True)
-            ]
+            scored = zip(siblings, gains.tolist(), strict=True)
+            return [candidate._replace(loss=-gain) for candidate, gain in scored]
 
         return list(chain.from_iterable(run_all(score, by_parent, self._threads)))
 
