@@ -45,7 +45,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         to make collisions rare.
     roles : dict, optional
         Roles by column name, in place of the inferred ones: `"category"`, `"count"`, `"number"`,
-        `"linear"`, `"time"`, `"tokens"` or `"ignore"`. Only `"linear"` gives values other than 1.
+        `"linear"`, `"time"`, `"list"`, `"tokens"` or `"ignore"`. A format may follow, as in
+        `"time:day-first"`. Only `"linear"` gives values other than 1.
     ignore : str or list of str
         Columns to leave out.
     crosses : "all", str or list

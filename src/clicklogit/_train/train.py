@@ -63,12 +63,13 @@ def train(
     Parameters
     ----------
     data : path, glob pattern, a list of them, or a table
-        Files or folders of CSV, TSV, JSON lines, Parquet, Criteo or LIBSVM; a pandas, Polars or
-        Arrow table; or a stream of tables.
+        Files or folders of CSV, TSV, JSON lines, Parquet, Criteo, LIBSVM or Vowpal Wabbit's text; a
+        pandas, Polars or Arrow table; or a stream of tables.
     label : str, default="label"
         The label's column: 0 and 1, -1 and 1, false and true, or the names of classes.
     classes : sequence, optional
-        Every class, in order; of two, the second is the click. By default the labels, sorted.
+        Every class, in order; of two, the second is the click. By default the labels, sorted,
+        but with a word for yes or for the event last.
     weight, impressions, offset : str, optional
         Columns of row weights, of impression counts (the label is then a count of clicks), and of
         a fixed term in the log odds. In a refit, ``""`` drops the earlier model's.
