@@ -1,9 +1,9 @@
 """Every command, on a small log and a large one.
 
 Whole processes, on the synthetic news feed. The model is the default one of the first nine tenths
-of the rows. Exports read those rows again, and the other commands read the last tenth. The
-formatted log has the same rows, with a zone's name after each time and a unit after each number
-of words.
+of the rows. The refit and the exports read those rows again, and the other commands read the last
+tenth. The formatted log has the same rows, with a zone's name after each time and a unit after each
+number of words.
 """
 
 import tempfile

@@ -54,15 +54,15 @@ def measure(options: Options) -> list[Line]:
         Line("Test log loss", f"{loss:.4f}", their_loss),
         Line("Peak memory", megabytes(ours.peak_bytes), their_memory),
         speedup("The same with `--no-search`", plain.seconds, name, seconds, 4),
-        cost("Default `train`", ours.seconds, "`--no-search`", plain.seconds, 1.4),
         Line(
             "Its test log loss and peak memory", f"{plain_loss:.4f}, {megabytes(plain.peak_bytes)}"
         ),
-        _widen_table(options.scaled(50_000)),
+        cost("Default `train`", ours.seconds, "`--no-search`", plain.seconds, 1.4),
+        _time_wide_table(options.scaled(50_000)),
     ]
 
 
-def _widen_table(n_rows: int) -> Line:
+def _time_wide_table(n_rows: int) -> Line:
     """Default `train` in this process, on columns of ids of which one in ten has an effect."""
     rng = np.random.default_rng(0)
     ids = rng.integers(rng.integers(2, 200, (500, 1)), size=(500, n_rows))

@@ -15,6 +15,7 @@ from .terms import N_FOLDS, Design, Singles
 Members = tuple[int, ...]
 
 _MAX_ENTRIES, _MAX_ROWS, _MIN_ROWS = 20_000_000, 500_000, 50_000
+# Every number of copies must divide the `CHUNK` of `ablation.pyx`.
 _MAX_COPIES, _N_CLASS_ORDERS = 6, 64
 
 
